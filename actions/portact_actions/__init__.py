@@ -1,0 +1,1 @@
+"""Ready-made actions, from a question to SQL to a chart."""

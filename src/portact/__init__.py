@@ -1,0 +1,67 @@
+"""Write an LLM tool once, run it natively in any agent framework, behind a fallback."""
+
+from typing import TYPE_CHECKING, Any
+
+from portact.core.action import BaseAction
+from portact.core.function import action
+from portact.core.output import ActionOutput
+from portact.core.toolkit import Toolkit
+from portact.errors import (
+    ActionError,
+    AgentFailed,
+    AgentPaused,
+    AgentStopped,
+    DefinitionError,
+    MissingExtra,
+    PortactError,
+)
+
+if TYPE_CHECKING:
+    from portact.agents.result import RunResult, current_run
+    from portact.agents.router import Route, RouterAgent
+    from portact.guard.agent import SafeReactAgent
+    from portact.guard.breaker import CircuitBreaker
+
+# Someone who only writes tools does not pay for importing agents.
+_LAZY = {
+    "CircuitBreaker": "portact.guard.breaker",
+    "Route": "portact.agents.router",
+    "RouterAgent": "portact.agents.router",
+    "RunResult": "portact.agents.result",
+    "SafeReactAgent": "portact.guard.agent",
+    "current_run": "portact.agents.result",
+}
+
+__all__ = [
+    "ActionError",
+    "ActionOutput",
+    "AgentFailed",
+    "AgentPaused",
+    "AgentStopped",
+    "BaseAction",
+    "CircuitBreaker",
+    "DefinitionError",
+    "MissingExtra",
+    "PortactError",
+    "Route",
+    "RouterAgent",
+    "RunResult",
+    "SafeReactAgent",
+    "Toolkit",
+    "action",
+    "current_run",
+]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'portact' has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

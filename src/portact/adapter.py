@@ -1,0 +1,100 @@
+"""How the core finds a framework: by name, in the entry-point group `portact.adapters`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from portact.core.log import logger
+from portact.errors import DefinitionError, MissingExtra
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+    from portact.core.action import BaseAction
+    from portact.guard.driver import Driver
+
+GROUP = "portact.adapters"
+
+
+class Adapter:
+    """Translates between portact and one framework.
+
+    Loading an adapter must not import its framework, so its methods import what they need. An object is
+    recognised by the packages that its classes come from: whoever holds one has imported them already.
+
+    Attributes:
+        extra: The extra of portact that installs the framework.
+        packages: The framework's top-level packages.
+        control_flow: The names of the framework's exceptions that must pass through a tool untouched.
+    """
+
+    extra: str | None = None
+    packages: tuple[str, ...] = ()
+    control_flow: tuple[str, ...] = ()
+
+    def export(self, action: BaseAction, **kwargs: Any) -> Any:
+        """The native tool for `action`."""
+        raise NotImplementedError
+
+    def fit_together(self, tools: list[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        """Apply the rules that hold for a whole set of tools."""
+        return tools
+
+    def driver(self, agent: Any) -> Driver | None:
+        """A driver for `agent`, if it is one of the framework's agents."""
+        return None
+
+    def tool(self, action: BaseAction, **kwargs: Any) -> Any:
+        try:
+            return self.export(action, **kwargs)
+        except ModuleNotFoundError as error:
+            if self.extra is None:
+                raise
+            raise MissingExtra.naming(self.extra, error) from error
+
+    def own_classes(self, thing: object) -> list[type]:
+        return [cls for cls in type(thing).__mro__ if cls.__module__.partition(".")[0] in self.packages]
+
+
+@cache
+def find_adapter(name: str) -> Adapter:
+    registered = _entry_points()
+    if name not in registered:
+        raise DefinitionError(
+            f"There is no adapter called {name!r}. Choose from: {', '.join(sorted(registered))}."
+        )
+    adapter: Adapter = registered[name].load()()
+    return adapter
+
+
+def adapters_for(thing: object) -> Iterator[Adapter]:
+    """The adapters of the frameworks that `thing` belongs to."""
+    if any(cls.__module__ != "builtins" for cls in type(thing).__mro__):
+        yield from (adapter for adapter in _all_adapters() if adapter.own_classes(thing))
+
+
+def is_control_flow(error: BaseException) -> bool:
+    """Whether `error` is a framework's way to pause, retry or cancel, and so no failure of the tool."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(is_control_flow, error.exceptions))
+    return any(cls.__name__ in a.control_flow for a in adapters_for(error) for cls in a.own_classes(error))
+
+
+@cache
+def _entry_points() -> dict[str, EntryPoint]:
+    from importlib.metadata import entry_points
+
+    return {entry.name: entry for entry in entry_points(group=GROUP)}
+
+
+@cache
+def _all_adapters() -> list[Adapter]:
+    adapters = []
+    for name in _entry_points():
+        try:
+            adapters.append(find_adapter(name))
+        except Exception:
+            logger.exception("The adapter %r cannot be loaded", name)
+    return adapters

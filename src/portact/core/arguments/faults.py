@@ -1,0 +1,77 @@
+"""One wording for invalid arguments, whichever validator found them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import Any, NamedTuple
+
+from portact.core.arguments.repair import Misfit, Shape
+from portact.core.output import render
+from portact.core.schema.describe import expectation
+from portact.errors import ActionError
+
+Path = tuple[str | int, ...]
+
+MISSING = "missing"
+UNKNOWN = "unknown"
+MISTYPED = "mistyped"
+_MAX_FAULTS = 100
+
+
+class Fault(NamedTuple):
+    path: Path
+    problem: str
+    """`MISSING`, `UNKNOWN`, `MISTYPED`, or the validator's own sentence."""
+    value: Any = None
+
+
+def invalid_arguments(faults: Iterable[Fault], root: Shape, renames: Mapping[str, str]) -> ActionError:
+    """An error with a line for each faulty field: what came, and what is expected."""
+    found = list(islice(faults, _MAX_FAULTS + 1))
+    by_path: dict[Path, list[Fault]] = {}
+    for fault in found[:_MAX_FAULTS]:
+        by_path.setdefault(fault.path, []).append(fault)
+    lines = ["Invalid arguments. Fix these and call again:"]
+    for path, group in by_path.items():
+        # A union fails once for each branch. The branch that had the right type says most.
+        telling = [fault for fault in group if fault.problem != MISTYPED] or group
+        problems = dict.fromkeys(_explain(fault, root, renames) for fault in telling)
+        lines.append(f"- {_label(path, renames)}: {'; '.join(problems)}")
+    if len(found) > _MAX_FAULTS:
+        lines.append("- and more")
+    return ActionError("\n".join(lines))
+
+
+def _explain(fault: Fault, root: Shape, renames: Mapping[str, str]) -> str:
+    parent = shape = root
+    for key in fault.path:
+        parent, shape = shape, shape.child(key)
+    if fault.problem == UNKNOWN:
+        known = [renames.get(name, name) if parent is root else name for name in parent.properties]
+        return (
+            f"unknown key; the known ones are {', '.join(known)}" if known else "unknown key; none is taken"
+        )
+    if fault.problem == MISSING:
+        return f"required, but missing; expected {expectation(shape.nodes, shape.document)}"
+    if not fault.path:
+        return fault.problem
+    mistyped = fault.problem == MISTYPED
+    problem = f"expected {expectation(shape.nodes, shape.document)}" if mistyped else fault.problem
+    return f"{problem}, got {_preview(fault.value)}"
+
+
+def _label(path: Path, renames: Mapping[str, str]) -> str:
+    if not path:
+        return "arguments"
+    rest = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path[1:])
+    return _shortened(renames.get(str(path[0]), str(path[0])) + rest, 200)
+
+
+def _preview(value: Any) -> str:
+    value = value.value if isinstance(value, Misfit) else value
+    return f'"{_shortened(value, 60)}"' if isinstance(value, str) else _shortened(render(value), 60)
+
+
+def _shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}..."

@@ -1,0 +1,92 @@
+"""What typed functions and raw schemas share: a schema, exported names, and the steps of binding."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+from portact.core.arguments.faults import Fault, invalid_arguments
+from portact.core.arguments.parse import parse_arguments
+from portact.core.arguments.repair import Shape
+from portact.core.names import parameter_aliases
+from portact.core.schema.portable import portable, property_names
+from portact.core.schema.walk import Document, Schema
+from portact.errors import ActionError
+
+# Anthropic's rule. Every target follows it, since a framework's tool does not know its provider.
+_CARRIED = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+# smolagents passes this keyword to every tool.
+_RESERVED = ("sanitize_inputs_outputs",)
+
+
+class Parameters(ABC):
+    """The parameters of one action. Immutable, so actions and threads share it."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.names = property_names(schema)
+        self.positional: list[str] = []
+        self.aliases = parameter_aliases(self.names, _RESERVED)
+        self._originals = {alias: name for name, alias in self.aliases.items()}
+
+    def bind(self, payload: Any) -> dict[str, Any]:
+        """The function's keyword arguments. Raises `ActionError`, naming every fault."""
+        arguments = parse_arguments(payload)
+        if self._originals:
+            arguments = self._under_original_names(arguments)
+        return self._validate(arguments)
+
+    def by_name(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Mapping[str, Any]:
+        """The arguments of a call that a model wrote as code, in the order of the exported schema."""
+        if len(args) == 1 and not kwargs and isinstance(args[0], dict) and self._holds_arguments(args[0]):
+            return args[0]
+        if len(args) > len(self.names):
+            raise ActionError(f"Too many arguments. The parameters are: {', '.join(self.names) or 'none'}.")
+        named = dict(zip(self.names, args, strict=False))
+        if twice := named.keys() & kwargs.keys():
+            raise ActionError(f"{', '.join(twice)}: given both by position and by name. Give it once.")
+        return {**named, **kwargs}
+
+    def renames(self, carries: Callable[[str], object] = _CARRIED.fullmatch) -> dict[str, str]:
+        """The aliases of the names that a target cannot carry. `bind` accepts a name and its alias alike."""
+        return {name: alias for name, alias in self.aliases.items() if name in _RESERVED or not carries(name)}
+
+    def exported(self, carries: Callable[[str], object] = _CARRIED.fullmatch) -> Schema:
+        """A fresh copy of the schema, as a model is shown it."""
+        return portable(self.schema, self.renames(carries))
+
+    @property
+    def keywords(self) -> list[str]:
+        """The keys of what `bind` returns."""
+        return self.names
+
+    @abstractmethod
+    def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]: ...
+
+    @cached_property
+    def _shape(self) -> Shape:
+        return Shape([self.schema], Document(self.schema))
+
+    def _invalid(self, faults: Iterable[Fault]) -> ActionError:
+        return invalid_arguments(faults, self._shape, self.renames())
+
+    def _holds_arguments(self, value: dict[Any, Any]) -> bool:
+        """Whether a lone dict is all the arguments, and not the value of the first one."""
+        if self.names and "object" in self._shape.child(self.names[0]).types:
+            return False
+        return all(key in self.names or key in self._originals for key in value)
+
+    def _under_original_names(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        restored = {}
+        for key, value in arguments.items():
+            name = self._originals.get(key, key)
+            if name != key and name in arguments:
+                raise ActionError(f"{key} and {name} are the same parameter. Give it once.")
+            restored[name] = value
+        return restored
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self

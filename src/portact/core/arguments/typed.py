@@ -1,0 +1,100 @@
+"""Parameters given by a signature, and checked by Pydantic."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from pydantic_core import ValidationError
+
+from portact.core.arguments.faults import MISSING, MISTYPED, UNKNOWN, Fault, Path
+from portact.core.arguments.parameters import Parameters
+from portact.core.arguments.signature import compile_signature
+from portact.core.limits import MAX_SCHEMA_SIZE, excess
+from portact.errors import DefinitionError
+
+_SCALARS = {"string": str, "integer": int, "number": float, "boolean": bool}
+_SHORT_TEXT = 10_000
+
+
+class TypedParameters(Parameters):
+    def __init__(
+        self, function: Callable[..., Any], descriptions: Mapping[str, str], namespace: Mapping[str, Any]
+    ) -> None:
+        adapter, schema, parameters = compile_signature(function, descriptions, namespace)
+        if fault := excess(schema, MAX_SCHEMA_SIZE):
+            raise DefinitionError(f"the schema is {fault}. Split the tool, or simplify its parameters.")
+        super().__init__(schema)
+        self.positional = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY]
+        self._keywords = [p.name for p in parameters]
+        self._check = adapter.validator.validate_python
+        self._scalars = {
+            name: _SCALARS.get(str(node.get("type"))) for name, node in schema["properties"].items()
+        }
+
+    @property
+    def keywords(self) -> list[str]:
+        return self._keywords
+
+    def bind(self, payload: Any) -> dict[str, Any]:
+        # Most calls are a few scalars of the right types, with nothing to parse, measure or repair.
+        if type(payload) is not dict:
+            return super().bind(payload)
+        scalars = self._scalars
+        for key, value in payload.items():
+            kind = type(value)
+            if (
+                kind is not scalars.get(key)
+                or (kind is str and len(value) > _SHORT_TEXT)
+                or (kind is float and value - value != 0)  # NaN or infinite
+            ):
+                return super().bind(payload)
+        try:
+            arguments: dict[str, Any] = self._check(payload, strict=False)
+        except ValidationError as error:
+            raise self._invalid(_faults(error, payload)) from None
+        return arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A validator of a generated type cannot be pickled, so its action compiles it again."""
+        return type(None), ()
+
+    def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        arguments = self._shape.repair(arguments)
+        try:
+            # Never strict: a strict model wants a `date` object, which no model can send.
+            validated: dict[str, Any] = self._check(arguments, strict=False)
+        except ValidationError as error:
+            raise self._invalid(_faults(error, arguments)) from None
+        return validated
+
+
+def _faults(error: ValidationError, arguments: dict[str, Any]) -> Iterator[Fault]:
+    for detail in error.errors(include_url=False, include_context=False):
+        kind, path = detail["type"], _path(detail["loc"], arguments)
+        if kind == "missing":
+            yield Fault((*_path(detail["loc"][:-1], arguments), detail["loc"][-1]), MISSING)
+        elif kind in ("extra_forbidden", "unexpected_keyword_argument"):
+            yield Fault(path, UNKNOWN)
+        elif kind.endswith("_type") or kind in (
+            "int_parsing",
+            "float_parsing",
+            "bool_parsing",
+            "int_from_float",
+        ):
+            yield Fault(path, MISTYPED, detail["input"])
+        else:
+            message = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
+            yield Fault(path, message[:500], detail["input"])
+
+
+def _path(location: Path, value: Any) -> Path:
+    """Pydantic's location, less the names of union branches, which are no part of what the model sent."""
+    path = []
+    for key in location:
+        if (isinstance(value, dict) and key in value) or (
+            isinstance(value, list) and isinstance(key, int) and key < len(value)
+        ):
+            path.append(key)
+            value = value[key]  # type: ignore[index]
+    return tuple(path)

@@ -1,0 +1,84 @@
+"""Tokens and cost of a model request. What is not reported is estimated or unknown, never zero."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from portact.core.records import Usage
+
+_CUT_OFF = frozenset({"length", "max_tokens", "max_output_tokens", "content_filter"})
+_CHARACTERS_PER_TOKEN = 3  # English has about four. A budget should err high.
+
+
+class AskedCall(NamedTuple):
+    name: str
+    arguments: Any
+    is_tool: bool = True
+    """False for a call by which a framework takes the final answer."""
+
+
+@dataclass(kw_only=True)
+class Reply:
+    """A model's reply, as a driver reports it."""
+
+    text: str = ""
+    calls: Sequence[AskedCall] = ()
+    finish_reason: str | None = None
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int = 0
+
+    @property
+    def truncated(self) -> bool:
+        return str(self.finish_reason).lower() in _CUT_OFF
+
+
+def measure(model: str, prompt: Any, reply: Reply, prices: tuple[float, float] | None) -> Usage:
+    # Frameworks turn missing usage into zero, and no real prompt has zero tokens.
+    estimated = not reply.input_tokens or reply.output_tokens is None
+    sent = reply.input_tokens or _estimate(prompt)
+    received = reply.output_tokens or (_estimate([reply.text, reply.calls]) if estimated else 0)
+    if prices is not None:
+        cost: float | None = (sent * prices[0] + received * prices[1]) / 1e6
+    else:
+        cost = _listed_cost([reply.model or model, model], sent, received, min(reply.cached_tokens, sent))
+    return Usage(requests=1, input_tokens=sent, output_tokens=received, cost=cost, estimated=estimated)
+
+
+def load_prices() -> None:
+    """Load the price table now, so that no deadline pays for it."""
+    _listed_as("gpt-4o")
+
+
+def _estimate(content: Any) -> int:
+    return len(str(content)) // _CHARACTERS_PER_TOKEN + 1
+
+
+def _listed_cost(models: list[str], sent: int, received: int, cached: int) -> float | None:
+    for model in models:
+        if listed := _listed_as(model):
+            from genai_prices import Usage as Tokens
+            from genai_prices import calc_price
+
+            tokens = Tokens(input_tokens=sent, output_tokens=received, cache_read_tokens=cached or None)
+            return float(calc_price(tokens, listed[0], provider_id=listed[1]).total_price)
+    return None
+
+
+@lru_cache(maxsize=256)
+def _listed_as(model: str) -> tuple[str, str | None] | None:
+    """The name and provider under which genai-prices knows `model`, which may be `provider/name`."""
+    provider, _, name = model.partition("/")
+    for candidate in [(name, provider), (name, None)] if name else [(model, None)]:
+        with suppress(ImportError, LookupError):
+            from genai_prices import Usage as Tokens
+            from genai_prices import calc_price
+
+            calc_price(Tokens(input_tokens=1), candidate[0], provider_id=candidate[1])
+            return candidate
+    return None

@@ -1,0 +1,82 @@
+"""What a run keeps of its model requests and tool calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+StopReason = Literal[
+    "max_steps",
+    "timeout",
+    "loop",
+    "max_tokens",
+    "max_cost",
+    "max_tool_calls",
+    "empty_answer",
+    "truncated",
+    "rejected",
+    "circuit_open",
+    "error",
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """What model requests consumed.
+
+    Attributes:
+        cost: In US dollars, or `None` if the price of a model is unknown.
+        estimated: Some tokens were counted from the length of the text, as no provider reported them.
+    """
+
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+    estimated: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+def total(usages: Iterable[Usage]) -> Usage:
+    parts = list(usages)
+    costs = [usage.cost for usage in parts if usage.cost is not None]
+    return Usage(
+        requests=sum(usage.requests for usage in parts),
+        input_tokens=sum(usage.input_tokens for usage in parts),
+        output_tokens=sum(usage.output_tokens for usage in parts),
+        cost=sum(costs, 0.0) if len(costs) == len(parts) else None,
+        estimated=any(usage.estimated for usage in parts),
+    )
+
+
+@dataclass(kw_only=True)
+class Step:
+    """One model request, and the reply if one came.
+
+    Attributes:
+        calls: The name and arguments of each tool call that the reply asked for.
+    """
+
+    model: str
+    text: str = ""
+    calls: list[tuple[str, Any]] = field(default_factory=list)
+    usage: Usage = Usage(requests=1)
+
+
+@dataclass(kw_only=True)
+class ToolCall:
+    """A tool call that started, whether or not the tool is an action.
+
+    Attributes:
+        status: `"unknown"` for a call that had not returned: it may have taken effect, or may yet.
+        result: What the tool returned or raised.
+    """
+
+    name: str
+    arguments: Any
+    status: Literal["ok", "failed", "paused", "unknown"] = "unknown"
+    result: Any = None

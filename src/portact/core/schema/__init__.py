@@ -1,0 +1,1 @@
+"""JSON Schema: reading what authors publish, and writing what frameworks can carry."""

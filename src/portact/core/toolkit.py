@@ -1,0 +1,85 @@
+"""A set of actions with distinct names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from portact.adapter import find_adapter
+from portact.core.action import Arguments, BaseAction
+from portact.core.output import ActionOutput
+from portact.errors import DefinitionError
+
+
+class Toolkit:
+    """Actions that are exported together, and called by their own name or by the exported one."""
+
+    def __init__(self, actions: Iterable[BaseAction]) -> None:
+        self._actions: list[BaseAction] = []
+        self._by_name: dict[str, BaseAction] = {}
+        for action in actions:
+            self._add(action)
+
+    def invoke(self, name: str, arguments: Arguments = None) -> ActionOutput:
+        """Call an action by name. An unknown name is a failure that lists the known ones."""
+        action = self._by_name.get(name)
+        return self._unknown(name) if action is None else action.invoke(arguments)
+
+    async def ainvoke(self, name: str, arguments: Arguments = None) -> ActionOutput:
+        action = self._by_name.get(name)
+        return self._unknown(name) if action is None else await action.ainvoke(arguments)
+
+    def as_tools(self, framework: str, **kwargs: Any) -> list[Any]:
+        return find_adapter(framework).fit_together(
+            [action.as_tool(framework, **kwargs) for action in self], kwargs
+        )
+
+    def as_smolagent_tools(self, **kwargs: Any) -> list[Any]:
+        return self.as_tools("smolagents", **kwargs)
+
+    def as_langchain_tools(self, **kwargs: Any) -> list[Any]:
+        return self.as_tools("langchain", **kwargs)
+
+    def as_pydantic_ai_tools(self, **kwargs: Any) -> list[Any]:
+        return self.as_tools("pydantic_ai", **kwargs)
+
+    def as_openai_tools(self, *, strict: bool = False, provider: str | None = None) -> list[dict[str, Any]]:
+        return self.as_tools("openai", strict=strict, provider=provider)
+
+    def __iter__(self) -> Iterator[BaseAction]:
+        return iter(self._actions)
+
+    def __len__(self) -> int:
+        return len(self._actions)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._by_name if isinstance(name, str) else name in self._actions
+
+    def __getitem__(self, name: str) -> BaseAction:
+        return self._by_name[name]
+
+    def __repr__(self) -> str:
+        return f"Toolkit({self._actions!r})"
+
+    def _add(self, action: BaseAction) -> None:
+        if not isinstance(action, BaseAction):
+            raise DefinitionError(
+                f"{action!r} is not an action. Instantiate its class, or wrap it in action()."
+            )
+        for name in (action.name, action.tool_name):
+            if (other := self._by_name.get(name)) is not None:
+                raise DefinitionError(
+                    f"{_origin(other)} and {_origin(action)} are both called {name!r}. "
+                    "Rename one with .with_options(name=...)."
+                )
+        self._by_name[action.name] = self._by_name[action.tool_name] = action
+        self._actions.append(action)
+
+    def _unknown(self, name: str) -> ActionOutput:
+        known = ", ".join(action.tool_name for action in self) or "none"
+        return ActionOutput(name, f"There is no tool called {str(name)[:100]!r}. The tools are: {known}.", 0)
+
+
+def _origin(action: BaseAction) -> str:
+    source = action.execute if "execute" in vars(action) else type(action)
+    return f"{action.name!r} ({getattr(source, '__qualname__', type(source).__name__)})"

@@ -1,0 +1,119 @@
+"""The only code that is written twice, for sync and for async callers.
+
+Everything that decides is one coroutine, which leaves its waiting to a `Waiter`. Async callers await it
+with `AWAITING`. Sync callers give it `BLOCKING`, whose methods block instead of suspending, so that
+`complete` can run it to its end with no event loop.
+"""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from portact.core.job import Job, running_loop
+
+T = TypeVar("T")
+
+
+class Waiter(ABC):
+    @abstractmethod
+    async def either(self, blocking: Callable[[], T], awaiting: Callable[[], Awaitable[T]]) -> T:
+        """Call whichever twin suits the caller."""
+
+    @abstractmethod
+    async def until(self, *futures: Future[Any], timeout: float | None = None) -> None:
+        """Return when one of `futures` is done, or after `timeout` seconds. Nothing is cancelled."""
+
+    @abstractmethod
+    def start(self, job: Job[Any]) -> None:
+        """Start `job` in the background."""
+
+    @abstractmethod
+    async def _run_here(self, job: Job[Any]) -> bool:
+        """Run `job` in the caller's own thread or task, if it is of the caller's kind."""
+
+    async def run(self, job: Job[Any], timeout: float | None = None) -> None:
+        """Run `job` until it ends or `timeout` passes. Its future tells which."""
+        if timeout is None and await self._run_here(job):
+            return
+        self.start(job)
+        try:
+            await self.until(job.future, timeout=timeout)
+        finally:
+            job.cancel()
+
+    async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call a user's function, which may be sync or async."""
+        job: Job[Any] = Job(partial(function, *args, **kwargs))
+        await self.run(job)
+        return job.future.result()
+
+
+class _Blocking(Waiter):
+    async def either(self, blocking: Callable[[], T], awaiting: Callable[[], Awaitable[T]]) -> T:
+        return blocking()
+
+    async def until(self, *futures: Future[Any], timeout: float | None = None) -> None:
+        woken = threading.Event()
+        for future in futures:
+            future.add_done_callback(lambda _: woken.set())
+        woken.wait(timeout)
+
+    def start(self, job: Job[Any]) -> None:
+        job.start()
+
+    async def _run_here(self, job: Job[Any]) -> bool:
+        if not job.is_async:
+            job.run()
+        return not job.is_async
+
+
+class _Awaiting(Waiter):
+    async def either(self, blocking: Callable[[], T], awaiting: Callable[[], Awaitable[T]]) -> T:
+        return await awaiting()
+
+    async def until(self, *futures: Future[Any], timeout: float | None = None) -> None:
+        import asyncio
+
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake(_: object) -> None:
+            with suppress(RuntimeError):  # The waiter and its loop are long gone.
+                loop.call_soon_threadsafe(woken.set)
+
+        for future in futures:
+            future.add_done_callback(wake)
+        timer = None if timeout is None else loop.call_later(timeout, woken.set)
+        try:
+            await woken.wait()
+        finally:
+            if timer is not None:
+                timer.cancel()
+
+    def start(self, job: Job[Any]) -> None:
+        job.start(running_loop())
+
+    async def _run_here(self, job: Job[Any]) -> bool:
+        if job.is_async:
+            await job.arun()
+        return job.is_async
+
+
+BLOCKING: Waiter = _Blocking()
+AWAITING: Waiter = _Awaiting()
+
+
+def complete(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that waits only through `BLOCKING`."""
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    coroutine.close()
+    raise RuntimeError("Code that serves sync callers awaited an event loop. Wait through the call instead.")
