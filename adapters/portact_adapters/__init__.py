@@ -1,0 +1,1 @@
+"""One folder for each framework. An adapter only translates: it validates nothing and words no error."""

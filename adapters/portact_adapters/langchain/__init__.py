@@ -1,0 +1,27 @@
+"""LangChain and LangGraph."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from portact.adapter import Adapter
+
+if TYPE_CHECKING:
+    from portact import BaseAction
+    from portact.guard.driver import Driver
+
+
+class LangChainAdapter(Adapter):
+    extra = "langchain"
+    packages = ("langchain", "langchain_core", "langgraph")
+    control_flow = ("GraphBubbleUp",)
+
+    def export(self, action: BaseAction, **kwargs: Any) -> Any:
+        from portact_adapters.langchain.tool import export
+
+        return export(action, **kwargs)
+
+    def driver(self, agent: Any) -> Driver | None:
+        from portact_adapters.langchain.driver import LangGraphDriver
+
+        return LangGraphDriver(agent) if LangGraphDriver.drives(agent) else None

@@ -1,0 +1,41 @@
+"""An action as a LangChain tool."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
+from pydantic import Field
+
+from portact import ActionOutput, BaseAction
+from portact.core.schema.inline import inline
+
+
+class ActionTool(BaseTool):
+    """The arguments travel as one value, so none can collide with `config`, `callbacks` or `self`."""
+
+    action: BaseAction = Field(exclude=True)
+
+    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[Any, dict[str, Any]]:
+        return (tool_input, tool_call_id), {}
+
+    # LangChain resolves the annotations of these two on every call, which costs more than the call.
+    def _run(self, arguments, call_id):  # type: ignore[no-untyped-def]
+        return self._reply(self.action.invoke(arguments), call_id)
+
+    async def _arun(self, arguments, call_id):  # type: ignore[no-untyped-def]
+        return self._reply(await self.action.ainvoke(arguments), call_id)
+
+    def _reply(self, output: ActionOutput, call_id: str | None) -> ToolMessage | str:
+        if call_id is None:
+            return output.text
+        status = "success" if output.ok else "error"
+        return ToolMessage(output.text, tool_call_id=call_id, name=self.name, status=status)
+
+
+def export(action: BaseAction, **fields: Any) -> ActionTool:
+    # A dict, not a model: LangChain then validates nothing. Inlined here, since its own inlining has no bound.
+    schema = inline(action._parameters.exported(), action.name)
+    defaults = {"name": action.tool_name, "description": action.description, "args_schema": schema}
+    return ActionTool(action=action, **{**defaults, **fields})

@@ -1,0 +1,26 @@
+"""smolagents: `ToolCallingAgent` and `CodeAgent`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from portact.adapter import Adapter
+
+if TYPE_CHECKING:
+    from portact import BaseAction
+    from portact.guard.driver import Driver
+
+
+class SmolagentsAdapter(Adapter):
+    extra = "smolagents"
+    packages = ("smolagents",)
+
+    def export(self, action: BaseAction, **kwargs: Any) -> Any:
+        from portact_adapters.smolagents.tool import ActionTool
+
+        return ActionTool(action, **kwargs)
+
+    def driver(self, agent: Any) -> Driver | None:
+        from portact_adapters.smolagents.driver import SmolagentsDriver
+
+        return SmolagentsDriver(agent) if SmolagentsDriver.drives(agent) else None

@@ -1,0 +1,53 @@
+"""A tool as a Python stub. `CodeAgent` sends no schema, so this is all that its model knows of the tool."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import textwrap
+from typing import TYPE_CHECKING
+
+from portact.core.output import render
+from portact.core.schema.describe import python_type
+from portact.core.schema.walk import Document, Schema, descendants, without
+
+if TYPE_CHECKING:
+    from portact import BaseAction
+
+_IN_SIGNATURE = frozenset({"type", "enum", "const", "anyOf", "items"})
+
+
+def code_prompt(action: BaseAction, name: str, description: str) -> str:
+    schema = action._parameters.exported(carries=lambda _: False)
+    document, required = Document(schema), schema.get("required", ())
+    signature, notes, optional_seen = [], [], False
+    for parameter, node in schema["properties"].items():
+        if parameter in required and optional_seen and "*" not in signature:
+            signature.append("*")  # Python lets a required parameter follow an optional one only by keyword.
+        default = (
+            "" if parameter in required else f" = {node['default']!r}" if "default" in node else " = ..."
+        )
+        optional_seen = optional_seen or bool(default)
+        signature.append(f"{parameter}: {python_type(node, document)}{default}")
+        if note := f"{node.get('description', '')} {_details(node)}".strip():
+            notes.append(f"    {parameter}: {note}")
+    sections = [description, "\n".join(["Args:", *notes]) if notes else ""]
+    if "$defs" in schema:
+        sections.append(f"$defs: {render(schema['$defs'])}")
+    docstring = "\n\n".join(filter(None, sections)).replace('"""', "'''")
+    body = textwrap.indent(f'"""{docstring}\n"""', "    ")
+    return f"def {name}({', '.join(signature)}) -> {_returns(action)}:\n{body}"
+
+
+def _details(node: Schema) -> str:
+    """The schema, if it says more than the annotation does."""
+    schema = without(node, "description", "default")
+    return f"Schema: {render(schema)}" if any(n.keys() - _IN_SIGNATURE for n in descendants(schema)) else ""
+
+
+def _returns(action: BaseAction) -> str:
+    annotation = inspect.signature(action.execute).return_annotation
+    text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    if annotation is inspect.Signature.empty or "ActionOutput" in text:
+        return "Any"
+    return re.sub(r"[\w<>]+\.(?=[\w<])", "", text)

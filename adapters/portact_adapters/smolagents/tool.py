@@ -1,0 +1,65 @@
+"""An action as a `smolagents.Tool`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from smolagents import Tool
+from smolagents.agent_types import AgentType
+from smolagents.local_python_executor import BASE_PYTHON_TOOLS
+
+from portact.core.output import render
+from portact.core.schema.inline import inline
+from portact.errors import ActionError, DefinitionError
+from portact_adapters.smolagents.inputs import Inputs
+from portact_adapters.smolagents.prompt import code_prompt
+
+if TYPE_CHECKING:
+    from portact import BaseAction
+
+
+class ActionTool(Tool):
+    skip_forward_signature_validation = True
+    output_type = "any"
+
+    def __init__(self, action: BaseAction) -> None:
+        self.action = action
+        self.name = action.tool_name
+        self.description = action.description
+        self._schema = inline(action._parameters.exported(), action.name)
+        self.inputs = Inputs(self._schema)
+        self.is_initialized = True
+
+    def __call__(self, /, *args: Any, sanitize_inputs_outputs: bool = False, **kwargs: Any) -> Any:
+        """`ToolCallingAgent`, which alone sets the flag, gets text. Code gets objects and exceptions."""
+        if not sanitize_inputs_outputs:
+            return self.forward(*args, **kwargs)
+        if args:  # What the model wrote did not parse as an object.
+            return self.action.invoke(args[0]).text
+        for key, value in kwargs.items():
+            if isinstance(value, AgentType):
+                kwargs[key] = value.to_raw()  # type: ignore[no-untyped-call]
+        return self.action.invoke(kwargs).text
+
+    def forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        output = self.action.invoke(self.action._parameters.by_name(args, kwargs))
+        if not output.ok:
+            raise ActionError(output.text)
+        return output.output_value
+
+    def to_code_prompt(self) -> str:
+        if self.name in BASE_PYTHON_TOOLS:
+            raise DefinitionError(
+                f"Action {self.action.name!r}: CodeAgent would call its own built-in of that name instead. "
+                "Rename the action with .with_options(name=...)."
+            )
+        return code_prompt(self.action, self.name, self.description)
+
+    def to_tool_calling_prompt(self) -> str:
+        return f"{self.name}: {self.description}\n    Takes inputs: {render(self._schema)}"
+
+    def to_dict(self) -> dict[str, Any]:
+        raise DefinitionError(
+            f"Action {self.action.name!r}: smolagents saves a tool, or sends it to a remote executor, as source "
+            "code, and the action is not in that. Use the local executor, or override _create_smolagent_tool."
+        )
