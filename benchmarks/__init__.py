@@ -1,0 +1,1 @@
+"""Speed and memory targets, each a ratio measured in one run."""

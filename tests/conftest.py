@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from portact.testing import go_offline
+
+go_offline()
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Skip for want of a server or of data. In CI, which provides them all, fail instead."""
+    return pytest.fail if os.environ.get("CI") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def shared(unavailable):
+    """Other people's data, which is kept beside the repository and not in it."""
+    if not SHARED.is_dir():
+        unavailable("../shared is not there")
+    return SHARED
