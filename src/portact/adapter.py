@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from portact.core.action import BaseAction
     from portact.guard.driver import Driver
+    from portact.testing import Harness
 
 GROUP = "portact.adapters"
 
@@ -45,6 +46,10 @@ class Adapter:
     def driver(self, agent: Any) -> Driver | None:
         """A driver for `agent`, if it is one of the framework's agents."""
         return None
+
+    def harnesses(self) -> list[Harness]:
+        """One for each kind of agent that the framework has."""
+        return []
 
     def tool(self, action: BaseAction, **kwargs: Any) -> Any:
         try:

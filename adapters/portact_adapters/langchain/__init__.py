@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 from portact.adapter import Adapter
 
 if TYPE_CHECKING:
-    from portact import BaseAction
     from portact.guard.driver import Driver
+
+    from portact import BaseAction
+    from portact.testing import Harness
 
 
 class LangChainAdapter(Adapter):
@@ -25,3 +27,8 @@ class LangChainAdapter(Adapter):
         from portact_adapters.langchain.driver import LangGraphDriver
 
         return LangGraphDriver(agent) if LangGraphDriver.drives(agent) else None
+
+    def harnesses(self) -> list[Harness]:
+        from portact_adapters.langchain.harness import LangChainHarness, LangGraphHarness
+
+        return [LangChainHarness(), LangGraphHarness()]

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 from portact.adapter import Adapter
 
 if TYPE_CHECKING:
-    from portact import BaseAction
     from portact.guard.driver import Driver
+
+    from portact import BaseAction
+    from portact.testing import Harness
 
 
 class PydanticAIAdapter(Adapter):
@@ -33,3 +35,8 @@ class PydanticAIAdapter(Adapter):
         from portact_adapters.pydantic_ai.driver import PydanticAIDriver
 
         return PydanticAIDriver(agent) if PydanticAIDriver.drives(agent) else None
+
+    def harnesses(self) -> list[Harness]:
+        from portact_adapters.pydantic_ai.harness import PydanticAIHarness
+
+        return [PydanticAIHarness()]

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 from portact.adapter import Adapter
 
 if TYPE_CHECKING:
-    from portact import BaseAction
     from portact.guard.driver import Driver
+
+    from portact import BaseAction
+    from portact.testing import Harness
 
 
 class SmolagentsAdapter(Adapter):
@@ -24,3 +26,8 @@ class SmolagentsAdapter(Adapter):
         from portact_adapters.smolagents.driver import SmolagentsDriver
 
         return SmolagentsDriver(agent) if SmolagentsDriver.drives(agent) else None
+
+    def harnesses(self) -> list[Harness]:
+        from portact_adapters.smolagents.harness import CodeHarness, ToolCallingHarness
+
+        return [ToolCallingHarness(), CodeHarness()]

@@ -14,6 +14,7 @@ from socketserver import ThreadingTCPServer
 from typing import Any, Self
 
 from portact.testing.completions import completion, event_stream
+from portact.testing.harness import Endpoint
 from portact.testing.script import Reply, Request, Script
 
 
@@ -47,6 +48,10 @@ class ScriptedModel:
         if self._server is None:
             raise RuntimeError("The model is not being served. Use it in a with block.")
         return f"http://127.0.0.1:{self._server.server_address[1]}/v1"
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return Endpoint(self.base_url)
 
     def __enter__(self) -> Self:
         self._server = _Server(self)

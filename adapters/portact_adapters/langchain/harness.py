@@ -1,0 +1,47 @@
+"""LangChain's and LangGraph's agents, for tests and the demo."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from langchain.agents import create_agent
+from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
+from langgraph.prebuilt import create_react_agent
+from pydantic import SecretStr
+
+from portact import BaseAction
+from portact.testing.harness import Endpoint, Harness
+from portact_adapters.langchain.middleware import RepairToolCalls
+
+
+def chat_model(endpoint: Endpoint) -> ChatOpenAI:
+    return ChatOpenAI(model=endpoint.model, base_url=endpoint.base_url, api_key=SecretStr(endpoint.api_key))
+
+
+class LangGraphHarness(Harness):
+    framework = "langchain"
+    name = "LangGraph create_react_agent"
+
+    def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
+        return create_react_agent(chat_model(endpoint), tools, **options)
+
+    def own_tool(self, function: Callable[..., Any]) -> Any:
+        return tool(function)
+
+    def ask(self, agent: Any, query: str) -> Any:
+        return str(agent.invoke({"messages": [("user", query)]})["messages"][-1].text)
+
+    async def aask(self, agent: Any, query: str) -> Any:
+        return str((await agent.ainvoke({"messages": [("user", query)]}))["messages"][-1].text)
+
+
+class LangChainHarness(LangGraphHarness):
+    name = "LangChain create_agent"
+
+    def agent(self, actions: Iterable[BaseAction], endpoint: Endpoint, **options: Any) -> Any:
+        return super().agent(actions, endpoint, **{"middleware": [RepairToolCalls()], **options})
+
+    def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
+        return create_agent(chat_model(endpoint), tools, **options)

@@ -1,0 +1,30 @@
+"""Pydantic AI's agent, for tests and the demo."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_ai import Agent, Tool
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+
+from portact.testing.harness import Endpoint, Harness
+
+
+class PydanticAIHarness(Harness):
+    framework = "pydantic_ai"
+    name = "Pydantic AI Agent"
+
+    def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
+        provider = OpenAIProvider(base_url=endpoint.base_url, api_key=endpoint.api_key)
+        return Agent(OpenAIChatModel(endpoint.model, provider=provider), tools=tools, **options)
+
+    def own_tool(self, function: Callable[..., Any]) -> Any:
+        return Tool(function)
+
+    def ask(self, agent: Any, query: str) -> Any:
+        return agent.run_sync(query).output
+
+    async def aask(self, agent: Any, query: str) -> Any:
+        return (await agent.run(query)).output

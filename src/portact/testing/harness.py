@@ -1,0 +1,68 @@
+"""A framework's real agent on an OpenAI-compatible endpoint, built and asked in one way for all."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from portact.adapter import find_adapter
+from portact.core.action import BaseAction
+from portact.errors import MissingExtra
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where a model is served. Frameworks send native tool calls only for a model name that they know."""
+
+    base_url: str
+    model: str = "gpt-4o"
+    api_key: str = field(default="unused", repr=False)
+
+
+class Harness(ABC):
+    """One kind of agent of one framework. An adapter offers these so that the shared suites can test it.
+
+    Attributes:
+        framework: The adapter's name.
+        name: The kind of agent, as a table shows it.
+    """
+
+    framework: str
+    name: str
+
+    def agent(self, actions: Iterable[BaseAction], endpoint: Endpoint, **options: Any) -> Any:
+        """An agent whose tools are exported from `actions`."""
+        return self.build([action.as_tool(self.framework) for action in actions], endpoint, **options)
+
+    @abstractmethod
+    def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
+        """An agent with native `tools` and default client settings. `options` go to its constructor."""
+
+    @abstractmethod
+    def own_tool(self, function: Callable[..., Any]) -> Any:
+        """A tool that the framework itself makes from a function with a Google docstring."""
+
+    @abstractmethod
+    def ask(self, agent: Any, query: str) -> Any:
+        """The agent's answer, with no guard."""
+
+    async def aask(self, agent: Any, query: str) -> Any:
+        import asyncio
+
+        return await asyncio.to_thread(self.ask, agent, query)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def harnesses(*frameworks: str) -> list[Harness]:
+    """The harnesses of the adapters with these names."""
+    found = []
+    for adapter in map(find_adapter, frameworks):
+        try:
+            found += adapter.harnesses()
+        except ModuleNotFoundError as error:
+            raise MissingExtra.naming(adapter.extra or "all", error) from error
+    return found
