@@ -1,0 +1,1 @@
+"""The engines behind `SQLExecutor`, each read-only in several layers."""

@@ -1,0 +1,32 @@
+"""A DuckDB connection that loads no extension, sees no Python variable, and keeps to its memory."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from pathlib import Path
+
+import duckdb
+
+MAX_SPILL = "20GB"
+_BYTES_PER_THREAD = 48_000_000
+
+
+def connect(database: str, folder: Path, memory: int) -> duckdb.DuckDBPyConnection:
+    db = duckdb.connect(
+        database,
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "allow_community_extensions": False,
+            "allow_persistent_secrets": False,
+            "python_enable_replacements": False,
+            "memory_limit": f"{memory}B",
+            # Each thread has buffers of its own, which on a large machine would use up the limit.
+            "threads": max(1, min(os.cpu_count() or 1, memory // _BYTES_PER_THREAD)),
+            "temp_directory": str(folder / f"spill-{uuid.uuid4().hex}"),
+            "max_temp_directory_size": MAX_SPILL,
+        },
+    )
+    db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return db

@@ -1,0 +1,42 @@
+"""What the executor needs of a database."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from portact.errors import ActionError
+from portact_actions.sql.schema import Table
+from portact_actions.sql.watch import Watch
+
+Fetch = Callable[[int], Sequence[Sequence[Any]]]
+
+
+class QueryError(ActionError):
+    """A query was refused, or failed. `missing` is a table or column name that was not found."""
+
+    def __init__(self, message: str, missing: str | None = None) -> None:
+        super().__init__(message)
+        self.missing = missing
+
+
+def refusal(what: str) -> QueryError:
+    return QueryError(f"Refused: {what}. The data is read-only: send one SELECT statement over its tables.")
+
+
+class Engine(Protocol):
+    """Safe under threads. Every fault of a query is raised as a `QueryError`."""
+
+    dialect: str
+
+    def catalog(self) -> list[Table]:
+        """The tables, without their ranges."""
+
+    def check(self, sql: str, watch: Watch) -> None:
+        """Guard and plan the query, without running it."""
+
+    def query(self, sql: str, watch: Watch) -> AbstractContextManager[tuple[list[str], Fetch]]:
+        """Guard and start the query. Gives the column names, and a function that fetches some rows."""
+
+    def close(self) -> None: ...

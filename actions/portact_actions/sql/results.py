@@ -1,0 +1,67 @@
+"""A query's result as JSON rows, within caps on their number and their size."""
+
+from __future__ import annotations
+
+import base64
+import math
+import sys
+from collections.abc import Mapping
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+from portact_actions.sql.engine import Fetch
+from portact_actions.sql.schema import distinct_names
+from portact_actions.sql.watch import Watch
+
+_PLAIN = {int, str, bool, type(None)}
+_BATCH_BYTES = 4_000_000
+
+
+class Result:
+    """Fetches as it is made. `note` tells the model what it is not seeing."""
+
+    def __init__(self, names: list[str], fetch: Fetch, watch: Watch, max_rows: int, max_bytes: int) -> None:
+        self.rows: list[dict[str, Any]] = []
+        self._notes: dict[str, None] = {}
+        self._size = 0
+        names, wanted = distinct_names(names), 16
+        while batch := fetch(min(wanted, max_rows + 1 - len(self.rows))):
+            watch.check()
+            for values in batch:
+                row = dict(zip(names, map(self._plain, values), strict=True))
+                self._size += sys.getsizeof(row)
+                if len(self.rows) == max_rows or self._size > max_bytes:
+                    self._note_cap("row" if len(self.rows) == max_rows else "memory")
+                    return
+                self.rows.append(row)
+            wanted = max(1, min(4 * wanted, _BATCH_BYTES * len(self.rows) // self._size))
+
+    @property
+    def note(self) -> str | None:
+        return " ".join(self._notes) or None
+
+    def _note_cap(self, limit: str) -> None:
+        self._notes[
+            f"Only the first {len(self.rows):,} rows are returned: the result has more, and was truncated at "
+            f"the {limit} limit. Aggregate, filter or select less."
+        ] = None
+
+    def _plain(self, value: Any) -> Any:
+        self._size += sys.getsizeof(value)
+        if type(value) in _PLAIN:
+            return value
+        if isinstance(value, Decimal):
+            value = int(value) if value.is_finite() and value.as_tuple().exponent == 0 else float(value)
+        if isinstance(value, int | float):
+            if isinstance(value, int) or math.isfinite(value):
+                return value
+            self._notes["Values that are infinite or not a number, as from dividing by 0, are null."] = None
+            return None
+        if isinstance(value, Mapping):
+            return {str(key): self._plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._plain(item) for item in value]
+        if isinstance(value, bytes | memoryview):
+            return base64.b64encode(value).decode()
+        return value.isoformat() if isinstance(value, date | time) else str(value)

@@ -1,0 +1,42 @@
+"""From a database URL to its engine. No message here quotes the URL, which may hold a password."""
+
+from __future__ import annotations
+
+import sqlite3
+from pathlib import Path
+
+from sqlalchemy import make_url
+from sqlalchemy.exc import ArgumentError
+
+from portact.errors import DefinitionError
+from portact_actions.sql.engine import Engine
+from portact_actions.sql.sqlite import SQLiteFile
+
+
+def open_url(text: str, memory: int) -> Engine:
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        url = None
+    # What follows a bare @ in a password would be taken for the host, and shown in errors.
+    if url is None or (url.password and "@" in f"{url.host}{url.database}{url.query}"):
+        raise DefinitionError(
+            "url cannot be parsed. Write it as postgresql://user:password@host:5432/database, "
+            "with %40 for an @ in the password."
+        )
+    backend = url.get_backend_name()
+    if backend in ("postgresql", "postgres"):
+        from portact_actions.sql.postgres import Postgres
+
+        return Postgres(url.set(drivername="postgresql+psycopg"))
+    if backend != "sqlite":
+        raise DefinitionError(
+            f"url is for {backend}, which portact cannot hold read-only. Give a postgresql:// or sqlite:/// "
+            "URL, or read the data into a frame and pass that to add_table."
+        )
+    engine = SQLiteFile(Path(url.database or ""), memory)
+    try:
+        engine.catalog()
+    except sqlite3.Error as error:
+        raise DefinitionError(f"The SQLite file cannot be read ({error}). Check the path in url.") from None
+    return engine

@@ -1,0 +1,57 @@
+"""The private folder in which an embedded engine keeps its copies of the tables."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from portact_actions.sql.schema import Table
+from portact_actions.tables.load import load
+from portact_actions.tables.report import LoadReport
+
+
+class Store(ABC):
+    def __init__(self, memory: int) -> None:
+        self._memory = memory
+        self._folder = Path(tempfile.mkdtemp(prefix="portact-"))
+        self._remove = weakref.finalize(self, _remove, self._folder, os.getpid())
+        self._tables: dict[str, Table] = {}
+        self._lock = threading.Lock()
+
+    def add(
+        self, name: str, source: object, description: str | None, overrides: Mapping[str, Any]
+    ) -> LoadReport:
+        """A table of the same name is replaced, and only once the new one has loaded."""
+        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            file = Path(scratch, "loaded.duckdb")
+            table, report = load(name, source, overrides, file, self._memory)
+            self._keep(replace(table, description=description), file)
+        return report
+
+    def catalog(self) -> list[Table]:
+        return list(self._tables.values())
+
+    def close(self) -> None:
+        self._remove()
+
+    @abstractmethod
+    def _keep(self, table: Table, file: Path) -> None:
+        """Take over the table `t` of a DuckDB file, and list it in `_tables` under `key(table.name)`."""
+
+
+def key(name: str) -> str:
+    """Both engines ignore the case of a name, but only in ASCII letters."""
+    return name.encode().lower().decode()
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked worker that exits must leave its parent's tables alone.
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,128 @@
+"""The rows of a table below its header, without the notes and totals that follow them."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+
+from portact.errors import DefinitionError
+from portact_actions.tables.grid import Row, look
+from portact_actions.tables.header import Header
+from portact_actions.tables.options import Overrides
+from portact_actions.tables.report import LoadReport
+from portact_actions.tables.totals import TOTAL
+
+TAIL_ROWS = 100
+_NOTE = re.compile(r"```|[*©†]|# |(?:sources?|notes?|quelle|fuente|fonte)\s*:", re.IGNORECASE)
+_TOTAL = re.compile(TOTAL, re.IGNORECASE)
+
+
+def data_rows(
+    rows: Iterable[Row], header: Header, options: Overrides, report: LoadReport
+) -> Iterator[list[str]]:
+    """Each data row, with exactly one cell for each column. `rows` has no blank row."""
+    width, short, first_short = len(header.names), 0, 0
+    for number, cells in _without_footer(
+        _below_header(rows, header, options, report), header, options, report
+    ):
+        if len(cells) == width:
+            yield cells
+            continue
+        if any(cells[width:]):
+            raise DefinitionError(
+                f"row {number} has {len(cells)} cells, but the header has {width} "
+                f"({Row(number, cells).excerpt}). Put quotes around a value that holds the separator, "
+                "or pass delimiter=, header_row= or last_row=."
+            )
+        if any(index not in header.unnamed for index in range(len(cells), width)):
+            short, first_short = short + 1, first_short or number
+        yield (cells + [""] * width)[:width]
+    if short:
+        report.warnings.append(
+            f"{short:,} rows have fewer cells than the header, first row {first_short}. Their last columns "
+            "are NULL: if the missing cell is another one, add its separator to the file."
+        )
+
+
+def _below_header(
+    rows: Iterable[Row], header: Header, options: Overrides, report: LoadReport
+) -> Iterator[Row]:
+    last_row, labels, repeats = options.get("last_row"), None, 0
+    for row in rows:
+        if last_row is not None and row.number > last_row:
+            break
+        if row.number == report.header_row and len(row.cells) > 1:
+            labels = row.cells
+        elif row.number >= header.first_row:
+            if row.cells == labels:
+                repeats += 1
+            else:
+                yield row
+    if repeats:
+        report.notes.append(f"The header comes again {repeats} times among the rows, and was left out there.")
+
+
+def _without_footer(
+    rows: Iterable[Row], header: Header, options: Overrides, report: LoadReport
+) -> Iterator[Row]:
+    held: deque[Row] = deque()
+    for row in rows:
+        held.append(row)
+        if len(held) > TAIL_ROWS:
+            yield held.popleft()
+    tail = list(held)
+    end = len(tail) if "last_row" in options else data_end(tail, header, options)
+    if end < len(tail):
+        report.warnings.append(
+            f"From row {tail[end].number} on ({tail[end].excerpt}), the rows were taken for notes or totals "
+            f"and left out. If they are data, pass last_row={tail[-1].number}."
+        )
+    elif "last_row" not in options and _stands_out(tail):
+        report.warnings.append(
+            f"The last row, {tail[-1].number} ({tail[-1].excerpt}), is nearly empty and was kept as data. "
+            f"If it is a note, pass last_row={tail[-2].number}."
+        )
+    yield from tail[:end]
+
+
+def data_end(tail: Sequence[Row], header: Header, options: Overrides) -> int:
+    """How many of a table's last rows are data. A sparse row is data unless something says otherwise."""
+    start = len(tail)
+    while start > 1 and (_could_be_note(tail[start - 1], header) or _is_total(tail[start - 1])):
+        start -= 1
+    data = tail[:start]
+    required = [index for index in range(len(header.names)) if all(row.at(index) for row in data)]
+    for index in range(start, len(tail)):
+        row = tail[index]
+        misplaced = any(look(row.at(column)) == "text" for column in header.typed)
+        if _is_total(row):
+            if not options.get("keep_totals") and (misplaced or not all(map(row.at, required))):
+                return index
+        elif misplaced or _is_apart(row, tail[index - 1]):
+            # Notes that stand between the data and this one belong with it.
+            while index > start and misplaced and not _is_total(tail[index - 1]):
+                index -= 1
+            return index
+    return len(tail)
+
+
+def _could_be_note(row: Row, header: Header) -> bool:
+    filled = row.filled
+    if any(look(row.at(column)) in ("year", "number") for column in header.typed):
+        return False
+    return bool(_NOTE.match(filled[0])) or 2 * len(filled) <= len(header.names)
+
+
+def _is_apart(row: Row, previous: Row) -> bool:
+    after_gap = row.number > previous.number + 1 + sum(cell.count("\n") for cell in previous.cells)
+    is_sentence = len(row.filled) == 1 and len(row.filled[0].split()) > 2 * len(previous.at(0).split()) + 2
+    return after_gap or is_sentence or bool(_NOTE.match(row.filled[0]))
+
+
+def _is_total(row: Row) -> bool:
+    return bool(_TOTAL.fullmatch(row.filled[0]))
+
+
+def _stands_out(tail: Sequence[Row]) -> bool:
+    return len(tail) > 2 and len(tail[-1].filled) == 1 and all(len(row.filled) > 2 for row in tail[:-1])

@@ -1,0 +1,178 @@
+"""From the text columns of the view `cells` to the typed table `t`.
+
+A column gets a type only if every value fits it. Otherwise it stays text, so that nothing is lost.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+import duckdb
+
+from portact.errors import DefinitionError
+from portact_actions.sql.schema import quote
+from portact_actions.tables.dates import DATE_SHAPES, Orders, proven_order, read_dates, read_serials
+from portact_actions.tables.header import Header
+from portact_actions.tables.numbers import NUMBER_SHAPES, Marks, looks_like_codes, proven_mark, read_numbers
+from portact_actions.tables.options import Overrides
+from portact_actions.tables.reading import Reading, Unreadable
+from portact_actions.tables.report import LoadReport
+from portact_actions.tables.shapes import LOCAL_DAY, Profile, matches, profile
+
+_FAMILIES = {"number": NUMBER_SHAPES, "date": DATE_SHAPES, "boolean": {"boolean"}}
+_FAMILY_OF = {"integer": "number", "timestamp": "date"}
+_DATE_NAME = re.compile(r"(?<![a-z])(?:date|day|jour|datum|fecha|born|created)(?![a-z])", re.IGNORECASE)
+
+
+@dataclass
+class _Column:
+    name: str
+    cell: str
+    profile: Profile
+    forced: str | None
+    unit: str
+
+
+def create_table(
+    db: duckdb.DuckDBPyConnection, header: Header, options: Overrides, report: LoadReport, *, native: bool
+) -> dict[str, str]:
+    """Returns notes on columns, for the model. `native` is for formats that store real numbers."""
+    columns = _columns(db, header, options, report)
+    profiles = [column.profile for column in columns]
+    usual = "." if native else {",": ".", ";": ","}.get(report.delimiter or "")
+    marks = Marks(options.get("decimal"), proven_mark(profiles), usual, native)
+    # Countries that write a decimal comma also write the day first.
+    likely = proven_order(profiles) or ("dmy" if (marks.given or marks.proven) == "," else None)
+    readings = [_read(db, c, marks, Orders(options.get("date_order"), likely)) for c in columns]
+    try:
+        _create(db, columns, readings)
+    except (duckdb.ConversionException, duckdb.InvalidInputException):
+        # The right shape is not always a value, as with 30 February. That is rare, so it is looked for last.
+        readings = [_verified(db, c, reading) for c, reading in zip(columns, readings, strict=True)]
+        _create(db, columns, readings)
+    return _record(columns, readings, report)
+
+
+def _columns(
+    db: duckdb.DuckDBPyConnection, header: Header, options: Overrides, report: LoadReport
+) -> list[_Column]:
+    types = options.get("types", {})
+    for name in types:
+        if name not in header.names:
+            raise DefinitionError(f"types names {name!r}, which is no column. They are {header.names}.")
+    profiles = profile(db, len(header.names), {header.names.index(name) for name in types})
+    units = dict(enumerate(header.units))
+    columns = []
+    for index, (name, found) in enumerate(zip(header.names, profiles, strict=True)):
+        if index in header.unnamed and not set(found.counts) - {"blank"}:
+            continue
+        if index in header.unnamed and report.header_row:
+            report.notes.append(f"A column with no name was named {name!r}.")
+        columns.append(_Column(name, f"c{index}", found, types.get(name), units.get(index, "")))
+    return columns
+
+
+def _create(db: duckdb.DuckDBPyConnection, columns: list[_Column], readings: list[Reading]) -> None:
+    select = ", ".join(f"{r.sql} AS {quote(c.name)}" for c, r in zip(columns, readings, strict=True))
+    db.execute(f"CREATE TABLE t AS SELECT {select} FROM cells")
+
+
+def _text(column: _Column, note: str = "", warning: str = "") -> Reading:
+    return Reading("VARCHAR", f"nullif(nfc_normalize(trim({column.cell})), '')", note, warning)
+
+
+def _read(db: duckdb.DuckDBPyConnection, column: _Column, marks: Marks, orders: Orders) -> Reading:
+    try:
+        reading = _typed(column, marks, orders)
+    except Unreadable as problem:
+        return _give_up(db, column, problem)
+    if reading.type == "VARCHAR":
+        return reading
+    if absent := [matches(column.cell, s) for s in ("missing", "blank") if column.profile.counts[s]]:
+        reading.sql = f"CASE WHEN {' OR '.join(absent)} THEN NULL ELSE {reading.sql} END"
+    if reading.type == "BIGINT" and not column.forced and _holds_serials(column):
+        reading.warning = (
+            f"{column.profile.examples['whole']!r} was read as a number, but could be a spreadsheet's date. "
+            f"Pass types={{{column.name!r}: 'date'}}, or 'integer'."
+        )
+    return reading
+
+
+def _typed(column: _Column, marks: Marks, orders: Orders) -> Reading:
+    found, forced = column.profile, column.forced
+    if forced == "text" or (not forced and _is_text(found)):
+        return _text(column)
+    if forced in ("date", "timestamp") and found.shapes and found.shapes <= {"whole", "point", "comma"}:
+        return read_serials(column.cell, forced)
+    family = _FAMILY_OF.get(forced, forced) if forced else max(_FAMILIES, key=lambda f: _share(found, f))
+    allowed = _FAMILIES[family] | ({"code"} if forced and family == "number" else set())
+    if misfits := sorted(found.shapes - allowed):
+        remedy = f"Correct it, or list it in null_values=, or pass types={{{column.name!r}: 'text'}}."
+        raise Unreadable(found.examples[misfits[0]], f"is not a {family}", remedy)
+    if family == "number":
+        return read_numbers(column.cell, found, marks, forced)
+    if family == "date":
+        return read_dates(column.cell, found, orders, forced)
+    return Reading("BOOLEAN", f"trim({column.cell})::BOOLEAN")
+
+
+def _share(found: Profile, family: str) -> int:
+    return sum(found.counts[shape] for shape in _FAMILIES[family])
+
+
+def _is_text(found: Profile) -> bool:
+    """Text with nothing to warn of: words, or codes whose leading zeros or length a number would lose."""
+    if found.counts["code"] and found.shapes <= {"code", "whole", "text"}:
+        return True
+    most = max(_share(found, family) for family in _FAMILIES)
+    return not most or 2 * most < found.values or looks_like_codes(found)
+
+
+def _holds_serials(column: _Column) -> bool:
+    least = column.profile.examples.get("whole", "").strip()
+    return bool(_DATE_NAME.search(column.name)) and least.isdecimal() and 10_000 < int(least) < 60_000
+
+
+def _verified(db: duckdb.DuckDBPyConnection, column: _Column, reading: Reading) -> Reading:
+    if reading.type == "VARCHAR":
+        return reading
+    absent = f"{matches(column.cell, 'missing')} OR {matches(column.cell, 'blank')}"
+    failed = db.execute(
+        f"SELECT {column.cell} FROM cells WHERE NOT ({absent}) AND TRY({reading.sql}) IS NULL LIMIT 1"
+    ).fetchall()
+    if not failed:
+        return reading
+    remedy = "Correct it, or list it in null_values=."
+    return _give_up(db, column, Unreadable(failed[0][0], f"is not a valid {reading.type.lower()}", remedy))
+
+
+def _give_up(db: duckdb.DuckDBPyConnection, column: _Column, problem: Unreadable) -> Reading:
+    [(row,)] = db.execute(
+        f"SELECT n FROM (SELECT row_number() OVER () AS n, {column.cell} AS v FROM cells) "
+        "WHERE v = $1 OR regexp_extract(v, $2) = $1 LIMIT 1",
+        [problem.example, LOCAL_DAY],
+    ).fetchall()
+    example = repr(problem.example[:60])
+    cause = f"{example} in data row {row:,} {problem}"
+    if column.forced:
+        raise DefinitionError(f"column {column.name!r} cannot be {column.forced}: {cause}. {problem.remedy}")
+    return _text(column, f"text, because {example} {problem}", f"{cause}, so it stays text. {problem.remedy}")
+
+
+def _record(columns: list[_Column], readings: list[Reading], report: LoadReport) -> dict[str, str]:
+    notes = {}
+    for column, reading in zip(columns, readings, strict=True):
+        name, found = column.name, column.profile
+        if note := reading.note or (column.unit and f"in {column.unit}"):
+            notes[name] = note
+        if reading.warning:
+            report.warnings.append(f"Column {name!r}: {reading.warning}")
+        elif note:
+            report.notes.append(f"Column {name!r}: {note}.")
+        if reading.type != "VARCHAR" and (count := found.counts["missing"]):
+            report.notes.append(
+                f"Column {name!r}: {count:,} cells such as {found.examples['missing']!r} are NULL. "
+                f"Pass types={{{name!r}: 'text'}} to keep them."
+            )
+    return notes

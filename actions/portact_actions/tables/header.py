@@ -1,0 +1,172 @@
+"""Where a table starts: past titles and export details, at its column names."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+
+from portact.errors import DefinitionError
+from portact_actions.sql.schema import distinct_names
+from portact_actions.tables.grid import Look, Row, look
+from portact_actions.tables.options import Overrides
+from portact_actions.tables.report import LoadReport
+
+HEAD_ROWS = 200
+MAX_COLUMNS = 2000
+
+
+@dataclass
+class Header:
+    """`typed` has the columns that hold numbers or dates, and `unnamed` those given a made-up name."""
+
+    names: list[str]
+    first_row: int
+    typed: dict[int, Look]
+    unnamed: set[int]
+    units: list[str] = field(default_factory=list)
+
+
+def find_header(head: list[Row], options: Overrides, report: LoadReport) -> Header:
+    """`head` is the first rows that are not blank."""
+    if not head:
+        raise DefinitionError("it is empty. Export it again.")
+    full = _well_filled(head)
+    typed = _typed_columns(full[max(1, len(full) // 2) :] or head[head.index(full[0]) + 1 :])
+    if "header_row" in options:
+        row = _chosen(head, options["header_row"])
+    else:
+        row = _guessed(head, full, typed, report)
+    if row is None:
+        start = head[0] if "header_row" in options else full[0]
+        labels, first_row = [""] * max(len(r.cells) for r in full), start.number
+    else:
+        report.header_row = row.number
+        labels, first_row = _labels(row, head), row.number + 1
+    if len(labels) > MAX_COLUMNS:
+        raise DefinitionError(f"it has {len(labels):,} columns. The limit is {MAX_COLUMNS:,}: keep fewer.")
+    header = name_columns(labels, report)
+    header.first_row, header.typed = options.get("first_row", first_row), typed
+    if row is not None and "first_row" not in options:
+        _skip_units(header, [r for r in head if r.number > row.number], report)
+    return header
+
+
+def name_columns(labels: list[str], report: LoadReport) -> Header:
+    tidy = [" ".join(unicodedata.normalize("NFC", label).replace("\0", "").split()) for label in labels]
+    names = distinct_names([label or f"column_{index}" for index, label in enumerate(tidy, 1)])
+    if renamed := [name for name, label in zip(names, tidy, strict=True) if label and name != label]:
+        report.notes.append(f"Column names repeat, so these got a number: {', '.join(renamed)}.")
+    return Header(names, 1, {}, {index for index, label in enumerate(tidy) if not label})
+
+
+def _well_filled(rows: list[Row]) -> list[Row]:
+    # The second fullest row is the yardstick, as the fullest may have stray cells.
+    usual = sorted(len(row.filled) for row in rows)[-2:][0]
+    return [row for row in rows if 2 * len(row.filled) > usual]
+
+
+def _typed_columns(rows: list[Row]) -> dict[int, Look]:
+    typed: dict[int, Look] = {}
+    for index in range(min(MAX_COLUMNS, max((len(row.cells) for row in rows), default=0))):
+        looks = Counter(look(row.at(index)) for row in rows[:40])
+        del looks["missing"]
+        if 2 * looks["text"] < looks.total():
+            typed[index] = "date" if looks["date"] else "number" if looks["number"] else "year"
+    return typed
+
+
+def _chosen(head: list[Row], number: int) -> Row | None:
+    row = next((row for row in head if row.number == number), None)
+    if number and row is None:
+        raise DefinitionError(f"header_row is {number}, but no filled row starts there. Rows count from 1.")
+    return row
+
+
+def _guessed(head: list[Row], full: list[Row], typed: dict[int, Look], report: LoadReport) -> Row | None:
+    row = full[0]
+    for lower in full[1:12]:
+        if _is_heading(lower, typed) and _supersedes(lower, row, head):
+            row = lower
+        elif not _is_heading(lower, typed) and len(row.filled) > 2:
+            break  # Only "label, value" details can look like data and still come before the header.
+    above = head[: head.index(row)]
+    if _is_data(row, typed):
+        if not above or not any(above[-1].cells[1:]):
+            report.warnings.append(
+                f"Row {row.number} ({row.excerpt}) looks like data, so the columns are named column_1 and "
+                f"so on. If it holds the column names, pass header_row={row.number}."
+            )
+            return None
+        row = above.pop()
+    if above:
+        doubtful = any(skipped in full for skipped in above)
+        (report.warnings if doubtful else report.notes).append(
+            f"Row {row.number} was taken for the header, and what is above it ({above[0].excerpt}...) "
+            "left out. Pass header_row= to choose another."
+        )
+    return row
+
+
+def _misfits(row: Row, typed: dict[int, Look]) -> tuple[list[Look], int]:
+    """The looks of the cells that differ from the data below them, and how many cells agree with it."""
+    pairs = [(seen, usual) for index, usual in typed.items() if (seen := look(row.at(index))) != "missing"]
+    misfits: list[Look] = [s for s, usual in pairs if s != usual and (s, usual) != ("number", "year")]
+    return misfits, len(pairs) - len(misfits)
+
+
+def _is_heading(row: Row, typed: dict[int, Look]) -> bool:
+    misfits, agreeing = _misfits(row, typed)
+    return not agreeing and ("text" in misfits or len(misfits) > 1)
+
+
+def _is_data(row: Row, typed: dict[int, Look]) -> bool:
+    misfits, agreeing = _misfits(row, typed)
+    numbers = [int(cell) for cell in row.filled if cell.isdecimal() and len(cell) < 5]
+    is_series = len(numbers) > 1 and all(b - a == 1 for a, b in pairwise(numbers))
+    return agreeing > len(misfits) and "text" not in misfits and not is_series
+
+
+def _supersedes(lower: Row, upper: Row, head: list[Row]) -> bool:
+    """Whether `upper` is details of the export or names of groups, rather than the header."""
+    if lower.cells == upper.cells or len(lower.filled) < len(upper.filled):
+        return False
+    return (
+        any(cell and not upper.at(index) for index, cell in enumerate(lower.cells))
+        or len(set(upper.filled)) < len(upper.filled)
+        or upper.filled[0].endswith(":")
+        or upper.filled[0].startswith("# ")
+        or not any(row.number == lower.number - 1 for row in head)
+    ) and not any("\n" in cell for cell in upper.cells)
+
+
+def _labels(row: Row, head: list[Row]) -> list[str]:
+    """Names that are blank or repeat are completed from a row of group names just above."""
+    upper = next((r for r in head if r.number == row.number - 1 and any(r.cells[1:])), None)
+    if upper is None:
+        return row.cells
+    above = [upper.at(index) for index in range(len(row.cells))]
+    groups = accumulate(above, lambda left, own: own or left)
+    counts = Counter(row.filled)
+    return [
+        f"{group} {label}" if counts[label] > 1 else label or upper.at(index)
+        for index, (group, label) in enumerate(zip(groups, row.cells, strict=True))
+    ]
+
+
+def _skip_units(header: Header, body: list[Row], report: LoadReport) -> None:
+    if len(body) < 2:
+        return
+    row = body[0]
+    misfits, agreeing = _misfits(row, header.typed)
+    unlabelled = not any(cell for index, cell in enumerate(row.cells) if index not in header.typed)
+    bracketed = all(re.fullmatch(r"[(\[].*[)\]]", cell) for cell in row.filled)
+    if not agreeing and set(misfits) == {"text"} and (unlabelled or bracketed):
+        header.first_row = row.number + 1
+        header.units = ["" if look(cell) == "missing" else cell.strip("()[]") for cell in row.cells]
+        report.warnings.append(
+            f"Row {row.number} ({row.excerpt}) was taken for units and left out. "
+            f"If it is data, pass first_row={row.number}."
+        )

@@ -1,0 +1,55 @@
+"""The overrides of `add_table`, one for each guess that loading makes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
+
+from portact.errors import DefinitionError
+
+TypeName = Literal["text", "integer", "number", "boolean", "date", "timestamp"]
+
+
+class Overrides(TypedDict, total=False):
+    """Rows are numbered from 1, as an editor or a spreadsheet shows them."""
+
+    encoding: str
+    delimiter: Annotated[str, Field(pattern=r'^[^\r\n"]$')]
+    quote: Literal['"', "'", ""]
+    sheet: str
+    cell_range: Annotated[str, Field(pattern=r"^[A-Za-z]{1,3}[1-9][0-9]*:[A-Za-z]{1,3}[1-9][0-9]*$")]
+    key: str
+    header_row: Annotated[int, Field(ge=0)]
+    first_row: Annotated[int, Field(ge=1)]
+    last_row: Annotated[int, Field(ge=1)]
+    keep_totals: bool
+    decimal: Literal[".", ","]
+    date_order: Literal["dmy", "mdy", "ymd"]
+    null_values: Sequence[str]
+    types: Mapping[str, TypeName]
+
+
+_VALUES = ("decimal", "date_order", "null_values", "types")
+_ROWS = ("header_row", "first_row", "last_row", "keep_totals", *_VALUES)
+_APPLICABLE: dict[str, Sequence[str]] = {
+    "text": ("encoding", "delimiter", "quote", *_ROWS),
+    "workbook": ("sheet", "cell_range", *_ROWS),
+    "JSON": ("encoding", "key", *_VALUES),
+}
+
+
+def check_overrides(given: Mapping[str, Any], kind: str) -> Overrides:
+    """Refuse an override that is unknown, malformed, or that this kind of source would ignore."""
+    known = _APPLICABLE.get(kind, ())
+    for name in given:
+        if name not in known:
+            remedy = f"Its options are {', '.join(known)}." if known else "It has its own types: pass none."
+            raise DefinitionError(f"{name!r} is not an option for a {kind} source. {remedy}")
+    try:
+        return TypeAdapter(Overrides).validate_python(given)
+    except ValidationError as error:
+        faults = (f"{fault['loc'][0]} is {fault['input']!r}: {fault['msg']}." for fault in error.errors())
+        raise DefinitionError(" ".join(faults)) from None
