@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, Unpack, overload
 
 from portact.core.action import BaseAction
+from portact.core.arguments.callables import underlying
 from portact.core.arguments.docstring import read_docstring
 from portact.core.arguments.parameters import Parameters
-from portact.core.arguments.signature import underlying
 from portact.core.arguments.typed import TypedParameters
 from portact.core.definition import naming_action
 from portact.core.job import is_async

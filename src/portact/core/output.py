@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import reprlib
 from enum import Enum
 from typing import Any
@@ -55,14 +56,20 @@ class ActionOutput:
         """What the model reads: a string as it is, anything else as JSON, a failure after `Error:`."""
         text = self._text
         if text is None:
-            text = self._text = self._compose()
+            if self.grade <= 0 or self.note or self.artifact:
+                text = self._compose()
+            else:
+                text = render(self.output_value)
+                if self._limit is not None and len(text) > self._limit:
+                    text = _cut(text, "", self._limit)
+            self._text = text
         return text
 
     def _compose(self) -> str:
         if self.artifact:
-            text, note = self.note or f"{self.action_name} made an artifact for the user.", ""
+            text, note = render(self.note or f"{self.action_name} made an artifact for the user."), ""
         else:
-            text, note = render(self.output_value), f"\n{self.note}" if self.note else ""
+            text, note = render(self.output_value), f"\n{render(self.note)}" if self.note else ""
         failed = self.grade <= 0
         if failed and not text.startswith("Error:"):
             text = f"Error: {text}"
@@ -91,7 +98,15 @@ def render(value: Any) -> str:
     try:
         return to_json(value, bytes_mode="base64", inf_nan_mode="strings", fallback=_plain).decode()
     except Exception:
-        return _LAST_RESORT.repr(value)
+        return _awkward(value)
+
+
+def _awkward(value: Any) -> str:
+    """What Pydantic cannot write: a lone surrogate inside, a cycle, a failing method."""
+    try:
+        return render(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_plain))
+    except Exception:
+        return render(_LAST_RESORT.repr(value))
 
 
 def _plain(value: Any) -> Any:
@@ -106,7 +121,8 @@ def _plain(value: Any) -> Any:
 
 
 def _cut(text: str, note: str, limit: int) -> str:
-    notes = f"\n[Output truncated: cut from {len(text):,} characters. Ask for less to see the rest.]{note[:limit]}"
+    notes = f"\n[Output truncated: cut from {len(text):,} characters. Ask for less to see the rest.]"
+    notes += note[:limit]
     # The notes count against the limit, unless that would leave little of the text.
     return text[: limit - len(notes) if limit > 2 * len(notes) else limit] + notes
 

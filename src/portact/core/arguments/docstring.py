@@ -1,7 +1,11 @@
 """Descriptions from a docstring in Google, NumPy or Sphinx style."""
 
 import inspect
+import re
+import textwrap
 from typing import NamedTuple
+
+_OPENING_SECTION = re.compile(r"(Args|Arguments|Parameters|Params|Attributes|Returns|Raises): *\n")
 
 
 class Docstring(NamedTuple):
@@ -10,12 +14,16 @@ class Docstring(NamedTuple):
 
 
 def read_docstring(text: str | None) -> Docstring:
-    text = inspect.cleandoc(text or "")
+    text = text or ""
+    if heading := _OPENING_SECTION.match(text):
+        # Dedenting skips the first line, so it flattens a section that starts there. It may have already.
+        rest = text[heading.end() :]
+        text = f"\n{heading[0]}{rest if rest[:1].isspace() else textwrap.indent(rest, '    ')}"
+    text = inspect.cleandoc(text)
     if ":" not in text and "---" not in text:
         return Docstring(text, {})
     from docstring_parser import parse
 
-    # The parser dedents again. The newline stops it from flattening a docstring that opens with `Args:`.
-    parsed = parse(f"\n{text}")
+    parsed = parse(f"\n{text}")  # The parser dedents again.
     parameters = {p.arg_name: " ".join(p.description.split()) for p in parsed.params if p.description}
     return Docstring((parsed.description or "").strip() if parsed.meta else text, parameters)

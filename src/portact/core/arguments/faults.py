@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ Path = tuple[str | int, ...]
 MISSING = "missing"
 UNKNOWN = "unknown"
 MISTYPED = "mistyped"
-_MAX_FAULTS = 100
+MAX_FAULTS = 100
 
 
 class Fault(NamedTuple):
@@ -28,19 +28,30 @@ class Fault(NamedTuple):
 
 def invalid_arguments(faults: Iterable[Fault], root: Shape, renames: Mapping[str, str]) -> ActionError:
     """An error with a line for each faulty field: what came, and what is expected."""
-    found = list(islice(faults, _MAX_FAULTS + 1))
+    found = list(islice(faults, MAX_FAULTS + 1))
     by_path: dict[Path, list[Fault]] = {}
-    for fault in found[:_MAX_FAULTS]:
+    for fault in found[:MAX_FAULTS]:
         by_path.setdefault(fault.path, []).append(fault)
     lines = ["Invalid arguments. Fix these and call again:"]
+    entered = {path[:length] for path in by_path for length in range(len(path))}
     for path, group in by_path.items():
         # A union fails once for each branch. The branch that had the right type says most.
-        telling = [fault for fault in group if fault.problem != MISTYPED] or group
-        problems = dict.fromkeys(_explain(fault, root, renames) for fault in telling)
-        lines.append(f"- {_label(path, renames)}: {'; '.join(problems)}")
-    if len(found) > _MAX_FAULTS:
+        telling = [fault for fault in group if fault.problem != MISTYPED]
+        if telling or path not in entered:
+            problems = dict.fromkeys(_explain(fault, root, renames) for fault in telling or group)
+            lines.append(f"- {_label(path, renames)}: {'; '.join(problems)}")
+    if len(found) > MAX_FAULTS:
         lines.append("- and more")
     return ActionError("\n".join(lines))
+
+
+def misfits(value: Any, path: Path = ()) -> Iterator[Fault]:
+    """A fault for each `Misfit` in repaired arguments."""
+    if isinstance(value, Misfit):
+        yield Fault(path, MISTYPED, value)
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from misfits(item, (*path, key))
 
 
 def _explain(fault: Fault, root: Shape, renames: Mapping[str, str]) -> str:
@@ -49,6 +60,7 @@ def _explain(fault: Fault, root: Shape, renames: Mapping[str, str]) -> str:
         parent, shape = shape, shape.child(key)
     if fault.problem == UNKNOWN:
         known = [renames.get(name, name) if parent is root else name for name in parent.properties]
+        known += [f"those matching {pattern}" for pattern in parent.key_patterns]
         return (
             f"unknown key; the known ones are {', '.join(known)}" if known else "unknown key; none is taken"
         )

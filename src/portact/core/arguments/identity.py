@@ -1,10 +1,9 @@
 """When two calls are the same call."""
 
 import dataclasses
+import sys
 from collections.abc import Hashable, Mapping, Set
 from typing import Any
-
-from pydantic import BaseModel
 
 
 def canonical(value: Any) -> Hashable:
@@ -17,10 +16,12 @@ def canonical(value: Any) -> Hashable:
         return ("list", tuple(map(canonical, value)))
     if isinstance(value, Set):
         return ("set", frozenset(map(canonical, value)))
-    if isinstance(value, BaseModel):
-        return (type(value), canonical(dict(value)))
+    # Whoever holds a model has imported its base class, and nobody else should wait for that.
+    kind: Any = type(value)
+    if issubclass(kind, getattr(sys.modules.get("pydantic.main"), "BaseModel", ())):
+        return (kind, canonical(dict(value)))
     if dataclasses.is_dataclass(value):
-        return (type(value), canonical({f.name: getattr(value, f.name) for f in dataclasses.fields(value)}))
+        return (kind, canonical({f.name: getattr(value, f.name) for f in dataclasses.fields(value)}))
     try:
         hash(value)
     except TypeError:

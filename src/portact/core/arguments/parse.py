@@ -12,6 +12,7 @@ from portact.errors import ActionError
 
 # Frameworks hold arguments as a dict. Text that cannot become one travels to the call path under this key.
 UNPARSED = "INVALID_JSON"
+NOT_AN_OBJECT = "The arguments must be a JSON object that maps each parameter's name to its value."
 
 _FENCE = re.compile(r"```[A-Za-z0-9]*+(.*)```", re.DOTALL)
 # A string that never closes takes the rest of the text, so that no part is scanned twice.
@@ -44,7 +45,7 @@ def parse_arguments(payload: Any) -> dict[str, Any]:
     if payload is None:
         return {}
     if not isinstance(payload, Mapping) or not all(isinstance(key, str) for key in payload):
-        raise ActionError("The arguments must be a JSON object that maps each parameter's name to its value.")
+        raise ActionError(NOT_AN_OBJECT)
     arguments = dict(payload)
     check_limits(arguments)
     return arguments

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 from portact.core.arguments.parse import decode
 from portact.core.limits import MAX_ARGUMENT_SIZE, MAX_DEPTH, excess
-from portact.core.schema.walk import Document, Node, choices, type_of
+from portact.core.schema.walk import ALL_TYPES, Document, Node, choices, type_of
+
+Mark = Callable[[Any], Any]
 
 _WORDS = {"null": None, "none": None, "true": True, "false": False}
 _NON_FINITE = re.compile(r"\s*[-+]?(nan|inf|infinity)\s*", re.IGNORECASE)
@@ -17,13 +20,13 @@ _STRUCTURED_FORMATS = frozenset({"date", "time", "date-time", "duration", "uuid"
 
 
 class Misfit:
-    """Stands in for a value that Pydantic would convert though the schema refuses it: `true` for an integer."""
+    """Stands in for a value that Pydantic would convert and the schema refuses: `true` for an integer."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
     def __repr__(self) -> str:
-        return repr(self.value)
+        return repr(self.value)  # Pydantic quotes a discriminator's faulty value.
 
 
 class Shape:
@@ -40,22 +43,25 @@ class Shape:
         self._facets = document.facets(*nodes)
         self._known = {} if known is None else known
 
-    def repair(self, value: Any, depth: int = 0) -> Any:
-        """`value` as the schema wants it, where that has one reading. The original is not changed."""
+    def repair(self, value: Any, misfit: Mark = lambda value: value, depth: int = 0) -> Any:
+        """`value` as the schema wants it, where that has one reading. The original is not changed.
+
+        A scalar that cannot fit is replaced by what `misfit` returns for it.
+        """
         if not self._facets or depth > MAX_DEPTH:
             return value
         if type(value) is str:
-            value = self._from_text(value)
+            value = self._from_text(value, misfit)
         kind = type_of(value)
         if kind == "object":
-            return self._repair_object(value, depth + 1)
+            return self._repair_object(value, misfit, depth + 1)
         if kind == "array":
-            return [self.child(index).repair(item, depth + 1) for index, item in enumerate(value)]
+            return [self.child(index).repair(item, misfit, depth + 1) for index, item in enumerate(value)]
         if kind == "number" and not math.isfinite(value):
-            return Misfit(value)
+            return value if self.types == ALL_TYPES else misfit(value)
         if kind in ("number", "integer", "boolean") and kind not in self.types:
             whole = kind == "number" and "integer" in self.types and value.is_integer()
-            return int(value) if whole else Misfit(value)
+            return int(value) if whole else misfit(value)
         return value
 
     def child(self, key: str | int) -> Shape:
@@ -71,6 +77,10 @@ class Shape:
 
         names = dict.fromkeys(name for facet in self._facets for name in facet.get("properties", ()))
         return {name: self._shape(declared(name)) for name in names}
+
+    @property
+    def key_patterns(self) -> list[str]:
+        return [pattern for facet in self._facets for pattern in facet.get("patternProperties", ())]
 
     @cached_property
     def _others(self) -> Shape:
@@ -97,24 +107,24 @@ class Shape:
             self._known[key] = Shape(nodes, self.document, self._known)
         return self._known[key]
 
-    def _repair_object(self, value: dict[Any, Any], depth: int) -> dict[Any, Any]:
+    def _repair_object(self, value: dict[Any, Any], misfit: Mark, depth: int) -> dict[Any, Any]:
         repaired = {}
         for key, item in value.items():
             shape = self.properties.get(key) or self._others
-            item = shape.repair(item, depth)
+            item = shape.repair(item, misfit, depth)
             # Strict mode and smolagents both have the model write null for "left out".
             if item is not None or "null" in shape.types or key not in self._optional:
                 repaired[key] = item
         return repaired
 
-    def _from_text(self, text: str) -> Any:
+    def _from_text(self, text: str, misfit: Mark) -> Any:
         if self._takes_text(text):
             return text
         try:
             word = text.strip().lower()
             value = _WORDS[word] if word in _WORDS else decode(text)
         except ValueError:
-            return Misfit(text) if _NON_FINITE.fullmatch(text) else text
+            return misfit(text) if _NON_FINITE.fullmatch(text) else text
         kind = type_of(value)
         fits = kind in self.types or value is None or (kind == "number" and "integer" in self.types)
         return value if fits and kind != "string" and not excess(value, MAX_ARGUMENT_SIZE) else text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import json
 import sys
 from collections.abc import Callable, Mapping
 from types import FrameType, SimpleNamespace
@@ -12,8 +13,10 @@ from typing import Annotated, Any, get_type_hints
 from pydantic import ConfigDict, Field, TypeAdapter
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
-from typing_extensions import TypedDict
+from pydantic_core import PydanticSerializationError
 
+from portact.core.arguments.annotations import restated, typed_dict
+from portact.core.arguments.callables import underlying
 from portact.core.schema.walk import Schema
 from portact.errors import DefinitionError
 
@@ -24,31 +27,31 @@ class _SchemaGenerator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def encode_default(self, dft: Any) -> Any:
+        """Leave out a default such as `math.inf`, which would make every request invalid JSON."""
+        encoded = super().encode_default(dft)
+        try:
+            json.dumps(encoded, allow_nan=False)
+        except ValueError as error:
+            raise PydanticSerializationError(str(error)) from error
+        return encoded
+
     def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
         return value
-
-
-def underlying(function: Any) -> Any:
-    """The function that holds the annotations and the docstring, behind partials and decorators."""
-    function = inspect.unwrap(function)
-    if isinstance(function, functools.partial):
-        return underlying(function.func)
-    if inspect.isroutine(function) or inspect.isclass(function):
-        return function
-    return underlying(type(function).__call__)
 
 
 def compile_signature(
     function: Callable[..., Any], descriptions: Mapping[str, str], namespace: Mapping[str, Any]
 ) -> tuple[TypeAdapter[dict[str, Any]], Schema, list[inspect.Parameter]]:
-    """Raises one `DefinitionError` that lists every faulty parameter."""
+    """The parameters come back with resolved annotations. One `DefinitionError` lists every faulty one."""
     # What a partial has bound is the author's choice, perhaps a key: the model must not see or replace it.
     bound = function.keywords if isinstance(function, functools.partial) else {}
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in bound]
-    fields, faults = {}, {}
-    for parameter in parameters:
+    fields, faults, twins = {}, {}, dict[type, Any]()
+    for index, parameter in enumerate(parameters):
         try:
-            annotation = _annotation(parameter, underlying(function), namespace)
+            annotation = _annotation(parameter, underlying(function), namespace, twins)
+            parameters[index] = parameter.replace(annotation=annotation)
             fields[parameter.name] = _field(parameter, annotation, descriptions.get(parameter.name))
         except DefinitionError as fault:
             faults[parameter.name] = str(fault)
@@ -61,7 +64,9 @@ def compile_signature(
     return adapter, schema, parameters
 
 
-def _annotation(parameter: inspect.Parameter, function: Any, namespace: Mapping[str, Any]) -> Any:
+def _annotation(
+    parameter: inspect.Parameter, function: Any, namespace: Mapping[str, Any], twins: dict[type, Any]
+) -> Any:
     if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
         raise DefinitionError(
             "is variadic, so a model cannot be told what it takes. Take a list or a dict, or use from_schema."
@@ -74,12 +79,12 @@ def _annotation(parameter: inspect.Parameter, function: Any, namespace: Mapping[
     local_names = {**_enclosing_locals(function), **namespace}
     try:
         hints = get_type_hints(holder, getattr(function, "__globals__", {}), local_names, include_extras=True)
+        return restated(hints["value"], twins)
     except Exception as error:
         raise DefinitionError(
             f"has a type that cannot be resolved ({error}). Define or import it at module level, "
             "outside TYPE_CHECKING."
         ) from error
-    return hints["value"]
 
 
 def _enclosing_locals(function: Any) -> Mapping[str, Any]:
@@ -105,7 +110,7 @@ def _field(parameter: inspect.Parameter, annotation: Any, description: str | Non
 
 def _compile(fields: dict[str, Any]) -> tuple[TypeAdapter[dict[str, Any]], Schema]:
     # Unlike a model, a TypedDict takes any name, and validates straight into keyword arguments.
-    arguments: Any = TypedDict("Arguments", fields)  # type: ignore[misc]
+    arguments = typed_dict("Arguments", fields)
     arguments.__pydantic_config__ = ConfigDict(extra="forbid")
     adapter: TypeAdapter[dict[str, Any]] = TypeAdapter(arguments)
     schema = adapter.json_schema(schema_generator=_SchemaGenerator)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from inspect import Parameter
+from types import NoneType
 from typing import Any
 
 from pydantic_core import ValidationError
 
-from portact.core.arguments.faults import MISSING, MISTYPED, UNKNOWN, Fault, Path
+from portact.core.arguments.faults import MISSING, MISTYPED, UNKNOWN, Fault, Path, misfits
 from portact.core.arguments.parameters import Parameters
-from portact.core.arguments.signature import compile_signature
+from portact.core.arguments.repair import Misfit
 from portact.core.limits import MAX_SCHEMA_SIZE, excess
 from portact.errors import DefinitionError
 
@@ -21,6 +23,8 @@ class TypedParameters(Parameters):
     def __init__(
         self, function: Callable[..., Any], descriptions: Mapping[str, str], namespace: Mapping[str, Any]
     ) -> None:
+        from portact.core.arguments.signature import compile_signature  # Most of the cost of importing.
+
         adapter, schema, parameters = compile_signature(function, descriptions, namespace)
         if fault := excess(schema, MAX_SCHEMA_SIZE):
             raise DefinitionError(f"the schema is {fault}. Split the tool, or simplify its parameters.")
@@ -31,6 +35,8 @@ class TypedParameters(Parameters):
         self._scalars = {
             name: _SCALARS.get(str(node.get("type"))) for name, node in schema["properties"].items()
         }
+        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._unconstrained = all(map(_is_bare_scalar, parameters))
 
     @property
     def keywords(self) -> list[str]:
@@ -49,8 +55,11 @@ class TypedParameters(Parameters):
                 or (kind is float and value - value != 0)  # NaN or infinite
             ):
                 return super().bind(payload)
+        arguments: dict[str, Any] = self._defaults | payload
+        if self._unconstrained and len(arguments) == len(scalars):
+            return arguments  # Every value is there, with its exact type, and there is no other rule.
         try:
-            arguments: dict[str, Any] = self._check(payload, strict=False)
+            arguments = self._check(payload, strict=False)
         except ValidationError as error:
             raise self._invalid(_faults(error, payload)) from None
         return arguments
@@ -60,13 +69,29 @@ class TypedParameters(Parameters):
         return type(None), ()
 
     def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        arguments = self._shape.repair(arguments)
+        marked: list[Misfit] = []
+
+        def mark(value: Any) -> Misfit:
+            marked.append(Misfit(value))
+            return marked[-1]
+
+        arguments = self._shape.repair(arguments, mark)
         try:
             # Never strict: a strict model wants a `date` object, which no model can send.
             validated: dict[str, Any] = self._check(arguments, strict=False)
         except ValidationError as error:
             raise self._invalid(_faults(error, arguments)) from None
+        except Exception:
+            if not marked:
+                raise
+        if marked:  # The author's own validator let one through, or tripped over it.
+            raise self._invalid(misfits(arguments))
         return validated
+
+
+def _is_bare_scalar(parameter: Parameter) -> bool:
+    fixed = parameter.default is parameter.empty or type(parameter.default) in (*_SCALARS.values(), NoneType)
+    return fixed and parameter.annotation in _SCALARS.values()
 
 
 def _faults(error: ValidationError, arguments: dict[str, Any]) -> Iterator[Fault]:
@@ -76,6 +101,8 @@ def _faults(error: ValidationError, arguments: dict[str, Any]) -> Iterator[Fault
             yield Fault((*_path(detail["loc"][:-1], arguments), detail["loc"][-1]), MISSING)
         elif kind in ("extra_forbidden", "unexpected_keyword_argument"):
             yield Fault(path, UNKNOWN)
+        elif detail["loc"][-1:] == ("[key]",):
+            yield Fault(path, detail["msg"].replace("Input", "the key", 1)[:500], detail["input"])
         elif kind.endswith("_type") or kind in (
             "int_parsing",
             "float_parsing",

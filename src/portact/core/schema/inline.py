@@ -41,7 +41,7 @@ class _Inliner:
         if not isinstance(node, dict):
             return node
         self._budget -= 1
-        if self._budget < 0 or depth > MAX_DEPTH:
+        if self._budget < 0 or max(depth, len(inside)) > MAX_DEPTH:
             raise _TooLarge
         own = map_children(without(node, "$ref"), lambda child: self.expand(child, inside, depth + 1))
         if (reference := node.get("$ref")) is None:

@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 from urllib.parse import unquote
 
-from portact.core.limits import MAX_SCHEMA_SIZE, excess
+from portact.core.limits import MAX_DEPTH, MAX_SCHEMA_SIZE, excess
 from portact.core.schema.walk import COMBINERS, DEFS, Node, Schema, map_children, without
 from portact.errors import DefinitionError
 
@@ -42,7 +42,12 @@ class _Normalizer:
             if "$ref" not in root or "properties" in root:
                 break
             target = self._look_up(root["$ref"])
-            root = {**(target if isinstance(target, dict) else {}), **without(root, "$ref")}
+            own = without(root, "$ref")
+            if not isinstance(target, dict) or any(
+                target[k] != own[k] for k in (target.keys() & own.keys()) - {*_ANNOTATIONS, *_ADDRESSING}
+            ):
+                break
+            root = {**target, **own}
         result: Schema = self._convert(root)
         definitions = {}
         while self._pending:
@@ -152,11 +157,17 @@ def _refuse_empty_cycles(definitions: dict[str, Node]) -> None:
             return []
         branches = [node.get(keyword) for keyword in ("not", "if", "then", "else")]
         branches += [b for keyword in COMBINERS if isinstance(node.get(keyword), list) for b in node[keyword]]
+        if isinstance(node.get("dependentSchemas"), dict):
+            branches += node["dependentSchemas"].values()
         own = [node["$ref"].removeprefix(DEFS)] if "$ref" in node else []
         return own + [name for branch in branches for name in reached(branch)]
 
+    uses, lengths = {name: reached(node) for name, node in definitions.items()}, dict[str, int]()
     try:
-        TopologicalSorter({name: reached(node) for name, node in definitions.items()}).prepare()
+        for name in TopologicalSorter(uses).static_order():
+            lengths[name] = 1 + max((lengths[used] for used in uses[name]), default=0)
     except CycleError as error:
         cycle = " -> ".join(error.args[1])
         raise DefinitionError(f"$ref goes round in a circle ({cycle}). Give one of them a type.") from None
+    if max(lengths.values(), default=0) > MAX_DEPTH:
+        raise DefinitionError(f"$ref leads to $ref more than {MAX_DEPTH} times in a row. Shorten the chain.")

@@ -13,9 +13,11 @@ def portable(schema: Schema, renames: Mapping[str, str]) -> Schema:
     # Titles only cost tokens, and a discriminator's mapping dangles once definitions are inlined.
     schema = rewrite(deepcopy(schema), lambda node: without(node, "title", "discriminator"))
     document = Document(schema)
-    properties, required = _merged(schema, document), _required(schema, document)
-    for name in required:
-        properties.setdefault(name, {})
+    properties, required = flattened(schema, document)
+    for name, needs in schema.get("dependentRequired", {}).items():
+        if name in properties and needs:
+            others = " and ".join(renames.get(need, need) for need in needs)
+            properties[name] = with_note(properties[name], f"With this, also give {others}.")
     for keyword in ("oneOf", "anyOf"):
         _explain_choice(keyword, schema, document, properties, renames)
     exported = {
@@ -27,25 +29,40 @@ def portable(schema: Schema, renames: Mapping[str, str]) -> Schema:
     return exported if required else without(exported, "required")
 
 
+def flattened(node: Schema, document: Document) -> tuple[dict[str, Schema], list[str]]:
+    """The properties and the required keys of one object that stands for `node` and all its branches."""
+    properties, required = _merged(node, document), _required(node, document)
+    return properties | {name: {} for name in required if name not in properties}, required
+
+
 def property_names(schema: Schema) -> list[str]:
     """Every top-level key that `schema` mentions, in order."""
-    facets = Document(schema).facets(schema)
+    facets = _facets(schema, Document(schema))
     names = [name for keyword in ("properties", "required") for f in facets for name in f.get(keyword, ())]
     return list(dict.fromkeys(names))
+
+
+def _facets(root: Schema, document: Document) -> list[Schema]:
+    """What describes the object itself, its conditional parts included."""
+    facets = document.facets(root)
+    conditional = [facet[keyword] for facet in facets for keyword in ("then", "else") if keyword in facet]
+    conditional += [node for facet in facets for node in facet.get("dependentSchemas", {}).values()]
+    return document.facets(root, *conditional)
 
 
 def _merged(root: Schema, document: Document) -> dict[str, Schema]:
     """The root's own properties, then those that only its branches declare."""
     variants: dict[str, list[Node]] = {}
-    for facet in document.facets(root):
+    own = root.get("properties", {})
+    for facet in _facets(root, document):
         for name, node in facet.get("properties", {}).items():
             known = variants.setdefault(name, [])
-            if node not in known and (facet is root or not root["properties"].get(name)):
+            if node not in known and (facet is root or not own.get(name)):
                 known.append(node)
     merged = {}
     for name, nodes in variants.items():
         telling = [node for node in nodes if isinstance(node, dict) and node]
-        if any(node is not False for node in nodes):
+        if own.get(name) is not False and any(node is not False for node in nodes):
             merged[name] = {"anyOf": telling} if len(telling) > 1 else telling[0] if telling else {}
     return merged
 

@@ -1,0 +1,49 @@
+import asyncio
+
+import pytest
+
+from portact import DefinitionError, Toolkit, action
+
+
+@action(name="stock.count")
+def count(sku: str):
+    return len(sku)
+
+
+@action
+def ping():
+    return "pong"
+
+
+kit = Toolkit(each for each in (count, ping))
+
+
+def test_is_a_collection_in_order():
+    assert (list(kit), len(kit), kit["ping"]) == ([count, ping], 2, ping)
+    assert "stock.count" in kit and "other" not in kit
+    assert [tool["function"]["name"] for tool in kit.as_openai_tools()] == [count.tool_name, "ping"]
+
+
+@pytest.mark.parametrize("name", [count.name, count.tool_name])
+def test_calls_by_own_or_exported_name(name):
+    assert (
+        kit.invoke(name, '{"sku": "abc"}').text == asyncio.run(kit.ainvoke(name, {"sku": "abc"})).text == "3"
+    )
+
+
+def test_unknown_name_lists_the_tools():
+    for output in kit.invoke("pong"), asyncio.run(kit.ainvoke("pong")):
+        assert (
+            output.text == f"Error: There is no tool called 'pong'. The tools are: {count.tool_name}, ping."
+        )
+
+
+@pytest.mark.parametrize("name", [count.name, count.tool_name])
+def test_clash_names_both_sides(name):
+    with pytest.raises(DefinitionError, match=r"\(count\) and .*\(ping\) are both called"):
+        Toolkit([count, ping.with_options(name=name)])
+
+
+def test_plain_function_is_refused():
+    with pytest.raises(DefinitionError, match=r"wrap it in action\(\)"):
+        Toolkit([ping.execute])
