@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain_core.tools import tool
+from langchain_core.tools import StructuredTool, tool
 from langchain_openai import ChatOpenAI
 from langgraph.prebuilt import create_react_agent
 from pydantic import SecretStr
@@ -23,12 +23,24 @@ def chat_model(endpoint: Endpoint) -> ChatOpenAI:
 class LangGraphHarness(Harness):
     framework = "langchain"
     name = "LangGraph create_react_agent"
+    gaps: Mapping[str, str] = {
+        **dict.fromkeys(
+            ("malformed_json_is_mended", "cut_off_json_is_refused", "blank_payload_means_no_arguments"),
+            "the agent ends on a call that LangChain cannot parse, and takes no middleware",
+        ),
+        "payload_that_is_no_object_is_refused": "the model client raises before any tool is reached",
+    }
 
     def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
         return create_react_agent(chat_model(endpoint), tools, **options)
 
     def own_tool(self, function: Callable[..., Any]) -> Any:
         return tool(function)
+
+    def own_schema_tool(
+        self, name: str, description: str, schema: dict[str, Any], function: Callable[..., Any]
+    ) -> Any:
+        return StructuredTool(name=name, description=description, args_schema=schema, func=function)
 
     def ask(self, agent: Any, query: str) -> Any:
         return str(agent.invoke({"messages": [("user", query)]})["messages"][-1].text)
@@ -39,6 +51,7 @@ class LangGraphHarness(Harness):
 
 class LangChainHarness(LangGraphHarness):
     name = "LangChain create_agent"
+    gaps: Mapping[str, str] = {}
 
     def agent(self, actions: Iterable[BaseAction], endpoint: Endpoint, **options: Any) -> Any:
         return super().agent(actions, endpoint, **{"middleware": [RepairToolCalls()], **options})

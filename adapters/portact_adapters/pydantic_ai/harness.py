@@ -23,6 +23,11 @@ class PydanticAIHarness(Harness):
     def own_tool(self, function: Callable[..., Any]) -> Any:
         return Tool(function)
 
+    def own_schema_tool(
+        self, name: str, description: str, schema: dict[str, Any], function: Callable[..., Any]
+    ) -> Any:
+        return Tool.from_schema(function, name, description, schema)
+
     def ask(self, agent: Any, query: str) -> Any:
         return agent.run_sync(query).output
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from smolagents import CodeAgent, LogLevel, OpenAIModel, ToolCallingAgent, tool
+from smolagents import CodeAgent, LogLevel, OpenAIModel, Tool, ToolCallingAgent, tool
 
 from portact.testing.harness import Endpoint, Harness
 
@@ -22,6 +22,19 @@ class ToolCallingHarness(Harness):
     def own_tool(self, function: Callable[..., Any]) -> Any:
         return tool(function)
 
+    def own_schema_tool(
+        self, name: str, description: str, schema: dict[str, Any], function: Callable[..., Any]
+    ) -> Any:
+        """smolagents takes no schema, so this copies the properties and fills in the keys that it demands."""
+        inputs = {
+            key: {"type": "any", "description": "", **node}
+            | ({} if key in schema.get("required", ()) else {"nullable": True})
+            for key, node in schema.get("properties", {}).items()
+        }
+        members = dict[str, Any](name=name, description=description, inputs=inputs, output_type="any")
+        members |= {"forward": staticmethod(function), "skip_forward_signature_validation": True}
+        return type("SchemaTool", (Tool,), members)()
+
     def ask(self, agent: Any, query: str) -> Any:
         return agent.run(query)
 
@@ -29,3 +42,20 @@ class ToolCallingHarness(Harness):
 class CodeHarness(ToolCallingHarness):
     name = "smolagents CodeAgent"
     agent_class = CodeAgent
+    gaps = {
+        **dict.fromkeys(
+            (
+                "malformed_json_is_mended",
+                "cut_off_json_is_refused",
+                "payload_that_is_no_object_is_refused",
+                "empty_payload_means_no_arguments",
+                "blank_payload_means_no_arguments",
+            ),
+            "a call is Python code, so there is no argument text",
+        ),
+        **dict.fromkeys(
+            ("results_read_the_same_everywhere", "long_result_is_cut_with_a_note"),
+            "code gets the real value, and the model reads whatever the code prints",
+        ),
+        "sent_schema_judges_as_the_action_does": "the model is shown a Python stub, and no schema is sent",
+    }

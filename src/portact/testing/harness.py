@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,10 +27,12 @@ class Harness(ABC):
     Attributes:
         framework: The adapter's name.
         name: The kind of agent, as a table shows it.
+        gaps: Each conformance case that this agent cannot pass, with the reason. A gap that passes fails.
     """
 
     framework: str
     name: str
+    gaps: Mapping[str, str] = {}
 
     def agent(self, actions: Iterable[BaseAction], endpoint: Endpoint, **options: Any) -> Any:
         """An agent whose tools are exported from `actions`."""
@@ -43,6 +45,12 @@ class Harness(ABC):
     @abstractmethod
     def own_tool(self, function: Callable[..., Any]) -> Any:
         """A tool that the framework itself makes from a function with a Google docstring."""
+
+    def own_schema_tool(
+        self, name: str, description: str, schema: dict[str, Any], function: Callable[..., Any]
+    ) -> Any:
+        """A tool that the framework itself makes from a JSON Schema, to compare with."""
+        raise NotImplementedError
 
     @abstractmethod
     def ask(self, agent: Any, query: str) -> Any:

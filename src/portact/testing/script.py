@@ -19,6 +19,7 @@ class Reply:
     Attributes:
         calls: Each call's name and arguments. Arguments given as text are sent as they are.
         verbatim: Send `text` as it is, even to an agent that takes its answer through a tool or code.
+        caught: In code, catch and print each call's exception, so that the calls after it still run.
         call_id: One id for every call, instead of distinct ones.
         usage: Input and output tokens, or `None` to report none.
         status: Any other than 200 is an HTTP error, with `text` for its message.
@@ -30,6 +31,7 @@ class Reply:
     text: str | None = None
     calls: tuple[tuple[str, Any], ...] = ()
     verbatim: bool = False
+    caught: bool = False
     call_id: str | None = None
     finish_reason: str | None = None
     usage: tuple[int, int] | None = (100, 10)
@@ -119,6 +121,8 @@ def spoken(reply: Reply, request: Request) -> tuple[str | None, list[tuple[str, 
         return reply.text, asked
     if "</code>" in (request.body.get("stop") or ()) or "<code>" in _text_of(request.messages[0]):
         lines = [f"print({name}(**{arguments!r}))" for name, arguments in reply.calls]
+        if reply.caught:
+            lines = [f"try:\n    {line}\nexcept Exception as error:\n    print(error)" for line in lines]
         return "<code>\n" + "\n".join(lines or [f"final_answer({reply.text!r})"]) + "\n</code>", []
     if not asked and "final_answer" in request.tools:
         return None, [("final_answer", json.dumps({"answer": reply.text}))]

@@ -38,8 +38,11 @@ class ScriptedModel:
 
     def play(self, script: Script | Sequence[Reply | Script]) -> None:
         """Start again with another script, and no requests."""
+        replies = [script] if callable(script) else list(script)
+        if not replies:
+            raise ValueError("A script needs at least one reply.")
         with self._lock:
-            self._replies = [script] if callable(script) else list(script)
+            self._replies = replies
             self.requests = []
             self._served = 0
 
