@@ -10,6 +10,7 @@ from pydantic import Field
 
 from portact import ActionOutput, BaseAction
 from portact.core.schema.inline import inline
+from portact.core.schema.walk import Schema, rewrite
 
 
 class ActionTool(BaseTool):
@@ -35,7 +36,24 @@ class ActionTool(BaseTool):
 
 
 def export(action: BaseAction, **fields: Any) -> ActionTool:
-    # A dict, not a model: LangChain then validates nothing. Inlined here, since its own inlining has no bound.
-    schema = inline(action._parameters.exported(), action.name)
+    # A dict, not a model: LangChain then validates nothing. Inlined here, since its inlining has no bound.
+    schema = rewrite(inline(action._parameters.exported(), action.name), _shielded)
     defaults = {"name": action.tool_name, "description": action.description, "args_schema": schema}
     return ActionTool(action=action, **{**defaults, **fields})
+
+
+def _shielded(node: Schema) -> Schema:
+    """LangChain follows every `$ref` key and deletes `title` keys, in data and among names too."""
+    node = dict(node)
+    if isinstance(node.get("const"), dict):
+        node["enum"] = [node.pop("const")]  # It deletes no title inside a list.
+    if "$ref" in node.get("properties", ()):
+        as_pattern = {r"^\$ref$": node["properties"].pop("$ref")}
+        node["patternProperties"] = node.get("patternProperties", {}) | as_pattern
+    return {keyword: value for keyword, value in node.items() if not _mentions_reference(value)}
+
+
+def _mentions_reference(value: Any) -> bool:
+    if isinstance(value, dict):
+        return "$ref" in value or any(map(_mentions_reference, value.values()))
+    return isinstance(value, list) and any(map(_mentions_reference, value))

@@ -1,4 +1,4 @@
-"""One schema node, restated for a provider that does not speak draft 2020-12. Its children are done already."""
+"""One schema node, its children done already, restated for a provider that lacks draft 2020-12."""
 
 from __future__ import annotations
 

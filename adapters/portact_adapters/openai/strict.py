@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 from portact import DefinitionError
-from portact.core.schema.walk import DEFS, Document, Node, Schema, descendants, without
+from portact.core.schema.portable import flattened
+from portact.core.schema.walk import COMBINERS, DEFS, Document, Node, Schema, descendants, without
 from portact_adapters.openai.dialects import keep_only, simplified
 
 _STRUCTURE = frozenset({"type", "description", "enum", "const", "items", "properties", "required", "anyOf"})
@@ -48,7 +49,7 @@ class _Converter:
         self._properties = 0
 
     def convert(self, node: Node, place: str, level: int) -> Schema:
-        node = simplified(node) if isinstance(node, dict) else {}
+        node = simplified(self._joined(node)) if isinstance(node, dict) else {}
         if "$ref" in node:  # Nothing may stand beside a reference.
             reference, notes = {"$ref": node["$ref"]}, keep_only(node, {"description"})
             return {"anyOf": [reference], **notes} if notes else reference
@@ -68,6 +69,26 @@ class _Converter:
         if "array" in types:
             strict["items"] = self.convert(node.get("items", True), f"{place}[]", level)
         return strict | self._closed(node, place, level + 1) if "object" in types else strict
+
+    def _joined(self, node: Schema) -> Schema:
+        """An object described in several parts, as one. Closed apart, they would exclude each other."""
+        parts = len(node.get("allOf", ())) + sum(k in node for k in ("properties", "$ref", "anyOf", "oneOf"))
+        if parts < 2 and not node.keys() & {"then", "else", "dependentSchemas"}:
+            return node
+        properties, required = flattened(node, self._document)
+        if not properties:
+            return node
+        facets = self._document.facets(node)
+        openings = {
+            k: f[k] for f in facets for k in ("additionalProperties", "patternProperties") if f.get(k)
+        }
+        types = self._document.type_names(node)
+        joined = {
+            "type": types if len(types) < 6 else "object",
+            "properties": properties,
+            "required": required,
+        }
+        return without(node, "$ref", *COMBINERS) | openings | joined
 
     def _keywords(self, node: Schema) -> set[str]:
         keywords = set(_STRUCTURE | self._rules.constraints)

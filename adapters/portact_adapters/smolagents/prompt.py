@@ -35,7 +35,8 @@ def code_prompt(action: BaseAction, name: str, description: str) -> str:
     if "$defs" in schema:
         sections.append(f"$defs: {render(schema['$defs'])}")
     docstring = "\n\n".join(filter(None, sections)).replace('"""', "'''")
-    body = textwrap.indent(f'"""{docstring}\n"""', "    ")
+    raw = "r" if "\\" in docstring else ""
+    body = textwrap.indent(f'{raw}"""{docstring}\n"""', "    ")
     return f"def {name}({', '.join(signature)}) -> {_returns(action)}:\n{body}"
 
 
@@ -46,7 +47,10 @@ def _details(node: Schema) -> str:
 
 
 def _returns(action: BaseAction) -> str:
-    annotation = inspect.signature(action.execute).return_annotation
+    try:
+        annotation = inspect.signature(action.execute).return_annotation
+    except ValueError:  # Some built-in callables have no signature.
+        return "Any"
     text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
     if annotation is inspect.Signature.empty or "ActionOutput" in text:
         return "Any"

@@ -60,6 +60,7 @@ class ActionTool(Tool):
 
     def to_dict(self) -> dict[str, Any]:
         raise DefinitionError(
-            f"Action {self.action.name!r}: smolagents saves a tool, or sends it to a remote executor, as source "
-            "code, and the action is not in that. Use the local executor, or override _create_smolagent_tool."
+            f"Action {self.action.name!r}: smolagents saves a tool, or sends it to a remote executor, as "
+            "source code, and the action is not in that. Use the local executor, or override "
+            "_create_smolagent_tool."
         )
