@@ -10,6 +10,7 @@ import duckdb
 
 MAX_SPILL = "20GB"
 _BYTES_PER_THREAD = 48_000_000
+_BYTES_PER_COLUMN = 1_500_000
 
 
 def connect(database: str, folder: Path, memory: int) -> duckdb.DuckDBPyConnection:
@@ -30,3 +31,13 @@ def connect(database: str, folder: Path, memory: int) -> duckdb.DuckDBPyConnecti
     )
     db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     return db
+
+
+def make_room(db: duckdb.DuckDBPyConnection, columns: int) -> None:
+    """Each thread that writes a table holds up to a row group of every column, so width sets a floor."""
+    [(limit, threads)] = db.execute(
+        "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
+    ).fetchall()
+    needed = columns * _BYTES_PER_COLUMN
+    db.execute(f"SET memory_limit = '{max(limit, needed)}B'")
+    db.execute(f"SET threads = {max(1, min(threads, limit // needed))}")

@@ -93,16 +93,19 @@ def data_end(tail: Sequence[Row], header: Header, options: Overrides) -> int:
         start -= 1
     data = tail[:start]
     required = [index for index in range(len(header.names)) if all(row.at(index) for row in data)]
+    block = start
     for index in range(start, len(tail)):
         row = tail[index]
         misplaced = any(look(row.at(column)) == "text" for column in header.typed)
         if _is_total(row):
             if not options.get("keep_totals") and (misplaced or not all(map(row.at, required))):
                 return index
-        elif misplaced or _is_apart(row, tail[index - 1]):
-            # Notes that stand between the data and this one belong with it.
-            while index > start and misplaced and not _is_total(tail[index - 1]):
-                index -= 1
+            block = index + 1
+        elif row.follows_gap(tail[index - 1]) or _NOTE.match(row.filled[0]):
+            return index
+        elif misplaced:
+            return block  # The sparse rows just above are the start of the same note.
+        elif len(row.filled) == 1 and len(row.filled[0].split()) > 2 + 2 * len(data[-1].at(0).split()):
             return index
     return len(tail)
 
@@ -114,15 +117,11 @@ def _could_be_note(row: Row, header: Header) -> bool:
     return bool(_NOTE.match(filled[0])) or 2 * len(filled) <= len(header.names)
 
 
-def _is_apart(row: Row, previous: Row) -> bool:
-    after_gap = row.number > previous.number + 1 + sum(cell.count("\n") for cell in previous.cells)
-    is_sentence = len(row.filled) == 1 and len(row.filled[0].split()) > 2 * len(previous.at(0).split()) + 2
-    return after_gap or is_sentence or bool(_NOTE.match(row.filled[0]))
-
-
 def _is_total(row: Row) -> bool:
     return bool(_TOTAL.fullmatch(row.filled[0]))
 
 
 def _stands_out(tail: Sequence[Row]) -> bool:
-    return len(tail) > 2 and len(tail[-1].filled) == 1 and all(len(row.filled) > 2 for row in tail[:-1])
+    if len(tail) < 3 or len(tail[-1].filled) > 1 or look(tail[-1].filled[0]) != "text":
+        return False
+    return all(len(row.filled) > 2 for row in tail[:-1])

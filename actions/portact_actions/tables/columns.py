@@ -22,7 +22,13 @@ from portact_actions.tables.shapes import LOCAL_DAY, Profile, matches, profile
 
 _FAMILIES = {"number": NUMBER_SHAPES, "date": DATE_SHAPES, "boolean": {"boolean"}}
 _FAMILY_OF = {"integer": "number", "timestamp": "date"}
-_DATE_NAME = re.compile(r"(?<![a-z])(?:date|day|jour|datum|fecha|born|created)(?![a-z])", re.IGNORECASE)
+_PADDING = " || ".join(f"chr({code})" for code in (9, 10, 13, 32, 0x2009, 0x202F, 0x3000))
+# Text of these common characters, with no space at either end, needs none of the slow tidying.
+_STABLE = r"!-~\x{a1}-\x{2ff}\x{400}-\x{482}\x{2010}-\x{2027}\x{20ac}\x{4e00}-\x{9fff}"
+_TIDY = rf"[{_STABLE}]([\s{_STABLE}]*[{_STABLE}])?"
+_DATE_NAME = re.compile(
+    r"(?<![a-z])(?:date|day|jour|datum|fecha|born|created|when|timestamp)(?![a-z])", re.IGNORECASE
+)
 
 
 @dataclass
@@ -79,7 +85,12 @@ def _create(db: duckdb.DuckDBPyConnection, columns: list[_Column], readings: lis
 
 
 def _text(column: _Column, note: str = "", warning: str = "") -> Reading:
-    return Reading("VARCHAR", f"nullif(nfc_normalize(trim({column.cell})), '')", note, warning)
+    """No-break spaces and split accents cannot be seen, and would make an equal-looking filter miss."""
+    cell = column.cell
+    spaced = f"replace(replace({cell}, chr(160), ' '), chr(0), '')"
+    tidy = f"nullif(nfc_normalize(trim({spaced}, {_PADDING})), '')"
+    sql = f"CASE WHEN regexp_full_match({cell}, '{_TIDY}') THEN {cell} ELSE {tidy} END"
+    return Reading("VARCHAR", sql, note, warning)
 
 
 def _read(db: duckdb.DuckDBPyConnection, column: _Column, marks: Marks, orders: Orders) -> Reading:
@@ -91,10 +102,10 @@ def _read(db: duckdb.DuckDBPyConnection, column: _Column, marks: Marks, orders: 
         return reading
     if absent := [matches(column.cell, s) for s in ("missing", "blank") if column.profile.counts[s]]:
         reading.sql = f"CASE WHEN {' OR '.join(absent)} THEN NULL ELSE {reading.sql} END"
-    if reading.type == "BIGINT" and not column.forced and _holds_serials(column):
+    if not column.forced and (serial := _serial(column)):
         reading.warning = (
-            f"{column.profile.examples['whole']!r} was read as a number, but could be a spreadsheet's date. "
-            f"Pass types={{{column.name!r}: 'date'}}, or 'integer'."
+            f"{serial!r} was read as a number, but could be a spreadsheet's date. "
+            f"Pass types={{{column.name!r}: 'date'}}, or 'number'."
         )
     return reading
 
@@ -129,9 +140,11 @@ def _is_text(found: Profile) -> bool:
     return not most or 2 * most < found.values or looks_like_codes(found)
 
 
-def _holds_serials(column: _Column) -> bool:
-    least = column.profile.examples.get("whole", "").strip()
-    return bool(_DATE_NAME.search(column.name)) and least.isdecimal() and 10_000 < int(least) < 60_000
+def _serial(column: _Column) -> str | None:
+    """A value like a spreadsheet's count of days, in a column that is named like a date."""
+    examples = (column.profile.examples.get(shape, "") for shape in ("whole", "point", "comma"))
+    serial = next((text for text in examples if re.fullmatch(r"[1-5]\d{4}(?:[.,]\d+)?", text)), None)
+    return serial if _DATE_NAME.search(column.name) else None
 
 
 def _verified(db: duckdb.DuckDBPyConnection, column: _Column, reading: Reading) -> Reading:

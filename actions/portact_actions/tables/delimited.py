@@ -111,9 +111,11 @@ def _tidy(line: str, padding: re.Pattern[str]) -> str:
 
 def scan_csv(path: Path, width: int, delimiter: str = ",", *, header: bool = False) -> str:
     """SQL that reads a UTF-8 file as text columns c0, c1... Nothing is sniffed, so a misfit is an error."""
+    # A scratch file has no header, and DuckDB would take a line break in its first cell for the line end.
+    line_end = "" if header else "new_line='\\n', "
     columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(width))
     return (
-        f"read_csv({exact_path(path)}, auto_detect=false, columns={{{columns}}}, header={header}, "
+        f"read_csv({exact_path(path)}, auto_detect=false, columns={{{columns}}}, header={header}, {line_end}"
         f"delim={literal(delimiter)}, quote='\"', escape='\"', comment='', strict_mode=true, "
         f"hive_partitioning=false, compression='none', max_line_size={MAX_ROW_BYTES}, buffer_size=8000000)"
     )

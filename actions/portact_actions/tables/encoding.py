@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import TextIOWrapper
@@ -32,8 +33,10 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIOWrapper]:
 
 
 def _detect(path: Path) -> str:
-    # Unrestricted, the detector garbles most Windows-1252 files.
-    match = from_bytes(_sample(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    # Unrestricted, the detector garbles most Windows-1252 files. Its score for "mess" is no guide either:
+    # it takes a column of € for one, and ranks the mojibake of valid UTF-8 higher.
+    matches = from_bytes(_sample(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
+    match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     if match is None:
         raise DefinitionError(f"it is not UTF-8, UTF-16 or Windows-1252 text. {_REMEDY}")
     return match.encoding.replace("_", "-")

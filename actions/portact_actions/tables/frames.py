@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from portact.errors import DefinitionError
+from portact_actions.sql.duck_settings import make_room
 from portact_actions.sql.schema import quote
 from portact_actions.tables.delimited import exact_path
 from portact_actions.tables.report import LoadReport
@@ -59,6 +60,7 @@ def _flat(frame: Any, report: LoadReport) -> Any:
 
 def _copy(db: DuckDBPyConnection, relation: str) -> None:
     described = db.execute(f"DESCRIBE FROM {relation}").fetchall()
+    make_room(db, len(described))
     columns = ", ".join(f"{_portable(quote(name), kind)} AS {quote(name)}" for name, kind, *_ in described)
     db.execute(f"CREATE TABLE t AS SELECT {columns} FROM {relation}")
 

@@ -34,6 +34,9 @@ class Row(NamedTuple):
     def at(self, index: int) -> str:
         return self.cells[index] if index < len(self.cells) else ""
 
+    def follows_gap(self, previous: Row) -> bool:
+        return self.number > previous.number + 1 + sum(cell.count("\n") for cell in previous.cells)
+
 
 def look(cell: str) -> Look:
     """Enough to tell a header or a note from data. A column's type is decided on all its cells."""

@@ -101,6 +101,11 @@ def _guessed(head: list[Row], full: list[Row], typed: dict[int, Look], report: L
             )
             return None
         row = above.pop()
+    if not typed and len(row.filled) <= 2 and (rival := _after_gap(head[head.index(row) :][:4])):
+        report.warnings.append(
+            f"Row {row.number} ({row.excerpt}) was taken for the header. If it is a title, and the table "
+            f"starts below the empty row, pass header_row={rival.number}."
+        )
     if above:
         doubtful = any(skipped in full for skipped in above)
         (report.warnings if doubtful else report.notes).append(
@@ -108,6 +113,10 @@ def _guessed(head: list[Row], full: list[Row], typed: dict[int, Look], report: L
             "left out. Pass header_row= to choose another."
         )
     return row
+
+
+def _after_gap(rows: list[Row]) -> Row | None:
+    return next((lower for upper, lower in pairwise(rows) if lower.follows_gap(upper)), None)
 
 
 def _misfits(row: Row, typed: dict[int, Look]) -> tuple[list[Look], int]:
@@ -138,8 +147,8 @@ def _supersedes(lower: Row, upper: Row, head: list[Row]) -> bool:
         or len(set(upper.filled)) < len(upper.filled)
         or upper.filled[0].endswith(":")
         or upper.filled[0].startswith("# ")
-        or not any(row.number == lower.number - 1 for row in head)
-    ) and not any("\n" in cell for cell in upper.cells)
+        or lower.follows_gap(head[head.index(lower) - 1])
+    )
 
 
 def _labels(row: Row, head: list[Row]) -> list[str]:
@@ -148,7 +157,7 @@ def _labels(row: Row, head: list[Row]) -> list[str]:
     if upper is None:
         return row.cells
     above = [upper.at(index) for index in range(len(row.cells))]
-    groups = accumulate(above, lambda left, own: own or left)
+    groups: list[str] = list(accumulate(above, lambda left, own: own or left))
     counts = Counter(row.filled)
     return [
         f"{group} {label}" if counts[label] > 1 else label or upper.at(index)
@@ -163,7 +172,8 @@ def _skip_units(header: Header, body: list[Row], report: LoadReport) -> None:
     misfits, agreeing = _misfits(row, header.typed)
     unlabelled = not any(cell for index, cell in enumerate(row.cells) if index not in header.typed)
     bracketed = all(re.fullmatch(r"[(\[].*[)\]]", cell) for cell in row.filled)
-    if not agreeing and set(misfits) == {"text"} and (unlabelled or bracketed):
+    dashes = not "".join(row.cells).strip("-")
+    if dashes or (not agreeing and set(misfits) == {"text"} and (unlabelled or bracketed)):
         header.first_row = row.number + 1
         header.units = ["" if look(cell) == "missing" else cell.strip("()[]") for cell in row.cells]
         report.warnings.append(

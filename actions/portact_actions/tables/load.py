@@ -14,11 +14,11 @@ from typing import Any
 import duckdb
 
 from portact.errors import DefinitionError
-from portact_actions.sql.duck_settings import connect
+from portact_actions.sql.duck_settings import connect, make_room
 from portact_actions.sql.schema import Column, Table, literal
 from portact_actions.tables.body import TAIL_ROWS, data_end, data_rows
 from portact_actions.tables.columns import create_table
-from portact_actions.tables.delimited import DelimitedFile, scan_csv
+from portact_actions.tables.delimited import MAX_ROW_BYTES, DelimitedFile, scan_csv
 from portact_actions.tables.frames import copy_frame, copy_parquet
 from portact_actions.tables.grid import Row
 from portact_actions.tables.header import HEAD_ROWS, Header, find_header, name_columns
@@ -75,6 +75,8 @@ def _explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, duckdb.OutOfMemoryException):
         return "loading it needs more memory than max_memory. Raise that."
+    if "Maximum line size" in str(error):
+        return f"a row is longer than {MAX_ROW_BYTES:,} bytes. Shorten it, or save the table as Parquet."
     return f"it cannot be read ({str(error).splitlines()[0]}). Check it, or save it again."
 
 
@@ -121,7 +123,7 @@ class _Loader:
 
     def _from_cells(self, rows: Iterable[list[str]], header: Header, *, native: bool) -> None:
         with self._scratch.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows(rows)
+            csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(rows)
         self._create(scan_csv(self._scratch, len(header.names)), header, self.report, native=native)
 
     def _directly(self, file: DelimitedFile) -> bool:
@@ -155,6 +157,7 @@ class _Loader:
         cells = [f"c{index}" for index in range(len(header.names))]
         if nulls := ", ".join(literal(text.strip()) for text in self._options.get("null_values", ())):
             cells = [f"CASE WHEN trim({cell}) NOT IN ({nulls}) THEN {cell} END AS {cell}" for cell in cells]
+        make_room(self._db, len(cells))
         self._db.execute(f"CREATE OR REPLACE TEMP VIEW cells AS SELECT {', '.join(cells)} FROM {relation}")
         self._notes = create_table(self._db, header, self._options, report, native=native)
 

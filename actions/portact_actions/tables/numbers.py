@@ -69,17 +69,17 @@ def _choose_mark(profile: Profile, marks: Marks) -> tuple[str, str]:
             raise Unreadable(proven[","], "is text among real numbers", "Type it again as a number.")
         return settled, ""
     written = [mark for mark, shape in _OPEN.items() if profile.counts[shape]]
-    if not written or (written == ["."] and marks.native):
+    if not written:
         return ".", ""
     example = profile.examples[_OPEN[written[-1]]]
     remedy = "Pass decimal='.' or decimal=',' to name the decimal mark."
     mark = marks.proven or marks.usual
-    if mark is None or (not marks.proven and mark == "," and "." in written):
-        if written != ["."] or marks.usual:
-            raise Unreadable(example, "could hold a decimal mark or a thousands mark", remedy)
+    if written == ["."] and marks.usual == "." and marks.proven != ",":
+        return ".", ""
+    if written == ["."] and (marks.native or mark is None):
         mark = "."
-    if mark == marks.usual and (marks.proven or written == ["."]):
-        return mark, ""
+    if mark is None or (not marks.proven and mark == "," and "." in written):
+        raise Unreadable(example, "could hold a decimal mark or a thousands mark", remedy)
     meaning = "a decimal mark" if mark == written[-1] else "a thousands mark"
     return mark, f"{example!r} was read as having {meaning}, but could have the other. {remedy}"
 
@@ -110,4 +110,6 @@ def _sql(cell: str, mark: str, kind: str) -> str:
     narrow = f"trim(translate({plain}, '{_WIDE}', '0123456789.---'))"
     digits = f"regexp_replace({narrow}, '[^0-9.]', '', 'g')"
     sign = f"CASE WHEN regexp_matches({cell}, {literal(f'[({MINUS}]')}) THEN -1 ELSE 1 END"
-    return f"coalesce(TRY_CAST({plain} AS {kind}), TRY_CAST({narrow} AS {kind}), {sign} * {digits}::{kind})"
+    rest = f"coalesce(TRY_CAST({narrow} AS {kind}), {sign} * {digits}::{kind})"
+    # Outside a CASE, DuckDB would compute the repeated `narrow` ahead, for every cell.
+    return f"CASE WHEN TRY_CAST({plain} AS {kind}) IS NOT NULL THEN {plain}::{kind} ELSE {rest} END"

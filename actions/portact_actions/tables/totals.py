@@ -23,12 +23,13 @@ def settle_totals(db: DuckDBPyConnection, report: LoadReport) -> dict[str, str]:
     numbers = [quote(name) for name, kind in report.columns.items() if kind in ("BIGINT", "DOUBLE")]
     if not texts or not numbers:
         return {}
+    can_drop = "rowid" not in map(str.lower, report.columns)  # Such a column hides DuckDB's own.
     pattern = literal(f"(?i){TOTAL}")
     for name in texts:
         found = db.execute(
             f"SELECT rowid, {quote(name)} FROM t WHERE regexp_full_match({quote(name)}, {pattern}) LIMIT 2"
         ).fetchall()
-        if found and not (len(found) == 1 and _drop_if_sum(db, found[0][0], numbers, report)):
+        if found and not (can_drop and len(found) == 1 and _drop_if_sum(db, found[0][0], numbers, report)):
             report.warnings.append(
                 f"Column {name!r} has rows labelled {found[0][1]!r}. They were kept: if they add up other "
                 "rows, leave them out of sums. Pass keep_totals=True to confirm, or last_row= to cut them."
@@ -38,7 +39,7 @@ def settle_totals(db: DuckDBPyConnection, report: LoadReport) -> dict[str, str]:
             return {}
     unlabelled = " AND ".join(f"{quote(name)} IS NULL" for name in texts)
     found = db.execute(f"SELECT rowid FROM t WHERE {unlabelled} LIMIT 2").fetchall()
-    if found == [(report.rows - 1,)] and report.rows > 3:
+    if can_drop and found == [(report.rows - 1,)] and report.rows > 3:
         _drop_if_sum(db, report.rows - 1, numbers, report)
     return {}
 

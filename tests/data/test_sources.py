@@ -1,0 +1,105 @@
+"""Workbooks, JSON, Parquet and frames."""
+
+import json
+from datetime import date
+from decimal import Decimal
+
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+
+from portact.errors import DefinitionError
+from portact_actions import SQLExecutor
+
+RECORDS = [{"zip": "01000", "n": 1.125}, {"zip": "75001", "n": None}]
+ROWS = [("01000", 1.125), ("75001", None)]
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    path = tmp_path / "book.XLSX"
+    with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yyyy"}) as book:
+        book.add_worksheet("About").write("A1", "Read me first")
+        sheet = book.add_worksheet("Data")
+        sheet.write("B1", "Harvest")
+        sheet.write_row("B3", ["farm", "day", "trees", "tons"])
+        sheet.merge_range("B4:B5", "North")
+        sheet.write_row("C4", [date(2021, 4, 3), 69, 1.125])
+        sheet.write_row("C5", [date(2021, 5, 3), "n/a", 2.375])
+        sheet.write("B7", "Counted by the growers")
+    return path
+
+
+def test_a_workbook(load, workbook):
+    rows, report = load(workbook)
+    assert rows == [("North", "2021-04-03", 69, 1.125), ("North", "2021-05-03", None, 2.375)]
+    assert (report.sheet, report.header_row, report.columns["trees"]) == ("Data", 3, "BIGINT")
+    assert load(workbook, sheet="Data", cell_range="D3:E4")[0] == [(69, 1.125)]
+    with pytest.raises(DefinitionError, match="'About', 'Data'"):
+        load(workbook, sheet="Nope")
+
+
+def test_rows_added_below_an_excel_table_are_reported(load, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.add_table("A1:B2", {"data": [["x", 1]]})
+        sheet.write_row("A3", ["y", 2])
+    rows, report = load(tmp_path / "t.xlsx")
+    assert rows == [("x", 1)]
+    assert "cell_range=" in report.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(RECORDS, indent=1),
+        "\n".join(map(json.dumps, RECORDS)),
+        json.dumps({"page": 1, "items": RECORDS}),
+        *(pd.DataFrame(RECORDS).to_json(orient=orient) for orient in ("columns", "split")),
+    ],
+    ids=["list", "lines", "wrapped", "columns", "split"],
+)
+def test_json(load, text):
+    assert load(text, "t.json")[0] == ROWS
+
+
+def test_nested_json(load):
+    text = json.dumps({"a": [{"who": {"name": "é"}, "tags": [1]}, {"who": None}], "b": [{"n": 1}]})
+    with pytest.raises(DefinitionError, match="key="):
+        load(text, "t.json")
+    rows, report = load(text, "t.json", key="a")
+    assert (rows[0][:2], list(report.columns)[:2]) == (("é", "[1]"), ["who_name", "tags"])
+
+
+def test_parquet_is_copied(load, tmp_path):
+    pl.DataFrame(RECORDS).write_parquet(path := tmp_path / "d[1].parquet")
+    load(path)
+    path.unlink()
+    assert load.executor.execute("FROM t").output_value == RECORDS
+
+
+def test_a_pandas_frame_keeps_its_index_and_late_values(load):
+    frame = pd.DataFrame({"v": pd.Series([1] * 3000 + [1.5, 2], dtype=object), 7: "x"})
+    frame.index = pd.period_range("2000-01-01", periods=len(frame), name="day")
+    rows, report = load(frame)
+    assert (rows[3000], list(report.columns)) == (("2008-03-19", 1.5, "x"), ["day", "v", "7"])
+
+
+def test_a_polars_nan_is_null(load):
+    assert load(pl.LazyFrame({"v": [1.0, float("nan")]}))[0] == [(1.0,), (None,)]
+
+
+def test_sqlite_takes_every_type():
+    frame = pl.DataFrame({"a": [Decimal("1.5")], "b": [[1, 2]], "c": [date(2021, 1, 2)], "d": [True]})
+    executor = SQLExecutor("sqlite")
+    executor.add_table("t", frame)
+    output = executor.execute("SELECT * FROM t WHERE c >= '2021' AND NOT c >= '2022'")
+    assert output.output_value == [{"a": 1.5, "b": "[1,2]", "c": "2021-01-02", "d": 1}]
+
+
+def test_other_sources_are_refused(load, tmp_path):
+    with pytest.raises(DefinitionError, match="no such file"):
+        load(tmp_path / "absent.csv")
+    with pytest.raises(DefinitionError, match="is a int"):
+        load(3)
