@@ -61,6 +61,7 @@ def test_repair_of_one_branch_leaves_the_others_values_alone():
             {"b": 1},
             "matching ^a",
         ),
+        (with_x({"unevaluatedProperties": False}), {}, {"b": 1}, "'b' was unexpected"),
         (with_x({"additionalProperties": INT}), {"a": 1}, {"a": []}, "x.a: expected integer"),
         (with_x({"properties": {"a": False}}), {}, {"a": 1}, "x.a: is not allowed"),
         (with_x({"uniqueItems": True}), [1, True], [{"a": 1, "b": 2}, {"b": 2, "a": 1}], "uniqueItems"),

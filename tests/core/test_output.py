@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 import math
 import pickle
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 import pytest
@@ -59,6 +59,13 @@ def test_text(value, text):
     output = giving(value).invoke()
     assert (output.ok, output.text) == (True, text)
     assert output.output_value is value
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_frames_are_rows_with_null_for_missing(library):
+    frame = pytest.importorskip(library).DataFrame({"x": [0.5, None], "at": [datetime(2031, 5, 6), None]})
+    assert giving(frame).invoke().text == '[{"x":0.5,"at":"2031-05-06T00:00:00"},{"x":null,"at":null}]'
+    assert giving(frame["x"]).invoke().text in ("[0.5,null]", '{"0":0.5,"1":null}')
 
 
 def test_value_that_cannot_be_written_is_still_a_success():

@@ -59,7 +59,8 @@ class ActionOutput:
             if self.grade <= 0 or self.note or self.artifact:
                 text = self._compose()
             else:
-                text = render(self.output_value)
+                value = self.output_value
+                text = f"{value}" if type(value) is int and value.bit_length() < 64 else render(value)
                 if self._limit is not None and len(text) > self._limit:
                     text = _cut(text, "", self._limit)
             self._text = text
@@ -90,8 +91,6 @@ class ActionOutput:
 
 def render(value: Any) -> str:
     """Any value as text. Never raises: the call has succeeded, and a reported failure invites a repeat."""
-    if type(value) is int and value.bit_length() < 64:
-        return str(value)
     if isinstance(value, str) and not isinstance(value, Enum):
         # A lone surrogate, as found in file names, would crash the model client's encoder.
         return value if value.isascii() else value.encode(errors="replace").decode()
@@ -114,10 +113,13 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "to_dicts"):
         return value.to_dicts()
     if hasattr(value, "to_dict") and hasattr(value, "index"):
+        if hasattr(value, "notna"):  # pandas has three kinds of missing value, and none is JSON.
+            value = value.astype(object).where(value.notna(), None)
         if not hasattr(value, "columns"):
             return value.to_dict()
         return (value.reset_index() if any(value.index.names) else value).to_dict("records")
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    listed = getattr(value, "tolist", None) or getattr(value, "to_list", None)
+    return listed() if listed else str(value)
 
 
 def _cut(text: str, note: str, limit: int) -> str:

@@ -71,7 +71,7 @@ def _faults(errors: Iterable[ValidationError], above: Path) -> Iterator[Fault]:
             yield Fault(
                 path, "is not allowed" if rule in ({}, True) else f"should not fit {rule}"[:200], value
             )
-        elif isinstance(rule, str | int | float):
+        elif isinstance(rule, str | int | float) and not str(keyword).startswith("unevaluated"):
             yield Fault(path, f"should satisfy {keyword} {rule}", value)
         else:
             yield Fault(path, error.message[-200:], value)

@@ -29,6 +29,7 @@ class Parameters(ABC):
         self.schema = schema
         self.names = property_names(schema)
         self.positional: list[str] = []
+        self.contexts: list[str] = []
         self.aliases = parameter_aliases(self.names, _RESERVED)
         self._originals = {alias: name for name, alias in self.aliases.items()}
 

@@ -55,11 +55,14 @@ class TypedParameters(Parameters):
                 or (kind is float and value - value != 0)  # NaN or infinite
             ):
                 return super().bind(payload)
-        arguments: dict[str, Any] = self._defaults | payload
-        if self._unconstrained and len(arguments) == len(scalars):
-            return arguments  # Every value is there, with its exact type, and there is no other rule.
+        if self._unconstrained:  # Each value has its exact type, so all that can be wrong is a missing one.
+            if len(payload) == len(scalars):
+                return payload.copy()
+            filled: dict[str, Any] = self._defaults | payload
+            if len(filled) == len(scalars):
+                return filled
         try:
-            arguments = self._check(payload, strict=False)
+            arguments: dict[str, Any] = self._check(payload, strict=False)
         except ValidationError as error:
             raise self._invalid(_faults(error, payload)) from None
         return arguments

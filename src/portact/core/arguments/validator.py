@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from fractions import Fraction
 from functools import lru_cache
 from itertools import islice
+from numbers import Real
 from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError, validators
@@ -106,7 +107,7 @@ def _is_number(checker: Any, value: Any) -> bool:
     """Frameworks parse `NaN`, which is no JSON and passes every bound."""
     if isinstance(value, float):
         return math.isfinite(value)
-    return isinstance(value, int) and not isinstance(value, bool)
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 _Extended = validators.extend(  # type: ignore[no-untyped-call]
