@@ -28,8 +28,12 @@ BYTES_A_ROW = 69
 QUERY = "SELECT shop, year(day), sum(quantity * price), avg(score), count(*) FROM t GROUP BY ALL ORDER BY ALL"
 
 
+def bare_duckdb():
+    return duckdb.connect().execute("SET enable_progress_bar = false")
+
+
 def write(path, megabytes):
-    with duckdb.connect() as db:
+    with bare_duckdb() as db:
         db.execute(f"COPY ({ROWS.format(count=megabytes * 10**6 // BYTES_A_ROW)}) TO ?", [str(path)])
 
 
@@ -46,7 +50,7 @@ def ours(path):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
     reader = "read_csv(?, sample_size=-1)" if path.suffix == ".csv" else "read_parquet(?)"
-    with executor, duckdb.connect() as db:
+    with executor, bare_duckdb() as db:
         start = time.process_time()
         db.execute(f"CREATE TABLE t AS FROM {reader}", [str(path)])
         bare = time.process_time() - start
@@ -72,7 +76,17 @@ def apart(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
+def overrun(mode):
+    endless = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT 1 - n FROM r) SELECT count(*) FROM r"
+    with SQLExecutor(mode, timeout=0.5) as executor:
+        start = time.monotonic()
+        executor.execute(endless)
+        late = time.monotonic() - start - executor.timeout
+    return Ratio(f"an endless query's delay past its timeout, over 1 s ({mode})", late, 1, duration(late))
+
+
 def measure():
+    yield from map(overrun, ("duckdb", "sqlite"))
     with tempfile.TemporaryDirectory() as folder:
         for kind in ("csv", "parquet"):
             path, fifth = Path(folder, f"all.{kind}"), Path(folder, f"fifth.{kind}")
@@ -82,7 +96,9 @@ def measure():
             small = apart(load_seconds, fifth)
             size = f"{path.stat().st_size / 1e6:.0f} MB of {kind}"
             detail = f"{duration(seconds)} against {duration(bare)}"
-            yield Ratio(f"load {size}, against DuckDB's full read", seconds / bare, 3, detail)
+            # The target is against a read that samples every row for its types, which Parquet does not need.
+            limit = 3 if kind == "csv" else None
+            yield Ratio(f"load {size}, against DuckDB's full read", seconds / bare, limit, detail)
             detail = f"{duration(seconds)} against {duration(small)}"
             yield Ratio(
                 f"load time a row, against a fifth of the rows ({kind})", seconds / small / 5, 1.3, detail

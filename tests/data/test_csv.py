@@ -68,7 +68,7 @@ def test_rows_that_are_left_out_are_reported(load, form):
         ("a,b\nTotal,3\nx,1\ny,2\n", {}, [("x", 1), ("y", 2)]),
         ("a,b\nx,1\nTotal,1\n", {"keep_totals": True}, [("x", 1), ("Total", 1)]),
         ('a:b\n"Al" Y:1\n', {"delimiter": ":", "quote": ""}, [('"Al" Y', 1)]),
-        ("a\nЖук\n".encode("cp1251"), {"encoding": "cp1251"}, [("Жук",)]),
+        ("name\n東京\n".encode("shift_jis"), {"encoding": "shift_jis"}, [("東京",)]),
     ],
 )
 def test_layouts(load, text, overrides, rows):

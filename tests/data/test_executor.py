@@ -17,12 +17,6 @@ ENDLESS = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT 1 - n FROM r) SELEC
 MANY = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < {}) SELECT {} FROM r"
 
 
-def changed(executor, **attributes):
-    other = copy.copy(executor)
-    vars(other).update(attributes)
-    return other
-
-
 def test_rows_are_dicts(executor):
     output = executor.invoke({"sql_query": "SELECT year, amount FROM sales WHERE year >= '2021' ORDER BY 1;"})
     assert output.output_value == [{"year": 2021, "amount": 2.5}, {"year": 2022, "amount": 4.0}]
@@ -56,11 +50,12 @@ def test_a_failure_names_its_cause(executor, sql, expected):
 
 
 def test_check_does_not_run_the_query(executor):
-    assert changed(executor, timeout=5).check(ENDLESS) is None
+    assert executor.with_options(timeout=5).check(ENDLESS) is None
 
 
 def test_the_model_is_told_of_the_row_cap(executor):
-    capped = changed(executor, max_rows=3)
+    capped = copy.copy(executor)
+    capped.max_rows = 3
     output = capped.execute(MANY.format(500, "n"))
     assert output.output_value == [{"n": 1}, {"n": 2}, {"n": 3}]
     assert "first 3 rows" in output.text
@@ -87,7 +82,7 @@ def test_memory_is_capped(open_sales, engine, sql, expected):
 
 
 def test_the_timeout_stops_the_query_itself(executor, request):
-    assert "timed out after 0.1 s" in changed(executor, timeout=0.1).execute(ENDLESS).text
+    assert "timed out after 0.1 s" in executor.with_options(timeout=0.1).execute(ENDLESS).text
     if executor.dialect == "postgresql":
         running = "SELECT count(*) FROM pg_stat_activity WHERE state = 'active' AND usename = 'reader'"
         assert request.getfixturevalue("postgres").run(running) == [(0,)]
@@ -99,7 +94,7 @@ def test_the_timeout_stops_the_query_itself(executor, request):
 
 
 def test_a_run_bounds_and_stops_the_query(executor):
-    patient = changed(executor, timeout=None)
+    patient = executor.with_options(timeout=None)
     with Run(Limits(timeout=0.1)).entered():
         assert "timed out" in patient.execute(ENDLESS).text
     run = Run()
@@ -194,6 +189,11 @@ def test_a_missing_package_names_its_extra(monkeypatch, module, extra):
         SQLExecutor(url="sqlite:///absent.db" if extra == "postgres" else None)
 
 
-def test_importing_loads_no_engine():
-    code = "import sys, portact_actions; print({'duckdb', 'sqlalchemy', 'pandas'} & set(sys.modules))"
+def test_importing_loads_no_engine_and_exiting_stops_a_query():
+    code = """
+import sys, portact_actions
+print({'duckdb', 'sqlalchemy', 'pandas'} & set(sys.modules))
+executor = portact_actions.SQLExecutor(timeout=0.2)
+executor.invoke({'sql_query': 'SELECT max(hash(n)) FROM range(9999999999) t(n)'})
+"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -26,6 +26,7 @@ def connect(database: str, folder: Path, memory: int) -> duckdb.DuckDBPyConnecti
             # Each thread has buffers of its own, which on a large machine would use up the limit.
             "threads": max(1, min(os.cpu_count() or 1, memory // _BYTES_PER_THREAD)),
             "temp_directory": str(folder / f"spill-{uuid.uuid4().hex}"),
+            "disabled_compression_methods": "alprd",  # Slow to write and to read, and it saves little.
             "max_temp_directory_size": MAX_SPILL,
         },
     )

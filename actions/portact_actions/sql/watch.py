@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
+import math
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +18,7 @@ from portact.errors import ActionError
 
 T = TypeVar("T")
 _GRACE_SECONDS = 0.4
+_EXIT_SECONDS = 10
 
 
 class Stopped(ActionError):
@@ -26,6 +30,7 @@ class Watch:
 
     def __init__(self, seconds: float | None) -> None:
         self.seconds = seconds
+        self.ended = threading.Event()
         self._stopped = False
         self._interrupt: Callable[[], object] | None = None
         self._lock = threading.Lock()
@@ -45,15 +50,32 @@ class Watch:
         if self._stopped:
             raise Stopped
 
-    def stop(self, ended: threading.Event) -> None:
-        """Interrupt until the work ends: an engine forgets an interrupt that comes between statements."""
+    def interrupt(self) -> None:
         self._stopped = True
-        while True:
-            with self._lock, suppress(Exception):
-                if self._interrupt is not None:
-                    self._interrupt()
-            if ended.wait(0.05):
-                return
+        with self._lock, suppress(Exception):
+            if self._interrupt is not None:
+                self._interrupt()
+
+    def stop(self, deadline: float = math.inf) -> None:
+        """Interrupt until the work ends: an engine forgets an interrupt that comes between statements."""
+        self.interrupt()
+        while not self.ended.wait(0.05) and time.monotonic() < deadline:
+            self.interrupt()
+
+
+_running: set[Watch] = set()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_running.clear)
+
+
+@atexit.register
+def _stop_all() -> None:
+    """A daemon thread that is still inside DuckDB when Python exits aborts the process."""
+    watches, deadline = list(_running), time.monotonic() + _EXIT_SECONDS
+    for watch in watches:
+        watch.interrupt()
+    for watch in watches:
+        watch.stop(deadline)
 
 
 def bounded(work: Callable[[Watch], T], timeout: float | None) -> T:
@@ -62,7 +84,7 @@ def bounded(work: Callable[[Watch], T], timeout: float | None) -> T:
     limits = [limit for limit in (timeout, run.time_left if run else None) if limit is not None]
     watch = Watch(min(limits, default=None))
     outcome: Future[T] = Future()
-    ended, wake = threading.Event(), threading.Event()
+    ended, wake = watch.ended, threading.Event()
 
     def perform() -> None:
         try:
@@ -70,16 +92,18 @@ def bounded(work: Callable[[Watch], T], timeout: float | None) -> T:
         except BaseException as error:
             outcome.set_exception(error)
         ended.set()
+        _running.discard(watch)
         wake.set()
 
     start = time.monotonic()
     with run.on_stop(wake.set) if run else nullcontext():
+        _running.add(watch)
         workers.spawn(perform)
         try:
             woken = wake.wait(watch.seconds)
         finally:
             if not (in_time := ended.is_set()):
-                workers.spawn(lambda: watch.stop(ended))
+                workers.spawn(watch.stop)
     if in_time:
         return outcome.result()
     elapsed = time.monotonic() - start

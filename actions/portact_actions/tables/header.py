@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from portact.errors import DefinitionError
 from portact_actions.sql.schema import distinct_names
@@ -157,7 +157,9 @@ def _labels(row: Row, head: list[Row]) -> list[str]:
     if upper is None:
         return row.cells
     above = [upper.at(index) for index in range(len(row.cells))]
-    groups: list[str] = list(accumulate(above, lambda left, own: own or left))
+    groups = above[:1]
+    for group in above[1:]:
+        groups.append(group or groups[-1])
     counts = Counter(row.filled)
     return [
         f"{group} {label}" if counts[label] > 1 else label or upper.at(index)
