@@ -1,12 +1,14 @@
 """Run every `bench_*.py`, or those that are named: python -m benchmarks calls guard."""
 
 import importlib
+import os
 import sys
 from pathlib import Path
 
 from portact.testing import go_offline
 
 go_offline()
+os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # Logfire, a test dependency, would slow both sides' imports.
 names = sys.argv[1:] or sorted(
     p.stem.removeprefix("bench_") for p in Path(__file__).parent.glob("bench_*.py")
 )

@@ -96,9 +96,7 @@ def measure():
             small = apart(load_seconds, fifth)
             size = f"{path.stat().st_size / 1e6:.0f} MB of {kind}"
             detail = f"{duration(seconds)} against {duration(bare)}"
-            # The target is against a read that samples every row for its types, which Parquet does not need.
-            limit = 3 if kind == "csv" else None
-            yield Ratio(f"load {size}, against DuckDB's full read", seconds / bare, limit, detail)
+            yield Ratio(f"load {size}, against DuckDB's full read", seconds / bare, 3, detail)
             detail = f"{duration(seconds)} against {duration(small)}"
             yield Ratio(
                 f"load time a row, against a fifth of the rows ({kind})", seconds / small / 5, 1.3, detail

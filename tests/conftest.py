@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from portact.testing import go_offline
 
 go_offline()
+os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # Logfire, a test dependency, would load into every process.
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

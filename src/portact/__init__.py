@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from portact.core.action import BaseAction
+from portact.core.context import ActionContext
 from portact.core.function import action
 from portact.core.output import ActionOutput
 from portact.core.toolkit import Toolkit
@@ -13,19 +14,23 @@ from portact.errors import (
     AgentStopped,
     DefinitionError,
     MissingExtra,
+    ModelError,
     PortactError,
 )
 
 if TYPE_CHECKING:
+    from portact.agents.llm import LLM
     from portact.agents.result import RunResult, current_run
-    from portact.agents.router import Route, RouterAgent
+    from portact.agents.route import Route
+    from portact.agents.router import RouterAgent
     from portact.guard.agent import SafeReactAgent
     from portact.guard.breaker import CircuitBreaker
 
 # Someone who only writes tools does not pay for importing agents.
 _LAZY = {
     "CircuitBreaker": "portact.guard.breaker",
-    "Route": "portact.agents.router",
+    "LLM": "portact.agents.llm",
+    "Route": "portact.agents.route",
     "RouterAgent": "portact.agents.router",
     "RunResult": "portact.agents.result",
     "SafeReactAgent": "portact.guard.agent",
@@ -33,6 +38,8 @@ _LAZY = {
 }
 
 __all__ = [
+    "LLM",
+    "ActionContext",
     "ActionError",
     "ActionOutput",
     "AgentFailed",
@@ -42,6 +49,7 @@ __all__ = [
     "CircuitBreaker",
     "DefinitionError",
     "MissingExtra",
+    "ModelError",
     "PortactError",
     "Route",
     "RouterAgent",

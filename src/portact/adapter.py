@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +12,8 @@ from portact.errors import DefinitionError, MissingExtra
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
+    from portact.agents.driver import Driver
     from portact.core.action import BaseAction
-    from portact.guard.driver import Driver
     from portact.testing import Harness
 
 GROUP = "portact.adapters"
@@ -29,11 +29,13 @@ class Adapter:
         extra: The extra of portact that installs the framework.
         packages: The framework's top-level packages.
         control_flow: The names of the framework's exceptions that must pass through a tool untouched.
+        pauses: Those of them that wait for a person, and so must pass through a guard as well.
     """
 
     extra: str | None = None
     packages: tuple[str, ...] = ()
     control_flow: tuple[str, ...] = ()
+    pauses: tuple[str, ...] = ()
 
     def export(self, action: BaseAction, **kwargs: Any) -> Any:
         """The native tool for `action`."""
@@ -42,6 +44,10 @@ class Adapter:
     def fit_together(self, tools: list[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         """Apply the rules that hold for a whole set of tools."""
         return tools
+
+    def action(self, tool: Any) -> BaseAction | None:
+        """An action for `tool`, if it is one of the framework's tools. For our own export, its action."""
+        return None
 
     def driver(self, agent: Any) -> Driver | None:
         """A driver for `agent`, if it is one of the framework's agents."""
@@ -82,9 +88,17 @@ def adapters_for(thing: object) -> Iterator[Adapter]:
 
 def is_control_flow(error: BaseException) -> bool:
     """Whether `error` is a framework's way to pause, retry or cancel, and so no failure of the tool."""
+    return _is_listed(error, lambda adapter: adapter.control_flow)
+
+
+def is_pause(error: BaseException) -> bool:
+    return _is_listed(error, lambda adapter: adapter.pauses)
+
+
+def _is_listed(error: BaseException, names: Callable[[Adapter], tuple[str, ...]]) -> bool:
     if isinstance(error, BaseExceptionGroup):
-        return any(map(is_control_flow, error.exceptions))
-    return any(cls.__name__ in a.control_flow for a in adapters_for(error) for cls in a.own_classes(error))
+        return any(_is_listed(inner, names) for inner in error.exceptions)
+    return any(cls.__name__ in names(a) for a in adapters_for(error) for cls in a.own_classes(error))
 
 
 @cache

@@ -4,6 +4,8 @@ PortactError
 ├── ActionError       raised by an action, to tell the model what went wrong
 ├── DefinitionError   an action, toolkit, route or agent is declared wrongly
 ├── MissingExtra      an optional package is not installed
+├── ModelError        a model could not be reached, or gave no valid reply
+├── StoreUnavailable  a store could not be reached (in `portact.stores`)
 ├── AgentStopped      why an agent was given up, when no exception says so
 ├── AgentFailed       neither the agent nor any fallback answered
 └── AgentPaused       the agent waits for a person, so there is no answer yet
@@ -38,6 +40,19 @@ class MissingExtra(PortactError, ImportError):
             f"{cause}. This needs portact's {extra!r} extra: run pip install '.[{extra}]' in a checkout "
             f"of portact, or pip install 'portact[{extra}] @ git+<its URL>'."
         )
+
+
+class ModelError(PortactError):
+    """An `LLM` got no usable reply.
+
+    Attributes:
+        status_code: The HTTP status, if there was one.
+        retry_after: The seconds that the provider asked us to wait.
+    """
+
+    status_code: int | None = None
+    retry_after: float = 0.0
+    spoke = False
 
 
 class AgentStopped(PortactError):

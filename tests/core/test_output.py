@@ -46,14 +46,14 @@ def giving(outcome, **options):
         (2**70, str(2**70)),
         ((1, {2}), "[1,[2]]"),
         ({"x": math.nan}, '{"x":"NaN"}'),
-        (b"\xff\x00", '"_wA="'),
+        ({"raw": b"\xff\x00"}, '{"raw":"_wA="}'),
         (Sale(date(2031, 5, 6), Decimal("1.10")), '{"on":"2031-05-06","price":"1.10"}'),
         (User(id=1, key="hush"), '{"id":1,"key":"**********"}'),
         ([Opaque()], '["opaque"]'),
         ("a\udc80", "a?"),
         ({"file": "a\udc80"}, '{"file":"a?"}'),
     ],
-    ids=ascii,
+    ids=lambda value: type(value).__name__,
 )
 def test_text(value, text):
     output = giving(value).invoke()
@@ -87,7 +87,11 @@ def test_value_that_cannot_be_written_is_still_a_success():
 )
 def test_authors_own_output_is_kept(output, text):
     returned = giving(output).invoke()
-    assert (returned, returned.text, returned.ok) == (output, text, output.grade > 0)
+    assert (returned, returned.text.partition("\n[To hand")[0], returned.ok) == (
+        output,
+        text,
+        output.grade > 0,
+    )
     assert pickle.loads(pickle.dumps(returned)) == output
 
 

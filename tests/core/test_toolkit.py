@@ -44,6 +44,14 @@ def test_clash_names_both_sides(name):
         Toolkit([count, ping.with_options(name=name)])
 
 
-def test_plain_function_is_refused():
-    with pytest.raises(DefinitionError, match=r"wrap it in action\(\)"):
-        Toolkit([ping.execute])
+def test_plain_function_becomes_an_action():
+    def double(number: int):
+        return 2 * number
+
+    assert Toolkit([double]).invoke("double", {"number": "4"}).output_value == 8
+
+
+@pytest.mark.parametrize("thing", [42, dict])
+def test_anything_else_is_refused(thing):
+    with pytest.raises(DefinitionError, match="not an action, a tool or a function"):
+        Toolkit([thing])

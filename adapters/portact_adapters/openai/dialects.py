@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from portact.core.output import render
+from portact.core.rendering import render
 from portact.core.schema.walk import Document, Node, Schema, choices, with_note, without
 
 _WORTH_TELLING = frozenset(

@@ -5,18 +5,22 @@ from __future__ import annotations
 import copy
 import inspect
 from abc import ABCMeta
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
-from portact.adapter import find_adapter
+from portact.adapter import adapters_for, find_adapter
 from portact.core import call, names
 from portact.core.arguments.docstring import read_docstring
 from portact.core.arguments.parameters import Parameters
 from portact.core.arguments.typed import TypedParameters
 from portact.core.definition import Definition, naming_action
-from portact.core.options import Options, refuse_unknown
+from portact.core.options import NAMES, Options, RetryOn, refuse_unknown
 from portact.core.output import ActionOutput
 from portact.errors import DefinitionError
+
+if TYPE_CHECKING:
+    from portact.policies.approval import ApprovalRequest
+    from portact.stores import Store
 
 Arguments = Mapping[str, Any] | str | None
 T = TypeVar("T")
@@ -37,9 +41,25 @@ class BaseAction(metaclass=_DefinedAfterInit):
     Attributes:
         name: By default the class name in snake case, less a trailing "Action".
         description: By default the docstring of the class, or else of `execute`.
-        read_only: The action has no side effect, so a fallback may run it again.
-        idempotency_key: What makes two calls the same effect: a parameter's name, or a function of
-            the arguments. By default, all the arguments.
+        read_only: The action has no side effect, so it may be cached, retried or run again by a fallback.
+        idempotent: Running it twice has the effect of running it once, so it may be retried.
+        idempotency_key: What makes two calls the same effect: a parameter's name, or a function of some
+            of the parameters. The second call gets the result of the first.
+        timeout: Seconds for each try. A side effect that takes longer is reported as unknown.
+        retries: How many more tries follow an unexpected exception or a time-out.
+        retry_on: Narrows that to an exception class, a tuple of them, or a predicate on the exception.
+        cache_ttl: Seconds for which equal calls share one result.
+        cache_scope: Who shares the cache. By default, callers of this object with equal `deps`. With a
+            label, also other objects of the same name, label and store. A function of `deps` gives
+            such a label, and replaces the comparison of `deps`.
+        rate_limit: Such as `"10/second"` or `"100/5 minutes"`.
+        max_concurrency: How many calls run at once.
+        requires_approval: `True`, or a predicate on some of the parameters.
+        approver: A function of an `ApprovalRequest`, sync or async, that gives a bool or a `Decision`.
+            Without one, the framework's own pause asks.
+        policies: Your own, outermost first. Each is `async def policy(call, proceed)`.
+        store: Where caches, limits, keys and references are kept. By default, this process's memory.
+        by_reference: Give the model a handle for every result, and not only for large or binary ones.
         max_output_chars: The most text that the model reads of one result. `None` for no limit.
         mask_errors: Hide the text of unexpected exceptions from the model. They are still logged.
     """
@@ -47,16 +67,38 @@ class BaseAction(metaclass=_DefinedAfterInit):
     name: str = ""
     description: str = ""
     read_only: bool = False
+    idempotent: bool = False
     idempotency_key: str | Callable[..., Any] | None = None
+    timeout: float | None = None
+    retries: int = 0
+    retry_on: RetryOn | None = None
+    cache_ttl: float | None = None
+    cache_scope: str | Callable[[Any], Any] | None = None
+    rate_limit: str | None = None
+    max_concurrency: int | None = None
+    requires_approval: bool | Callable[..., Any] = False
+    approver: Callable[[ApprovalRequest], Any] | None = None
+    policies: Sequence[call.Policy] = ()
+    store: Store | None = None
+    by_reference: bool = False
     max_output_chars: int | None = 50_000
     mask_errors: bool = False
 
     _definition: Definition | None = None
+    _aexecute: Callable[..., Awaitable[Any]] | None = None
+    """An async twin of a sync `execute`, for async callers."""
 
     if TYPE_CHECKING:
 
         def execute(self, *args: Any, **kwargs: Any) -> Any:
             """Do the work, sync or async. Return a value or an `ActionOutput`, or raise `ActionError`."""
+
+    else:
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            super().__setattr__(name, value)
+            if name in NAMES:
+                vars(self)["_definition"] = None
 
     def __init__(self, name: str | None = None, description: str | None = None) -> None:
         if name is not None:
@@ -76,6 +118,18 @@ class BaseAction(metaclass=_DefinedAfterInit):
         from portact.core.function import SchemaAction
 
         return SchemaAction(name, description, parameters, func, options)
+
+    @staticmethod
+    def from_tool(
+        tool: Any, *, name: str | None = None, description: str | None = None, **options: Unpack[Options]
+    ) -> BaseAction:
+        """An action from any supported framework's tool. One of our own exports gives back its action."""
+        if (action := imported(tool)) is None:
+            raise DefinitionError(
+                f"A {type(tool).__name__} is no tool that portact knows. Use action() or from_schema()."
+            )
+        changed = options or name is not None or description is not None
+        return action.with_options(name=name, description=description, **options) if changed else action
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -186,6 +240,12 @@ class BaseAction(metaclass=_DefinedAfterInit):
         if shared:
             cls._class_parameters = parameters  # type: ignore[attr-defined]
         return parameters
+
+
+def imported(tool: Any) -> BaseAction | None:
+    if isinstance(tool, BaseAction):
+        return tool
+    return next(filter(None, (adapter.action(tool) for adapter in adapters_for(tool))), None)
 
 
 _OVERRIDABLE = {

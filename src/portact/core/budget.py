@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from portact.core.arguments.identity import canonical
 from portact.core.arguments.parse import as_dict
 from portact.core.names import tool_name
-from portact.core.output import render
 from portact.core.records import StopReason, Usage, total
+from portact.core.references import HANDLE
+from portact.core.rendering import render
 from portact.errors import DefinitionError
 
 
@@ -107,9 +108,9 @@ class Budget:
         return None
 
     def note_result(self, name: str, arguments: Any, result: Any) -> None:
-        """A call whose result changes is polling, not looping."""
+        """A call whose result changes is polling, not looping. A fresh handle is no change."""
         if self.limits.max_repeats is not None:
-            key, fingerprint = _identity(name, arguments), hash(render(result))
+            key, fingerprint = _identity(name, arguments), hash(HANDLE.sub("", render(result)))
             if self._results.get(key, fingerprint) != fingerprint:
                 self._streaks[key] = 1
             self._results[key] = fingerprint

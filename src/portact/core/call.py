@@ -1,20 +1,21 @@
-"""The one call path: parse, validate, policies, execute, render.
+"""The one call path: parse, validate, approve, policies, execute, render.
 
 A call with no policy and no run around it takes the first lines of `invoke`, and costs next to nothing.
 """
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from portact.adapter import is_control_flow
+from portact.core.context import DIRECT, ActionContext, Origin
 from portact.core.job import Job, block_on
 from portact.core.log import logger
 from portact.core.output import ActionOutput
+from portact.core.records import OUTCOME_UNKNOWN
 from portact.core.run import Run, active_run, current
 from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.errors import ActionError
@@ -22,94 +23,163 @@ from portact.errors import ActionError
 if TYPE_CHECKING:
     from portact.core.action import BaseAction
 
-Proceed = Callable[[], Awaitable[ActionOutput]]
+Proceed = Callable[[], Coroutine[Any, Any, ActionOutput]]
 Policy = Callable[["Call", Proceed], Awaitable[ActionOutput]]
 
+_NEEDS_WORK = (ActionOutput, CoroutineType)
 
-def invoke(action: BaseAction, payload: Any) -> ActionOutput:
+
+def invoke(action: BaseAction, payload: Any, origin: Origin = DIRECT) -> ActionOutput:
     definition = action._definition or action._define()
     try:
-        arguments = definition.bind(payload)
         if definition.is_plain and current.get() is None:
-            value = action.execute(**arguments)
-            return _output(action, block_on(value) if type(value) is CoroutineType else value)
-        return complete(Call(action, arguments, BLOCKING).perform())
+            value = action.execute(**definition.bind(payload))
+            if isinstance(value, _NEEDS_WORK):
+                return _output(action, block_on(value) if type(value) is CoroutineType else value)
+            output = ActionOutput(action.name, value)
+            output._presenter = definition.presenter
+            return output
+        if definition.needs_loop:
+            return block_on(Call(action, payload, origin, AWAITING)._perform())
+        return complete(Call(action, payload, origin, BLOCKING)._perform())
     except Exception as error:
         return _failure(action, error)
 
 
-async def ainvoke(action: BaseAction, payload: Any, wait: Waiter = AWAITING) -> ActionOutput:
-    definition = action._definition or action._define()
+async def ainvoke(
+    action: BaseAction, payload: Any, origin: Origin = DIRECT, wait: Waiter = AWAITING
+) -> ActionOutput:
+    """With `BLOCKING` for `wait`, this serves code that is shared between sync and async callers."""
+    if wait is BLOCKING:
+        return invoke(action, payload, origin)
+    if action._definition is None:
+        action._define()
     try:
-        return await Call(action, definition.bind(payload), wait).perform()
+        return await Call(action, payload, origin, wait)._perform()
     except Exception as error:
         return _failure(action, error)
+
+
+def needs_origin(action: BaseAction) -> bool:
+    """Whether an adapter has to find out who is calling, which costs more than a plain call does."""
+    return (action._definition or action._define()).needs_origin
 
 
 class Call:
-    """One call of an action, with valid arguments, on its way through the policies."""
+    """One call on its way through the policies.
 
-    def __init__(self, action: BaseAction, arguments: dict[str, Any], wait: Waiter) -> None:
-        self.action = action
-        self.arguments = arguments
-        self._wait = wait
-        self._run = active_run()
+    Attributes:
+        action: The action that is called.
+        arguments: The validated arguments, as `execute` will get them.
+        context: The caller's `deps`, the call's id and the time left.
+    """
+
+    def __init__(self, action: BaseAction, payload: Any, origin: Origin, wait: Waiter) -> None:
         self._definition = action._definition or action._define()
+        self._run = run = active_run()
+        self.action = action
+        self.arguments = self._definition.bind(payload)
+        deps = run.deps if origin.deps is None and run is not None else origin.deps
+        self.context = ActionContext(deps=deps, call_id=origin.call_id)
+        self._payload, self._origin, self._wait = payload, origin, wait
         self._job: Job[ActionOutput] | None = None
+        self._began = False
+        self._timed_out = False
+        self._withheld: ActionOutput | None = None
+        """What to tell anyone else who asks for this call, while it is refused or awaits approval."""
 
-    async def perform(self) -> ActionOutput:
+    def failure(self, message: str) -> ActionOutput:
+        """A failure that the model reads."""
+        return _output(self.action, ActionOutput(self.action.name, message, 0))
+
+    def _unknown(self, how: str) -> ActionOutput:
+        return self.failure(
+            f"{self.action.name} {how}. {OUTCOME_UNKNOWN}: it may have taken effect. Do not call it again."
+        )
+
+    def _when_finished(self, callback: Callable[[], object]) -> None:
+        """Call back once the function has really ended, which may be long after its caller gave up."""
+        if self._job is None:
+            callback()
+        else:
+            self._job.future.add_done_callback(lambda _: callback())
+
+    def _effect(self) -> ActionOutput | None:
+        """What a finished call did: its output, or a warning if it was cut short. `None` if nothing."""
+        if self._job is None or not self._began:
+            return None
+        if (error := self._job.future.exception()) is not None:
+            return None if isinstance(error, Exception) else self._unknown("was interrupted")
+        return output if (output := self._job.future.result()).ok else None
+
+    async def _perform(self) -> ActionOutput:
         if (run := self._run) is None:
-            return await self._through(())
-        run.check()
-        record = None if run.driven else run.before_tool(self.action.name, self.arguments, in_reply=False)
-        output = await self._through(run.policies)
+            return _output(self.action, await self._through(self._definition.policies))
+        record = run.before_action(self.action.name, self.arguments)
+        try:
+            output = await self._through(run.policies + self._definition.policies)
+        except Exception as error:
+            if record is not None and is_control_flow(error):
+                run.pause_tool(record)
+            output = _failure(self.action, error)
+        output = _output(self.action, output)
         if record is not None:
             run.after_tool(record, output.output_value, failed=not output.ok)
         if output.ok and output.artifact:
             _keep_artifact(run, output.output_value)
         return output
 
-    def failure(self, message: str) -> ActionOutput:
-        """A failure that the model reads."""
-        return _output(self.action, ActionOutput(self.action.name, message, 0))
-
-    def _when_finished(self, callback: Callable[[Future[ActionOutput] | None], object]) -> None:
-        """Call back once the function has really ended, which may be long after its caller gave up."""
-        if self._job is None:
-            callback(None)
-        else:
-            self._job.future.add_done_callback(callback)
-
     async def _through(self, policies: Sequence[Policy]) -> ActionOutput:
         if policies:
             return await policies[0](self, partial(self._through, policies[1:]))
-        self._job = job = Job(self._aexecute if self._definition.is_async else self._execute)
-        if self._run is None:
+        twin = self.action._aexecute if self._wait is AWAITING else None
+        function = twin or self.action.execute
+        is_async = twin is not None or self._definition.is_async
+        job: Job[ActionOutput] = Job(partial(self._await if is_async else self._do, function))
+        self._job = job
+        if (run := active_run()) is None:
             await self._wait.run(job)
         else:
-            with self._run.on_stop(job.cancel):
+            with run.on_stop(job.cancel):
                 await self._wait.run(job)
+            if job.future.exception() is not None:
+                run.check()
         return job.future.result()
 
-    def _execute(self) -> ActionOutput:
+    def _do(self, function: Callable[..., Any]) -> ActionOutput:
         try:
-            value = self._begin()
+            value = self._begin(function)
             return _output(self.action, block_on(value) if type(value) is CoroutineType else value)
         except Exception as error:
             return _failure(self.action, error)
 
-    async def _aexecute(self) -> ActionOutput:
+    async def _await(self, function: Callable[..., Any]) -> ActionOutput:
         try:
-            return _output(self.action, await self._begin())
+            return _output(self.action, await self._begin(function))
         except Exception as error:
             return _failure(self.action, error)
 
-    def _begin(self) -> Any:
-        if self._run is not None:
-            self._run.check()
-        keywords = dict(self.arguments)
-        positional = [keywords.pop(name) for name in self._definition.parameters.positional]
-        return self.action.execute(*positional, **keywords)
+    def _begin(self, function: Callable[..., Any]) -> Any:
+        if (run := active_run()) is not None:
+            run.check()
+        self._began = True
+        parameters = self._definition.parameters
+        keywords = {**self.arguments, **dict.fromkeys(parameters.contexts, self.context)}
+        positional = [keywords.pop(name) for name in parameters.positional]
+        return function(*positional, **keywords)
+
+
+class Raised(ActionOutput):
+    """A failure that keeps its exception, by which a retry is decided."""
+
+    __slots__ = ("error",)
+    error: BaseException
+
+
+def raised(output: ActionOutput, error: BaseException) -> Raised:
+    failure = Raised(output.action_name, output.output_value, 0)
+    failure.error, failure._presenter = error, output._presenter
+    return failure
 
 
 def _keep_artifact(run: Run, artifact: Any) -> None:
@@ -123,7 +193,7 @@ def _output(action: BaseAction, value: Any) -> ActionOutput:
         output = ActionOutput(value.action_name, value.output_value, value.grade, value.note, value.artifact)
     else:
         output = ActionOutput(action.name, value)
-    output._limit = action.max_output_chars
+    output._presenter = (action._definition or action._define()).presenter
     return output
 
 
@@ -136,4 +206,4 @@ def _failure(action: BaseAction, error: Exception) -> ActionOutput:
         logger.error("Action %r raised %s", action.name, type(error).__name__, exc_info=error)
         masked = f"{action.name} failed with an internal error."
         message = masked if action.mask_errors else f"{type(error).__name__}: {error}".removesuffix(": ")
-    return _output(action, ActionOutput(action.name, message, 0))
+    return raised(_output(action, ActionOutput(action.name, message, 0)), error)

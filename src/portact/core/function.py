@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, Unpack, overload
@@ -12,6 +13,7 @@ from portact.core.arguments.callables import underlying
 from portact.core.arguments.docstring import read_docstring
 from portact.core.arguments.parameters import Parameters
 from portact.core.arguments.typed import TypedParameters
+from portact.core.context import is_context
 from portact.core.definition import naming_action
 from portact.core.job import is_async
 from portact.core.names import snake_case
@@ -69,7 +71,7 @@ class SchemaAction(FunctionAction):
 
         with naming_action(name):
             super().__init__(func, name, description or "", options)
-            self._known = DeclaredParameters(schema)
+            self._known = DeclaredParameters(schema, _context_parameters(func))
 
 
 class _Decorated:
@@ -89,6 +91,17 @@ def _undecorated(module: str, name: str) -> Any:
     from importlib import import_module
 
     return getattr(import_module(module), name).execute
+
+
+def _context_parameters(func: Callable[..., Any]) -> list[str]:
+    """Its other annotations play no part, so none is resolved."""
+    annotations = getattr(underlying(func), "__annotations__", {})
+    return [
+        name
+        for name, annotation in annotations.items()
+        if name != "return"
+        and (is_context(annotation) or re.match(r"(\w+\.)?ActionContext\b", str(annotation)))
+    ]
 
 
 def _name_of(func: Callable[..., Any]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
@@ -62,18 +62,21 @@ class Job(Generic[T]):
             self.future.set_result(result)
 
     def start(self, loop: AbstractEventLoop | None = None) -> None:
-        """Start in the background, in the caller's context. Async work goes to `loop`, or to portact's own."""
+        """Start in the background, in the caller's context. Async work goes to `loop`, or to ours."""
         context = copy_context()
         if not self.is_async:
             workers.spawn(lambda: context.run(self.run))
             return
         import asyncio
 
-        if loop is None and (loop := workers.loop()) is running_loop():
+        chosen = loop or workers.loop()
+        if loop is None and chosen is running_loop():
             # The caller is about to block the very loop that it asks to do the work.
             workers.spawn(lambda: context.run(asyncio.run, self._as_task()))
         else:
-            loop.call_soon_threadsafe(lambda: _tasks.add(loop.create_task(self._as_task())), context=context)
+            chosen.call_soon_threadsafe(
+                lambda: _tasks.add(chosen.create_task(self._as_task())), context=context
+            )
 
     def cancel(self) -> None:
         """Cancel async work, from any thread. Sync work cannot be stopped, and runs on."""
@@ -83,6 +86,7 @@ class Job(Generic[T]):
         if (task := self._task) is not None:
             with suppress(RuntimeError):  # Its loop has closed.
                 task.get_loop().call_soon_threadsafe(task.cancel)
+                workers.probe(task.get_loop())
 
     async def _as_task(self) -> None:
         import asyncio
@@ -98,13 +102,13 @@ class Job(Generic[T]):
             _tasks.discard(task)
 
 
-def block_on(awaitable: Any) -> Any:
+def block_on(awaitable: Awaitable[T]) -> T:
     """The result of `awaitable`, for a sync caller, whether or not its thread runs a loop."""
 
     async def wait() -> Any:
         return await awaitable
 
-    job: Job[Any] = Job(wait)
+    job: Job[T] = Job(wait)
     job.start()
     try:
         return job.future.result()

@@ -20,6 +20,9 @@ StopReason = Literal[
     "error",
 ]
 
+OUTCOME_UNKNOWN = "Its outcome is unknown"
+"""In the text of a call that was given up. Only text survives the way through every framework."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:

@@ -7,15 +7,20 @@ from __future__ import annotations
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from copy import copy
+from typing import TYPE_CHECKING, Any, NoReturn
 
+from portact import events
+from portact.core.arguments.parse import as_dict
 from portact.core.budget import Breach, Budget, Limits
 from portact.core.metering import Reply, measure
+from portact.core.names import tool_name
 from portact.core.output import FailureText
-from portact.core.records import Step, StopReason, ToolCall
+from portact.core.records import OUTCOME_UNKNOWN, Step, StopReason, ToolCall
 from portact.errors import AgentStopped
 
 if TYPE_CHECKING:
@@ -48,22 +53,30 @@ class Run:
     ) -> None:
         self.parent = parent
         self.deps: Any = parent.deps if deps is None and parent else deps
-        self.history = history
+        self.history: Sequence[Any] = history or (parent.history if parent else ())
         self.policies: tuple[Policy, ...] = parent.policies if parent else ()
         """Applied to every action that is called in this run."""
         self.driven = False
         """Whether the agent reports its tool calls. Otherwise actions report their own."""
+        self.depth: int = parent.depth + bool(parent._open) if parent else 0
+        """How many tool calls lie between this run and the first."""
+        self.listeners: tuple[Callable[[events.Event], None], ...] = parent.listeners if parent else ()
+        self.streaming: bool = parent is not None and parent.streaming and not self.depth
+        """Whether someone reads the text as it arrives, so that models should stream."""
+        self.has_spoken = False
         self.steps: list[Step] = []
         self.tool_calls: list[ToolCall] = []
         self.artifacts: list[Any] = []
         self.last_reply: Reply | None = None
         self.stop_reason: StopReason | None = None
         self.error: BaseException | None = None
+        self.announced: BaseException | None = None
         self.finished = False
         self._budget = Budget(limits)
         self._prices: tuple[float, float] | None = limits.prices or (parent._prices if parent else None)
         self._lock: threading.RLock = parent._lock if parent else threading.RLock()
         self._deadline = None if limits.timeout is None else time.monotonic() + limits.timeout
+        self._open: Counter[str] = Counter()
         self._prompts: dict[int, tuple[Step, Any]] = {}
         self._on_stop: dict[object, Callable[[], object]] = {}
 
@@ -103,7 +116,16 @@ class Run:
             for run in self.lineage():
                 run._budget.requests += 1
                 run.steps.append(step)
+                run.has_spoken = False
+        self.emit(events.ModelRequested, model)
         return step
+
+    def on_text(self, text: str) -> None:
+        """Pass text on as it arrives. What is said inside a tool is not for the user."""
+        if text and self.listeners and not self.depth and not self._open and not self.abandoned:
+            for run in self.lineage():
+                run.has_spoken = True
+            self.emit(events.TextArrived, text)
 
     def on_reply(self, step: Step, reply: Reply | None) -> None:
         """Count a reply, and admit its tool calls as a whole. `None` is a request that failed."""
@@ -113,37 +135,68 @@ class Run:
             if reply is None:
                 return
             if pending is not None:
-                step.text, step.calls = reply.text, [(call.name, call.arguments) for call in reply.calls]
+                step.text, step.calls = reply.text, [(c.name, as_dict(c.arguments)) for c in reply.calls]
                 self._spend(step, pending[1], reply)
-            self._enforce(lambda budget: budget.admit_calls(c.name for c in reply.calls if c.is_tool))
+        self.emit(events.ModelReplied, step)
+        asked = [(call.name, call.arguments) for call in reply.calls if call.is_tool]
+        with self._lock:
+            self._enforce(lambda budget: budget.admit_calls(name for name, _ in asked))
             if reply.truncated and reply.calls:
-                self._refuse(Breach("truncated", "the model's reply was cut off in its tool calls"))
-            self._refuse(self._budget.admit_repeats((c.name, c.arguments) for c in reply.calls if c.is_tool))
+                self.refuse("truncated", "the model's reply was cut off in its tool calls")
+            self._admit_repeats(asked)
 
     def before_tool(self, name: str, arguments: Any, *, in_reply: bool = True) -> ToolCall:
-        """Admit a tool call. One that a model made from code was in no reply, so it is checked for repeats."""
-        call = ToolCall(name=name, arguments=arguments)
+        """Admit a tool call. One that was in no reply, as it came from code, is checked for repeats."""
         with self._lock:
             self._enforce(lambda budget: budget.admit_calls([name]))
             if not in_reply:
-                self._refuse(self._budget.admit_repeats([(name, arguments)]))
+                self._admit_repeats([(name, arguments)])
             for run in self.lineage():
                 run._budget.calls[name] += 1
-                run.tool_calls.append(call)
-        return call
+        return self._open_call(name, arguments)
+
+    def before_action(self, name: str, arguments: Any) -> ToolCall | None:
+        """An action reports itself, unless a driver has. Inside another tool it is listed, not counted."""
+        self.check()
+        with self._lock:
+            reported = self.driven and self._open[tool_name(name)] > 0
+        if reported:
+            return None
+        if self.driven:
+            return self._open_call(name, arguments)
+        return self.before_tool(name, arguments, in_reply=False)
 
     def after_tool(self, call: ToolCall, result: Any, *, failed: bool = False) -> None:
         call.result = result
-        call.status = "failed" if failed or isinstance(result, FailureText) else "ok"
+        if failed or isinstance(result, FailureText):
+            call.status = "unknown" if OUTCOME_UNKNOWN in str(result) else "failed"
+        else:
+            call.status = "ok"
         with self._lock:
-            self._budget.note_result(call.name, call.arguments, result)
+            for run in self._answering():
+                run._budget.note_result(call.name, call.arguments, result)
+        self._close_call(call)
 
     def pause_tool(self, call: ToolCall) -> None:
         """A paused call starts again from its top, and must not be counted twice."""
         call.status = "paused"
         with self._lock:
             for run in self.lineage():
-                run._budget.calls[call.name] -= 1
+                run._budget.calls -= Counter([call.name])
+        self._close_call(call)
+
+    def emit(self, kind: Callable[..., events.Event], *fields: Any) -> None:
+        """Tell the listeners. Records are copied, as the run goes on changing them."""
+        if self.listeners:
+            records = (copy(field) if isinstance(field, Step | ToolCall) else field for field in fields)
+            event = kind(*records, depth=self.depth)
+            for listener in self.listeners:
+                listener(event)
+
+    def refuse(self, reason: StopReason, cause: BaseException | str) -> NoReturn:
+        """Give the run up, and unwind it."""
+        self.stop(reason, cause)
+        raise Stop(reason)
 
     def check(self) -> None:
         """Raise `Stop` if this run may not go on."""
@@ -199,12 +252,31 @@ class Run:
         for run in self.lineage():
             run._budget.spend(step.usage)
 
+    def _open_call(self, name: str, arguments: Any) -> ToolCall:
+        call = ToolCall(name=name, arguments=arguments)
+        with self._lock:
+            self._open[name] += 1
+            for run in self.lineage():
+                run.tool_calls.append(call)
+        self.emit(events.ToolStarted, call)
+        return call
+
+    def _close_call(self, call: ToolCall) -> None:
+        with self._lock:
+            self._open -= Counter([call.name])
+        self.emit(events.ToolEnded, call)
+
+    def _answering(self) -> Iterator[Run]:
+        """This run, and those above it whose answer will be this one's."""
+        return (run for run in self.lineage() if run.depth == self.depth)
+
+    def _admit_repeats(self, calls: list[tuple[str, Any]]) -> None:
+        for run in self._answering():
+            if breach := run._budget.admit_repeats(calls):
+                run.refuse(*breach)
+
     def _enforce(self, admit: Callable[[Budget], Breach | None]) -> None:
         self.check()
         for run in self.lineage():
-            run._refuse(admit(run._budget))
-
-    def _refuse(self, breach: Breach | None) -> None:
-        if breach is not None:
-            self.stop(*breach)
-            raise Stop(breach.reason)
+            if breach := admit(run._budget):
+                run.refuse(*breach)

@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from types import SimpleNamespace
+from typing import Any, Unpack
 
 from portact.adapter import find_adapter
-from portact.core.action import Arguments, BaseAction
+from portact.core.action import Arguments, BaseAction, imported
+from portact.core.function import FunctionAction
+from portact.core.options import DEPENDENT, Options, refuse_unknown, suits
 from portact.core.output import ActionOutput
 from portact.errors import DefinitionError
 
 
 class Toolkit:
-    """Actions that are exported together, and called by their own name or by the exported one."""
+    """Actions that are exported together, and called by their own name or by the exported one.
 
-    def __init__(self, actions: Iterable[BaseAction]) -> None:
+    Args:
+        actions: Actions, plain functions, or any supported framework's tools.
+        defaults: Options for the actions that do not set them. Retries and caching reach only the
+            actions for which they are safe, and `policies` go around an action's own.
+    """
+
+    def __init__(self, actions: Iterable[Any], **defaults: Unpack[Options]) -> None:
+        refuse_unknown(defaults)
         self._actions: list[BaseAction] = []
         self._by_name: dict[str, BaseAction] = {}
         for action in actions:
-            self._add(action)
+            self._add(_with_defaults(_as_action(action), defaults))
 
     def invoke(self, name: str, arguments: Arguments = None) -> ActionOutput:
         """Call an action by name. An unknown name is a failure that lists the known ones."""
@@ -62,10 +72,6 @@ class Toolkit:
         return f"Toolkit({self._actions!r})"
 
     def _add(self, action: BaseAction) -> None:
-        if not isinstance(action, BaseAction):
-            raise DefinitionError(
-                f"{action!r} is not an action. Instantiate its class, or wrap it in action()."
-            )
         for name in (action.name, action.tool_name):
             if (other := self._by_name.get(name)) is not None:
                 raise DefinitionError(
@@ -78,6 +84,34 @@ class Toolkit:
     def _unknown(self, name: str) -> ActionOutput:
         known = ", ".join(action.tool_name for action in self) or "none"
         return ActionOutput(name, f"There is no tool called {str(name)[:100]!r}. The tools are: {known}.", 0)
+
+
+def _as_action(thing: Any) -> BaseAction:
+    if (found := imported(thing)) is not None:
+        return found
+    if not callable(thing) or isinstance(thing, type):
+        raise DefinitionError(
+            f"{thing!r} is not an action, a tool or a function. If a class, instantiate it."
+        )
+    return FunctionAction(thing, None, None, {})
+
+
+def _with_defaults(action: BaseAction, defaults: Mapping[str, Any]) -> BaseAction:
+    if not defaults:
+        return action
+    own = {
+        *vars(action),
+        *(name for cls in type(action).__mro__ if cls is not BaseAction for name in vars(cls)),
+    }
+    options = {name: value for name, value in defaults.items() if name not in own}
+    kind = SimpleNamespace(**{k: options.get(k, getattr(action, k)) for k in ("read_only", "idempotent")})
+    options = {name: value for name, value in options.items() if suits(kind, name)}
+    for dependent, option in DEPENDENT.items():
+        if option in own and not getattr(action, option):
+            options.pop(dependent, None)
+    if "policies" in defaults:
+        options["policies"] = (*defaults["policies"], *action.policies)
+    return action.with_options(**options)
 
 
 def _origin(action: BaseAction) -> str:

@@ -16,6 +16,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from portact.core.job import Job, running_loop
+from portact.core.run import Run, active_run
 
 T = TypeVar("T")
 
@@ -34,6 +35,10 @@ class Waiter(ABC):
         """Start `job` in the background."""
 
     @abstractmethod
+    def job(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Job[T]:
+        """A job for a coroutine that waits through this waiter: a thread's work, or a task's."""
+
+    @abstractmethod
     async def _run_here(self, job: Job[Any]) -> bool:
         """Run `job` in the caller's own thread or task, if it is of the caller's kind."""
 
@@ -46,6 +51,25 @@ class Waiter(ABC):
             await self.until(job.future, timeout=timeout)
         finally:
             job.cancel()
+
+    async def within(self, run: Run | None, *futures: Future[Any], timeout: float | None = None) -> None:
+        """`until`, but raise `Stop` as soon as `run` is stopped or out of time."""
+        if run is None:
+            return await self.until(*futures, timeout=timeout)
+        stopped: Future[None] = Future()
+        with run.on_stop(stopped.cancel):
+            while not any(future.done() for future in futures):
+                run.check()
+                left = run.time_left
+                if timeout is not None and (left is None or timeout < left):
+                    await self.until(stopped, *futures, timeout=timeout)
+                    return run.check()
+                await self.until(stopped, *futures, timeout=left)
+        return None
+
+    async def sleep(self, seconds: float) -> None:
+        """Sleep, but not past the end of the run in progress."""
+        await self.within(active_run(), timeout=seconds)
 
     async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call a user's function, which may be sync or async."""
@@ -66,6 +90,9 @@ class _Blocking(Waiter):
 
     def start(self, job: Job[Any]) -> None:
         job.start()
+
+    def job(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Job[T]:
+        return Job(lambda: complete(work()))
 
     async def _run_here(self, job: Job[Any]) -> bool:
         if not job.is_async:
@@ -97,6 +124,12 @@ class _Awaiting(Waiter):
 
     def start(self, job: Job[Any]) -> None:
         job.start(running_loop())
+
+    def job(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Job[T]:
+        async def awaited() -> T:
+            return await work()
+
+        return Job(awaited)
 
     async def _run_here(self, job: Job[Any]) -> bool:
         if job.is_async:

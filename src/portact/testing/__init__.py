@@ -1,12 +1,15 @@
 """Test agents with everything real but the model, which follows a script."""
 
+from portact.testing.faults import FAULTS, Fault
 from portact.testing.harness import Endpoint, Harness, harnesses
 from portact.testing.offline import go_offline
 from portact.testing.script import Reply, Request, Script, call, calls, say, turns
 from portact.testing.server import ScriptedModel
 
 __all__ = [
+    "FAULTS",
     "Endpoint",
+    "Fault",
     "Harness",
     "Reply",
     "Request",

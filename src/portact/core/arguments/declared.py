@@ -20,10 +20,13 @@ _META = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
 
 class DeclaredParameters(Parameters):
-    def __init__(self, published: Mapping[str, Any]) -> None:
+    def __init__(self, published: Mapping[str, Any], contexts: Iterable[str] = ()) -> None:
         schema = normalize(published)
         _check(schema)
         super().__init__(schema)
+        self.contexts = list(contexts)
+        if clash := set(self.contexts) & set(self.names):
+            raise DefinitionError(f"{', '.join(clash)} is the ActionContext. Take it out of the schema.")
         self._validator = Validator(schema)
 
     def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -35,7 +38,7 @@ class DeclaredParameters(Parameters):
         return repaired
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.schema,)
+        return type(self), (self.schema, self.contexts)
 
 
 def _check(schema: Schema) -> None:

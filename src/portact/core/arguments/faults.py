@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from portact.core.arguments.repair import Misfit, Shape
-from portact.core.output import render
+from portact.core.rendering import render
 from portact.core.schema.describe import expectation
 from portact.errors import ActionError
 

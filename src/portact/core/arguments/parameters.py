@@ -12,6 +12,8 @@ from portact.core.arguments.faults import Fault, invalid_arguments
 from portact.core.arguments.parse import parse_arguments
 from portact.core.arguments.repair import Shape
 from portact.core.names import parameter_aliases
+from portact.core.references import resolved
+from portact.core.rendering import as_data
 from portact.core.schema.portable import portable, property_names
 from portact.core.schema.walk import Document, Schema
 from portact.errors import ActionError
@@ -38,7 +40,12 @@ class Parameters(ABC):
         arguments = parse_arguments(payload)
         if self._originals:
             arguments = self._under_original_names(arguments)
-        return self._validate(arguments)
+        if (whole := resolved(arguments)) is arguments:
+            return self._validate(arguments)
+        try:
+            return self._validate(whole)
+        except ActionError:  # A frame is no list of dicts, but the JSON that the model saw of it is.
+            return self._validate(resolved(arguments, as_data))
 
     def by_name(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Mapping[str, Any]:
         """The arguments of a call that a model wrote as code, in the order of the exported schema."""

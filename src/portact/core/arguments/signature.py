@@ -17,6 +17,7 @@ from pydantic_core import PydanticSerializationError
 
 from portact.core.arguments.annotations import restated, typed_dict
 from portact.core.arguments.callables import underlying
+from portact.core.context import is_context
 from portact.core.schema.walk import Schema
 from portact.errors import DefinitionError
 
@@ -52,7 +53,8 @@ def compile_signature(
         try:
             annotation = _annotation(parameter, underlying(function), namespace, twins)
             parameters[index] = parameter.replace(annotation=annotation)
-            fields[parameter.name] = _field(parameter, annotation, descriptions.get(parameter.name))
+            if not is_context(annotation):
+                fields[parameter.name] = _field(parameter, annotation, descriptions.get(parameter.name))
         except DefinitionError as fault:
             faults[parameter.name] = str(fault)
     try:

@@ -12,7 +12,9 @@ from pydantic_core import ValidationError
 from portact.core.arguments.faults import MISSING, MISTYPED, UNKNOWN, Fault, Path, misfits
 from portact.core.arguments.parameters import Parameters
 from portact.core.arguments.repair import Misfit
+from portact.core.context import is_context
 from portact.core.limits import MAX_SCHEMA_SIZE, excess
+from portact.core.references import PREFIX
 from portact.errors import DefinitionError
 
 _SCALARS = {"string": str, "integer": int, "number": float, "boolean": bool}
@@ -30,6 +32,8 @@ class TypedParameters(Parameters):
             raise DefinitionError(f"the schema is {fault}. Split the tool, or simplify its parameters.")
         super().__init__(schema)
         self.positional = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY]
+        self.contexts = [p.name for p in parameters if is_context(p.annotation)]
+        parameters = [p for p in parameters if p.name not in self.contexts]
         self._keywords = [p.name for p in parameters]
         self._check = adapter.validator.validate_python
         self._scalars = {
@@ -51,7 +55,7 @@ class TypedParameters(Parameters):
             kind = type(value)
             if (
                 kind is not scalars.get(key)
-                or (kind is str and len(value) > _SHORT_TEXT)
+                or (kind is str and (len(value) > _SHORT_TEXT or value.startswith(PREFIX)))
                 or (kind is float and value - value != 0)  # NaN or infinite
             ):
                 return super().bind(payload)

@@ -1,0 +1,75 @@
+"""The one call in which a model picks a route and fills its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from portact.agents.driver import Driver, Question
+from portact.agents.route import Route
+from portact.core.rendering import render
+from portact.core.schema.inline import inline
+from portact.core.schema.walk import Schema
+from portact.core.waiting import Waiter
+from portact.errors import ActionError
+
+if TYPE_CHECKING:
+    from portact.agents.llm import LLM
+
+_NONE = "none"
+_NO_ARGUMENTS: Schema = {"type": "object", "properties": {}, "additionalProperties": False}
+_INSTRUCTIONS = f"""Choose the one route that serves the user's last message, and fill in its arguments.
+Reply with JSON: {{"route": <name>, "arguments": {{...}}}}. If no route fits, choose "{_NONE}".
+
+Routes:"""
+
+
+class Menu:
+    def __init__(self, routes: Sequence[Route]) -> None:
+        self._routes: dict[str, Route] = {}
+        for number, route in enumerate(routes, 1):
+            if not any(route.target is other.target for other in self._routes.values()):
+                taken = route._name in self._routes or route._name == _NONE
+                self._routes[f"{route._name}_{number}" if taken else route._name] = route
+        shapes = {name: _shape(route) for name, route in self._routes.items()}
+        lines = [f"- {n}: {r.description} Arguments: {render(shapes[n])}" for n, r in self._routes.items()]
+        self._instructions = "\n".join([_INSTRUCTIONS, *lines])
+        distinct = {render(shape): shape for shape in [*shapes.values(), _NO_ARGUMENTS]}
+        self._schema: Schema = {
+            "type": "object",
+            "properties": {
+                "route": {"type": "string", "enum": [*self._routes, _NONE]},
+                "arguments": {"anyOf": list(distinct.values())},
+            },
+            "required": ["route", "arguments"],
+            "additionalProperties": False,
+        }
+
+    def __len__(self) -> int:
+        return len(self._routes)
+
+    async def choose(self, llm: LLM, question: Question, wait: Waiter) -> Driver | None:
+        system, user = (
+            {"role": "system", "content": self._instructions},
+            {"role": "user", "content": question.query},
+        )
+        return await llm._structured([system, *question.history, user], self._schema, self._read, wait)
+
+    def _read(self, choice: Any) -> Driver | None:
+        name = choice.get("route") if isinstance(choice, dict) else None
+        if name == _NONE:
+            return None
+        if not isinstance(name, str) or name not in self._routes:
+            raise ValueError(f'"route" must be one of: {", ".join([*self._routes, _NONE])}')
+        route, arguments = self._routes[name], choice.get("arguments")
+        if route._action is not None:
+            try:
+                route._action._parameters.bind(arguments)
+            except ActionError as error:
+                raise ValueError(str(error)) from None
+        return route._driver_with(arguments)
+
+
+def _shape(route: Route) -> Schema:
+    action = route._action
+    return _NO_ARGUMENTS if action is None else inline(action._parameters.exported(), action.name)

@@ -1,0 +1,182 @@
+"""`LLM`: any provider's model, through LiteLLM, inside the limits of the run that uses it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from portact.agents.provider import Completion, Provider
+from portact.core.action import BaseAction
+from portact.core.arguments.parse import decode
+from portact.core.budget import check_amount
+from portact.core.log import logger
+from portact.core.metering import load_prices, measure
+from portact.core.retrying import is_transient, retrying
+from portact.core.run import active_run
+from portact.core.schema.walk import Schema
+from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
+from portact.errors import DefinitionError, ModelError
+
+T = TypeVar("T")
+
+Messages = str | Sequence[Mapping[str, Any]]
+Tools = Iterable[BaseAction | Mapping[str, Any]]
+
+
+class LLM:
+    """A model. Making one imports LiteLLM, which takes seconds, so that no deadline has to pay for it.
+
+    Args:
+        model: A LiteLLM name, such as `"mistral/mistral-medium-latest"`. With `api_base`, a name with
+            no provider is taken to be served in OpenAI's protocol.
+        api_key: By default, the provider's environment variable.
+        fallbacks: Names or `LLM`s to try in order when this model fails.
+        retries: How many more tries follow a rate limit, a server error or a lost connection.
+        timeout: Seconds for each try, and never more than the run has left.
+        settings: Sent with every request, such as `temperature`.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        api_base: str | None = None,
+        api_key: str | None = None,
+        fallbacks: Sequence[str | LLM] = (),
+        retries: int = 2,
+        timeout: float = 600,
+        **settings: Any,
+    ) -> None:
+        check_amount("retries", retries, whole=True, least=0)
+        check_amount("timeout", timeout)
+        if isinstance(fallbacks, str | LLM):
+            raise DefinitionError("fallbacks is a list. Write fallbacks=[...].")
+        self.model = model
+        self._retries = retries
+        self._provider = provider = Provider(model, api_base, api_key, timeout, settings)
+        # A key and an endpoint are for one provider, and must not be sent to another.
+        self._spares = [
+            spare
+            if isinstance(spare, LLM)
+            else LLM(spare, retries=retries, timeout=timeout, **provider.access_for(spare), **settings)
+            for spare in fallbacks
+        ]
+        load_prices()
+
+    def complete(self, messages: Messages, *, tools: Tools = (), **settings: Any) -> Completion:
+        """One reply to a text or to Chat Completions messages. Raises `ModelError`."""
+        return complete(self._complete(messages, BLOCKING, tools=tools, **settings))
+
+    async def acomplete(self, messages: Messages, *, tools: Tools = (), **settings: Any) -> Completion:
+        """`complete`, for async callers."""
+        return await self._complete(messages, AWAITING, tools=tools, **settings)
+
+    def structured(self, messages: Messages, output_type: type[T], **settings: Any) -> T:
+        """A reply as any type that Pydantic can validate. An invalid one is asked for once more."""
+        return complete(self._structured(messages, *typed_output(output_type), BLOCKING, **settings))
+
+    async def astructured(self, messages: Messages, output_type: type[T], **settings: Any) -> T:
+        """`structured`, for async callers."""
+        return await self._structured(messages, *typed_output(output_type), AWAITING, **settings)
+
+    def __repr__(self) -> str:
+        return f"LLM({self.model!r})"
+
+    async def _complete(
+        self, messages: Messages, wait: Waiter, *, tools: Tools = (), speak: bool = False, **settings: Any
+    ) -> Completion:
+        """One step of the run. With `speak`, its text may be the answer, and is streamed to who listens."""
+        request = {"messages": _as_messages(messages), **settings}
+        if offered := [t.as_openai_tool() if isinstance(t, BaseAction) else t for t in tools]:
+            request["tools"] = offered
+        if (run := active_run()) is None:
+            completion = await self._first_to_reply(request, wait, None)
+            completion.usage = measure(self.model, request, completion._reply, None)
+            return completion
+        step = run.before_request(self.model, request)
+        try:
+            completion = await self._first_to_reply(
+                request, wait, run.on_text if speak and run.streaming else None
+            )
+        except Exception:
+            run.check()
+            run.on_reply(step, None)
+            raise
+        run.on_reply(step, completion._reply)
+        completion.usage = step.usage
+        return completion
+
+    async def _structured(
+        self, messages: Messages, schema: Schema, read: Callable[[Any], T], wait: Waiter, **settings: Any
+    ) -> T:
+        """`read` turns the decoded JSON into the result, or raises `ValueError` with what is wrong."""
+        asked = _as_messages(messages)
+        shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": False}}
+        for _ in range(2):
+            completion = await self._complete(asked, wait, **{"response_format": shape, **settings})
+            try:
+                return read(decode(completion.text))
+            except ValueError as error:
+                fault = "it was cut off" if completion.truncated else describe_fault(error)
+            again = f"That reply is not valid: {fault}\nReply with only JSON that fits: {json.dumps(schema)}"
+            said = {"role": "assistant", "content": completion.text or "(nothing)"}
+            asked = [*asked, said, {"role": "user", "content": again}]
+        raise ModelError(f"{self.model} twice gave a reply that is not valid: {fault}")
+
+    async def _first_to_reply(
+        self, request: dict[str, Any], wait: Waiter, on_text: Callable[[str], None] | None
+    ) -> Completion:
+        failures: list[ModelError] = []
+        models = [self, *self._spares]
+        for llm in models:
+            # While a spare is ready, waiting out a Retry-After would only spend the deadline.
+            worth_it = is_transient if llm is models[-1] else _is_brief
+            try:
+                ask = partial(llm._provider.ask, request, wait, on_text)
+                return await retrying(ask, llm._retries, wait, worth_it)
+            except ModelError as error:
+                logger.warning("%s failed (%s)", llm.model, error.status_code or "no usable reply")
+                failures.append(error)
+                if error.spoke:
+                    break
+        if len(failures) > 1:
+            raise ModelError("Every model failed:\n" + "\n".join(f"- {each}" for each in failures))
+        raise failures[0]
+
+
+def typed_output(output_type: type[T]) -> tuple[Schema, Callable[[Any], T]]:
+    """A schema whose root is an object, as providers demand, and the reader of what fits it."""
+    adapter = TypeAdapter(output_type)
+    schema = adapter.json_schema()
+
+    def read(value: Any) -> T:
+        return adapter.validate_json(json.dumps(value))
+
+    if schema.get("type") == "object":
+        return schema, read
+    shared = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
+    wrapper = {"type": "object", "properties": {"value": schema}, "required": ["value"], **shared}
+    return wrapper, lambda found: read(
+        found["value"] if isinstance(found, dict) and "value" in found else found
+    )
+
+
+def describe_fault(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    faults = error.errors(include_url=False)[:20]
+    return "; ".join(f"{'.'.join(map(str, f['loc'])) or 'the value'}: {f['msg']}" for f in faults)
+
+
+def _is_brief(outcome: object) -> bool:
+    return is_transient(outcome) and getattr(outcome, "retry_after", 0) <= 1
+
+
+def _as_messages(messages: Messages) -> list[dict[str, Any]]:
+    if isinstance(messages, str):
+        return [{"role": "user", "content": messages}]
+    return [dict(message) for message in messages]

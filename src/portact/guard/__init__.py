@@ -1,0 +1,1 @@
+"""`SafeReactAgent`, its effect ledger and its circuit breaker."""

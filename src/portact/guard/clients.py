@@ -1,0 +1,121 @@
+"""The HTTP clients inside an agent, made fit for a guard.
+
+An async client's connections belong to one event loop, but a guard serves sync callers from its own loop
+and async ones from theirs. A sync client retries below every hook, even after a stop.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from portact.core.run import active_run
+
+_MAX_OBJECTS = 20_000
+_MAX_ITEMS = 500
+_LEAVES = (str, bytes, int, float, type(None), type, ModuleType)
+
+
+def reachable(root: object) -> Iterator[Any]:
+    """The objects that `root` holds, nearest first. Frameworks keep models in closures, out of sight."""
+    seen, queue = {id(root): root}, deque([root])
+    while queue:
+        yield (thing := queue.popleft())
+        for held in _held_by(thing):
+            if not issubclass(type(held), _LEAVES) and id(held) not in seen and len(seen) < _MAX_OBJECTS:
+                seen[id(held)] = held
+                queue.append(held)
+
+
+def prepare_clients(root: object) -> None:
+    """Prepare every model SDK's client that `root` holds. Unguarded use of them is not affected."""
+    for thing in reachable(root):
+        prepare_client(thing)
+
+
+def prepare_client(sdk: object) -> None:
+    """`sdk` counts if it is built like OpenAI's and Anthropic's clients, on an httpx client."""
+    attributes = _attributes(sdk)
+    http = attributes.get("_client") if "max_retries" in attributes else None
+    if http is None or not hasattr(http, "event_hooks"):
+        return
+    if not hasattr(http, "aclose"):
+        if _bound_request not in http.event_hooks["request"]:
+            http.event_hooks["request"].append(_bound_request)
+        return
+    for transport in (http._transport, *http._mounts.values()):
+        if "_connections" in _attributes(getattr(transport, "_pool", None)):
+            transport._pool = _PoolPerLoop(transport._pool)
+
+
+def _bound_request(request: Any) -> None:
+    if (run := active_run()) is not None:
+        run.check()
+        if (left := run.time_left) is not None:
+            given = request.extensions.get("timeout", {})
+            # A little over, so that the run ends by its deadline and not by this client's error.
+            request.extensions["timeout"] = {k: min(left + 0.1, v or left + 0.1) for k, v in given.items()}
+
+
+class _PoolPerLoop:
+    def __init__(self, pattern: Any) -> None:
+        self._pattern = pattern
+        self._pools: dict[asyncio.AbstractEventLoop, Any] = {}
+        self._lock = threading.Lock()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") and name not in ("__aenter__", "__aexit__"):
+            return getattr(object.__getattribute__(self, "_pattern"), name)
+        return getattr(self._own(), name)
+
+    def _own(self) -> Any:
+        try:
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            return self._pattern
+        with self._lock:
+            if loop not in self._pools:
+                self._pools = {other: pool for other, pool in self._pools.items() if not other.is_closed()}
+                pool = self._pools[loop] = copy.copy(self._pattern)
+                pool._connections, pool._requests = [], []
+            return self._pools[loop]
+
+
+def _attributes(thing: object) -> dict[str, Any]:
+    """Read without running any of the object's own code."""
+    try:
+        found = object.__getattribute__(thing, "__dict__")
+    except AttributeError:
+        return {}
+    return found if type(found) is dict else {}
+
+
+def _held_by(thing: Any) -> list[Any]:
+    kind = type(thing)
+    if issubclass(kind, dict | list | tuple):
+        if len(thing) > _MAX_ITEMS or thing is sys.modules:  # Data, not wiring.
+            return []
+        return list(dict.values(thing) if issubclass(kind, dict) else thing)
+    if kind is MethodType:
+        return [thing.__self__]
+    if kind is partial:
+        return [thing.func, thing.args, thing.keywords]
+    if kind is FunctionType:
+        named = [thing.__globals__.get(name) for name in thing.__code__.co_names]
+        return [*_closure(thing), *(each for each in named if type(each) is not FunctionType)]
+    return list(_attributes(thing).values())
+
+
+def _closure(function: FunctionType) -> Iterator[Any]:
+    for cell in function.__closure__ or ():
+        try:
+            yield cell.cell_contents
+        except ValueError:  # Not assigned yet.
+            continue

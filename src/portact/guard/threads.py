@@ -1,0 +1,53 @@
+"""Threads for the blocking tools of a guarded agent.
+
+A tool that hangs in a standard pool fills it, delays `asyncio.run`, and keeps the process from exiting.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, thread
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+from portact.core.job import Job
+from portact.core.run import current
+
+T = TypeVar("T")
+
+_prepared: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
+
+
+class RunExecutor(ThreadPoolExecutor):
+    """Gives the work of a run a daemon thread, and leaves all other work to `others`."""
+
+    def __init__(self, others: ThreadPoolExecutor | None = None) -> None:
+        super().__init__()
+        self._others = others or ThreadPoolExecutor(thread_name_prefix="asyncio")
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        if current.get() is None:
+            return self._others.submit(fn, *args, **kwargs)
+        job: Job[T] = Job(partial(fn, *args, **kwargs))
+        job.future.set_running_or_notify_cancel()
+        job.start()
+        return job.future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._others.shutdown(wait, cancel_futures=cancel_futures)
+
+
+def prepare_loop() -> None:
+    """Route the running loop's default executor, where frameworks send their sync tools."""
+    if (loop := asyncio.get_running_loop()) not in _prepared:
+        _prepared.add(loop)
+        loop.set_default_executor(RunExecutor(getattr(loop, "_default_executor", None)))
+
+
+def let_process_exit() -> None:
+    """Called from a pool that a framework made for one run: Python joins such threads, daemons or not."""
+    if (this := threading.current_thread()).daemon:
+        thread._threads_queues.pop(this, None)  # type: ignore[attr-defined]

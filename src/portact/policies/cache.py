@@ -1,0 +1,68 @@
+"""`cache_ttl` and `cache_scope`."""
+
+from __future__ import annotations
+
+import copy
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from portact.core.call import Call, Proceed
+from portact.core.log import logger
+from portact.core.options import unbound
+from portact.core.output import ActionOutput
+from portact.core.rendering import render
+from portact.errors import DefinitionError
+from portact.policies.keys import Home, as_entry, digest
+from portact.policies.places import Place
+from portact.stores.base import StoreUnavailable, using
+
+if TYPE_CHECKING:
+    from portact.core.action import BaseAction
+
+
+class Cache:
+    def __init__(self, home: Home, action: BaseAction, ttl: float) -> None:
+        self._store, self._ttl = home.store, ttl
+        self._scope = unbound(action, "cache_scope")
+        if self._scope is None:
+            self._scope = uuid4().hex
+        elif not (isinstance(self._scope, str) or callable(self._scope)):
+            raise DefinitionError(f"cache_scope is {self._scope!r}. Give a label, or a function of deps.")
+
+    async def __call__(self, call: Call, proceed: Proceed) -> ActionOutput:
+        deps, store, wait = call.context.deps, self._store, call._wait
+        scope = [self._scope(deps)] if callable(self._scope) else [self._scope, deps]
+        key = f"cache:{call.action.name}:{digest([scope, call.arguments])}"
+        place, taken = Place(store, f"{key}:filling"), False
+        try:
+            try:
+                if (entry := await using(store, wait, partial(store.get, key))) is None:
+                    taken = await place.take(call)  # An equal call that is under way fills the cache.
+                    entry = await using(store, wait, partial(store.get, key))
+            except StoreUnavailable as error:
+                _skipped(call, error)
+                return await proceed()
+            if entry is not None:
+                return ActionOutput(**self._own_copy(entry))
+            if (output := await proceed()).ok:
+                await using(store, wait, partial(self._keep, call, key, output))
+            return output
+        finally:
+            if taken:
+                await using(store, wait, place.give_back)
+
+    def _keep(self, call: Call, key: str, output: ActionOutput) -> None:
+        try:
+            entry = self._own_copy(as_entry(output))
+            self._store.set(key, entry, self._ttl, size=len(render(output.output_value)))
+        except (StoreUnavailable, TypeError) as error:
+            _skipped(call, error)
+
+    def _own_copy(self, entry: dict[str, Any]) -> dict[str, Any]:
+        """A caller that changes its result must not change the next caller's."""
+        return entry if self._store.remote else copy.deepcopy(entry)
+
+
+def _skipped(call: Call, error: Exception) -> None:
+    logger.warning("The cache of %r is skipped: %s", call.action.name, error)

@@ -1,0 +1,7 @@
+"""Where everything that outlives a call is kept: caches, rate limits, breakers, keys and references."""
+
+from portact.core.references import dereference
+from portact.stores.base import Store, StoreUnavailable
+from portact.stores.memory import MemoryStore
+
+__all__ = ["MemoryStore", "Store", "StoreUnavailable", "dereference"]

@@ -1,0 +1,65 @@
+"""The store seam."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from portact.core.waiting import Waiter
+from portact.errors import PortactError
+
+T = TypeVar("T")
+
+
+class StoreUnavailable(PortactError):
+    """The store cannot be reached, or an entry cannot be read."""
+
+
+class Store(ABC):
+    """Values and leases that expire. Each operation is atomic.
+
+    A store that cannot be reached raises `StoreUnavailable`, and one that cannot hold a value `TypeError`.
+
+    Attributes:
+        remote: Operations wait for I/O, so async callers make them in a thread.
+    """
+
+    remote = True
+
+    @abstractmethod
+    def get(self, key: str) -> Any | None:
+        """The value under `key`, or `None`."""
+
+    @abstractmethod
+    def set(self, key: str, value: Any, ttl: float, *, size: int | None = None) -> None:
+        """Keep `value` for `ttl` seconds. One that is given a `size` may be evicted sooner, to make room."""
+
+    @abstractmethod
+    def add(self, key: str, value: Any, ttl: float) -> bool:
+        """`set`, only if `key` holds nothing. Says whether it did."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Remove the value, or all the leases, under `key`."""
+
+    @abstractmethod
+    def lease(self, key: str, holder: str, limit: int, ttl: float) -> float:
+        """Take one of `limit` places for `ttl` seconds, or renew the one that `holder` has.
+
+        Returns 0 on success, and otherwise the seconds until a lease runs out. Unless `limit` is 1,
+        every lease under one key has the same `ttl`.
+        """
+
+    @abstractmethod
+    def release(self, key: str, holder: str) -> None:
+        """Give a place back early."""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Store:
+        return self
+
+
+async def using(store: Store, wait: Waiter, operations: Callable[[], T]) -> T:
+    """Run operations of `store` without blocking an event loop."""
+    result: T = await wait.call(operations) if store.remote else operations()
+    return result

@@ -1,0 +1,116 @@
+"""The default store: one process's memory."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections import OrderedDict
+from typing import Any, NamedTuple
+
+from portact.core.budget import check_amount
+from portact.errors import DefinitionError
+from portact.stores.base import Store
+
+_SWEEP_SECONDS = 60.0
+
+
+class _Entry(NamedTuple):
+    value: Any
+    expires: float
+    size: int = 0
+
+
+class MemoryStore(Store):
+    """Keeps objects as they are, for the threads and tasks of one process.
+
+    Args:
+        max_entries: How many cached results and references are kept. The least recently used go first.
+        max_size: Their total size, in characters of the text that a model would read.
+
+    Idempotency keys and leases are never evicted, since losing one would repeat a side effect.
+    """
+
+    remote = False
+
+    def __init__(self, max_entries: int = 10_000, max_size: int = 256_000_000) -> None:
+        check_amount("max_entries", max_entries, whole=True)
+        check_amount("max_size", max_size, whole=True)
+        self._max_entries, self._max_size = max_entries, max_size
+        self._lock = threading.RLock()
+        self._kept: dict[str, _Entry] = {}
+        self._evictable: OrderedDict[str, _Entry] = OrderedDict()
+        self._size = 0
+        self._sweep_at = time.monotonic() + _SWEEP_SECONDS
+
+    def get(self, key: str) -> Any | None:
+        with self._lock:
+            if key in self._evictable:
+                self._evictable.move_to_end(key)
+            entry = self._kept.get(key) or self._evictable.get(key)
+        return entry.value if entry is not None and entry.expires > time.monotonic() else None
+
+    def set(self, key: str, value: Any, ttl: float, *, size: int | None = None) -> None:
+        with self._lock:
+            self._sweep()
+            self.delete(key)
+            entry = _Entry(value, time.monotonic() + ttl, size or 0)
+            (self._kept if size is None else self._evictable)[key] = entry
+            self._size += entry.size
+            while len(self._evictable) > 1 and (
+                len(self._evictable) > self._max_entries or self._size > self._max_size
+            ):
+                self.delete(next(iter(self._evictable)))
+
+    def add(self, key: str, value: Any, ttl: float) -> bool:
+        with self._lock:
+            if absent := self.get(key) is None:
+                self.set(key, value, ttl)
+        return absent
+
+    def delete(self, key: str) -> None:
+        with self._lock:
+            if entry := self._kept.pop(key, None) or self._evictable.pop(key, None):
+                self._size -= entry.size
+
+    def lease(self, key: str, holder: str, limit: int, ttl: float) -> float:
+        with self._lock:
+            now = time.monotonic()
+            leases: OrderedDict[str, float] = self.get(key) or OrderedDict()
+            # The leases of one key are of one length, so the oldest is the first to run out.
+            while leases and next(iter(leases.values())) <= now:
+                leases.popitem(last=False)
+            if leases.pop(holder, None) is None and len(leases) >= limit:
+                return next(iter(leases.values())) - now
+            leases[holder] = now + ttl
+            self.set(key, leases, ttl)
+            return 0.0
+
+    def release(self, key: str, holder: str) -> None:
+        with self._lock:
+            if leases := self.get(key):
+                leases.pop(holder, None)
+                if not leases:
+                    self.delete(key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets an empty store of its own."""
+        return type(self), (self._max_entries, self._max_size)
+
+    def _sweep(self) -> None:
+        if (now := time.monotonic()) >= self._sweep_at:
+            self._sweep_at = now + _SWEEP_SECONDS
+            for key in [k for k, e in (*self._kept.items(), *self._evictable.items()) if e.expires <= now]:
+                self.delete(key)
+
+
+DEFAULT = MemoryStore()
+if hasattr(os, "register_at_fork"):  # Another thread may hold the lock at the moment of the fork.
+    os.register_at_fork(after_in_child=lambda: setattr(DEFAULT, "_lock", threading.RLock()))
+
+
+def store_of(action: Any) -> Store:
+    """An attribute `store` that holds anything else is the author's own, and no option."""
+    if isinstance(action.store, str) and "://" in action.store:
+        raise DefinitionError("store is a URL. Give RedisStore(url), from portact.stores.")
+    return action.store if isinstance(action.store, Store) else DEFAULT
