@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any
 from portact.adapter import Adapter
 
 if TYPE_CHECKING:
-    from portact.guard.driver import Driver
-
     from portact import BaseAction
+    from portact.agents.driver import Driver
     from portact.testing import Harness
 
 
 class LangChainAdapter(Adapter):
     extra = "langchain"
     packages = ("langchain", "langchain_core", "langgraph")
-    control_flow = ("GraphBubbleUp",)
+    control_flow = pauses = ("GraphBubbleUp",)
 
     def export(self, action: BaseAction, **kwargs: Any) -> Any:
         from portact_adapters.langchain.tool import export

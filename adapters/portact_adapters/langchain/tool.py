@@ -9,8 +9,12 @@ from langchain_core.tools import BaseTool
 from pydantic import Field
 
 from portact import ActionOutput, BaseAction
+from portact.core import call
+from portact.core.context import DIRECT, Origin
+from portact.core.rendering import as_data
 from portact.core.schema.inline import inline
 from portact.core.schema.walk import Schema, rewrite
+from portact_adapters.langchain.origin import GraphOrigin
 
 
 class ActionTool(BaseTool):
@@ -23,16 +27,22 @@ class ActionTool(BaseTool):
 
     # LangChain resolves the annotations of these two on every call, which costs more than the call.
     def _run(self, arguments, call_id):  # type: ignore[no-untyped-def]
-        return self._reply(self.action.invoke(arguments), call_id)
+        return self._reply(call.invoke(self.action, arguments, self._origin(call_id)), call_id)
 
     async def _arun(self, arguments, call_id):  # type: ignore[no-untyped-def]
-        return self._reply(await self.action.ainvoke(arguments), call_id)
+        return self._reply(await call.ainvoke(self.action, arguments, self._origin(call_id)), call_id)
+
+    def _origin(self, call_id: str | None) -> Origin:
+        return GraphOrigin(call_id) if call.needs_origin(self.action) else DIRECT
 
     def _reply(self, output: ActionOutput, call_id: str | None) -> ToolMessage | str:
         if call_id is None:
             return output.text
         status = "success" if output.ok else "error"
-        return ToolMessage(output.text, tool_call_id=call_id, name=self.name, status=status)
+        artifact = as_data(output.output_value) if output.artifact else None  # A checkpoint must hold it.
+        return ToolMessage(
+            output.text, tool_call_id=call_id, name=self.name, status=status, artifact=artifact
+        )
 
 
 def export(action: BaseAction, **fields: Any) -> ActionTool:

@@ -7,18 +7,17 @@ from typing import TYPE_CHECKING, Any
 from portact.adapter import Adapter
 
 if TYPE_CHECKING:
-    from portact.guard.driver import Driver
-
     from portact import BaseAction
+    from portact.agents.driver import Driver
     from portact.testing import Harness
 
 
 class PydanticAIAdapter(Adapter):
     extra = "pydantic-ai"
     packages = ("pydantic_ai",)
+    pauses = ("ApprovalRequired", "CallDeferred")
     control_flow = (
-        "ApprovalRequired",
-        "CallDeferred",
+        *pauses,
         "ModelRetry",
         "RunCancelled",
         "SkipToolExecution",

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
-from pydantic_ai import RunContext, Tool, ToolCallPart
+from pydantic_ai import ApprovalRequired, RunContext, Tool, ToolCallPart, ToolReturn
 
 from portact import BaseAction
+from portact.core import call
 from portact.core.arguments.parse import UNPARSED, as_dict
-from portact.core.output import render
+from portact.core.context import Origin
+from portact.core.rendering import as_data, render
+
+if TYPE_CHECKING:
+    from portact.policies import ApprovalRequest
 
 
 class _Lenient:
@@ -24,11 +29,34 @@ class ActionFunction:
     def __init__(self, action: BaseAction) -> None:
         self.action = action
 
-    async def __call__(self, ctx: RunContext[Any], /, **arguments: Any) -> str:
+    async def __call__(self, ctx: RunContext[Any], /, **arguments: Any) -> str | ToolReturn:
         if UNPARSED not in arguments:
             _record_mended(ctx, arguments)
+        output = await call.ainvoke(self.action, arguments, _RunOrigin(ctx))
         # A failure is returned too: `ToolFailed` would reach the model wrapped in JSON, unlike elsewhere.
-        return (await self.action.ainvoke(arguments)).text
+        return (
+            ToolReturn(output.text, metadata=as_data(output.output_value)) if output.artifact else output.text
+        )
+
+
+class _RunOrigin(Origin):
+    def __init__(self, ctx: RunContext[Any]) -> None:
+        super().__init__(ctx.deps, ctx.tool_call_id)
+        self._ctx: Any = ctx
+
+    @property
+    def can_ask(self) -> bool:
+        """An agent that has no use for a deferred call raises on meeting one."""
+        ctx = self._ctx
+        submitter = ctx._output_submitter  # It knows the output types of this very run.
+        if ctx.tool_call_approved or (submitter and submitter.ctx.deps.output_schema.allows_deferred_tools):
+            return True
+        return bool(ctx.root_capability and ctx.root_capability._handles_deferred_tool_calls(ctx))
+
+    def ask(self, request: ApprovalRequest) -> bool:
+        if not self._ctx.tool_call_approved:
+            raise ApprovalRequired(request.as_json())
+        return True
 
 
 def _record_mended(ctx: RunContext[Any], arguments: dict[str, Any]) -> None:

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 from portact.adapter import Adapter
 
 if TYPE_CHECKING:
-    from portact.guard.driver import Driver
-
     from portact import BaseAction
+    from portact.agents.driver import Driver
     from portact.testing import Harness
 
 

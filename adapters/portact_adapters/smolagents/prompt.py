@@ -7,7 +7,7 @@ import re
 import textwrap
 from typing import TYPE_CHECKING
 
-from portact.core.output import render
+from portact.core.rendering import render
 from portact.core.schema.describe import python_type
 from portact.core.schema.walk import Document, Schema, descendants, without
 

@@ -8,44 +8,55 @@ from smolagents import Tool
 from smolagents.agent_types import AgentType
 from smolagents.local_python_executor import BASE_PYTHON_TOOLS
 
-from portact.core.output import render
+from portact.core import call
+from portact.core.context import DIRECT, Origin
+from portact.core.rendering import render
 from portact.core.schema.inline import inline
 from portact.errors import ActionError, DefinitionError
 from portact_adapters.smolagents.inputs import Inputs
 from portact_adapters.smolagents.prompt import code_prompt
 
 if TYPE_CHECKING:
-    from portact import BaseAction
+    from portact import ActionOutput, BaseAction
 
 
 class ActionTool(Tool):
     skip_forward_signature_validation = True
     output_type = "any"
 
-    def __init__(self, action: BaseAction) -> None:
-        self.action = action
+    def __init__(self, action: BaseAction, deps: Any = None) -> None:
+        # Under a dunder name, which a model's code may not read: it could call `execute` unapproved.
+        self.__portact__ = action, deps
         self.name = action.tool_name
         self.description = action.description
         self._schema = inline(action._parameters.exported(), action.name)
         self.inputs = Inputs(self._schema)
         self.is_initialized = True
 
+    @property
+    def action(self) -> BaseAction:
+        return self.__portact__[0]
+
     def __call__(self, /, *args: Any, sanitize_inputs_outputs: bool = False, **kwargs: Any) -> Any:
         """`ToolCallingAgent`, which alone sets the flag, gets text. Code gets objects and exceptions."""
         if not sanitize_inputs_outputs:
             return self.forward(*args, **kwargs)
         if args:  # What the model wrote did not parse as an object.
-            return self.action.invoke(args[0]).text
+            return self._invoke(args[0]).text
         for key, value in kwargs.items():
             if isinstance(value, AgentType):
                 kwargs[key] = value.to_raw()  # type: ignore[no-untyped-call]
-        return self.action.invoke(kwargs).text
+        return self._invoke(kwargs).text
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
-        output = self.action.invoke(self.action._parameters.by_name(args, kwargs))
+        output = self._invoke(self.action._parameters.by_name(args, kwargs))
         if not output.ok:
             raise ActionError(output.text)
         return output.output_value
+
+    def _invoke(self, arguments: Any) -> ActionOutput:
+        action, deps = self.__portact__
+        return call.invoke(action, arguments, DIRECT if deps is None else Origin(deps))
 
     def to_code_prompt(self) -> str:
         if self.name in BASE_PYTHON_TOOLS:

@@ -1,0 +1,101 @@
+"""One run of a graph, and whether its end is really an answer."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.runnables.config import merge_configs
+from langgraph.errors import GraphRecursionError
+from langgraph.pregel import Pregel
+
+from portact.agents.driver import Outcome, Question
+from portact.core.records import StopReason
+from portact.core.run import Run
+from portact.guard.threads import prepare_loop
+from portact_adapters.langchain.reporter import Reporter
+
+_INTERRUPT = "__interrupt__"
+# What LangGraph and LangChain's middleware say in the model's name when they give up.
+_NOTICES: dict[str, StopReason] = {
+    r"Sorry, need more steps": "max_steps",
+    r"Model call limits exceeded": "max_steps",
+    r"(Tool|'[^']*' tool) call limit reached": "max_tool_calls",
+    r"Model call failed after": "error",
+}
+
+
+class Invocation:
+    def __init__(self, graph: Pregel[Any], run: Run, question: Question, tool_names: Collection[str]) -> None:
+        self._graph, self._run = graph, run
+        self._reporter = Reporter(run, tool_names)
+        options = {"context": question.deps, **question.options}
+        options.setdefault(
+            "input", {"messages": [*question.history, {"role": "user", "content": question.query}]}
+        )
+        self._options: dict[str, Any] = {
+            **options,
+            "config": merge_configs(options.get("config"), {"callbacks": [self._reporter]}),
+            "stream_mode": ["values", "updates", "messages"] if run.streaming else ["values", "updates"],
+        }
+        self._first: dict[str, Any] | None = None
+        self._state: dict[str, Any] = {}
+        self._interrupts: list[Any] | None = None
+
+    def run(self) -> Outcome:
+        try:
+            for chunk in self._graph.stream(**self._options):
+                self._take(*chunk)
+        except GraphRecursionError as error:
+            self._run.refuse("max_steps", error)
+        return self._outcome()
+
+    async def arun(self) -> Outcome:
+        prepare_loop()
+        try:
+            async for chunk in self._graph.astream(**self._options):
+                self._take(*chunk)
+        except GraphRecursionError as error:
+            self._run.refuse("max_steps", error)
+        return self._outcome()
+
+    def _take(self, mode: Any, payload: Any) -> None:
+        if mode == "values":
+            self._first, self._state = self._first or payload, payload
+        elif mode == "updates" and _INTERRUPT in payload:
+            self._interrupts = [*(self._interrupts or ()), *payload[_INTERRUPT]]
+        self._run.check()
+
+    def _outcome(self) -> Outcome:
+        state, first = self._state, self._first or {}
+        if self._interrupts is not None:
+            return Outcome(self._interrupts, {**state, _INTERRUPT: self._interrupts}, paused=True)
+        structured = state.get("structured_response")
+        if structured is not None and structured is not first.get("structured_response"):
+            return Outcome(structured, state)
+        last = convert_to_messages(state["messages"][-1:])[0] if state.get("messages") else None
+        if isinstance(last, AIMessage):
+            self._refuse_false_success(last)
+        return Outcome(_answer(last), state)
+
+    def _refuse_false_success(self, last: AIMessage) -> None:
+        run, reporter, text = self._run, self._reporter, str(last.text)
+        if reporter.failure is not None and last.id not in reporter.replies:
+            run.refuse("error", reporter.failure)
+        if run.last_reply is None or text != run.last_reply.text:
+            for notice, reason in _NOTICES.items():
+                if re.match(notice, text):
+                    run.refuse(reason, f"the framework gave up: {text[:200]}")
+        if last.invalid_tool_calls:
+            run.refuse("error", "the model's last turn was a tool call that could not be parsed")
+        if last.tool_calls:
+            run.refuse("error", "the graph ended with a tool call that nothing answered")
+
+
+def _answer(last: BaseMessage | None) -> str | None:
+    """A tool with `return_direct` ends the run with its own message."""
+    if isinstance(last, AIMessage) or (isinstance(last, ToolMessage) and last.status != "error"):
+        return str(last.text)
+    return None

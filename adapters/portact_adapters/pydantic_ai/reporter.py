@@ -1,0 +1,87 @@
+"""Tells a run what a Pydantic AI agent does."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterable
+from typing import Any
+
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.messages import ModelResponse, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
+from pydantic_ai.models import ModelRequestContext
+
+from portact.adapter import is_pause
+from portact.agents.driver import distinct_ids
+from portact.core.arguments.parse import as_dict
+from portact.core.metering import AskedCall, Reply
+from portact.core.records import Step
+from portact.core.run import Run
+from portact.guard.clients import prepare_client
+
+
+class Reporter(AbstractCapability[Any]):
+    _step: Step
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    async def before_model_request(
+        self, ctx: Any, request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        model = request_context.model
+        prepare_client(getattr(model, "client", None))  # A provider may have made a new one.
+        self._step = self._run.before_request(model.model_name, request_context.messages)
+        return request_context
+
+    async def after_model_request(
+        self, ctx: Any, *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        calls, usage = response.tool_calls, response.usage
+        for call, own_id in zip(calls, distinct_ids(call.tool_call_id for call in calls), strict=True):
+            call.tool_call_id = own_id
+        outputs = {tool.name for tool in request_context.model_request_parameters.output_tools}
+        reply = Reply(
+            text=response.text or "",
+            calls=[AskedCall(call.tool_name, call.args, call.tool_name not in outputs) for call in calls],
+            finish_reason=response.finish_reason,
+            model=response.model_name,
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cached_tokens=usage.cache_read_tokens,
+        )
+        self._run.on_reply(self._step, reply)
+        return response
+
+    async def on_model_request_error(
+        self, ctx: Any, *, request_context: Any, error: Exception
+    ) -> ModelResponse:
+        self._run.on_reply(self._step, None)
+        raise error
+
+    async def wrap_tool_execute(self, ctx: Any, *, call: Any, tool_def: Any, args: Any, handler: Any) -> Any:
+        run = self._run
+        record = run.before_tool(call.tool_name, as_dict(call.args))
+        try:
+            result = await handler(args)
+        except Exception as error:
+            if is_pause(error):
+                run.pause_tool(record)
+            else:
+                run.after_tool(record, error, failed=True)
+            raise
+        run.after_tool(record, getattr(result, "return_value", result))
+        return result
+
+
+class StreamingReporter(Reporter):
+    """A class of its own, as the mere presence of this hook makes the model stream."""
+
+    async def wrap_run_event_stream(self, ctx: Any, *, stream: AsyncIterable[Any]) -> AsyncIterable[Any]:
+        async for event in stream:
+            if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
+                self._run.on_text(event.part.content)
+            elif isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
+                self._run.on_text(event.delta.content_delta)
+            yield event

@@ -1,0 +1,58 @@
+"""Runs a smolagents agent for the guard."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from smolagents import ChatMessage, MessageRole, MultiStepAgent
+from smolagents.agent_types import AgentText
+from smolagents.memory import MemoryStep
+from smolagents.utils import AgentGenerationError
+
+from portact.agents.driver import Driver, Outcome, Question
+from portact.core.job import Job
+from portact.core.run import Run
+from portact.core.waiting import Waiter
+from portact_adapters.smolagents.isolation import isolated
+
+_DEFAULT_MAX_STEPS = 20
+
+
+class SmolagentsDriver(Driver):
+    @staticmethod
+    def drives(agent: Any) -> bool:
+        return isinstance(agent, MultiStepAgent)
+
+    def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
+        return Job(partial(self._run, run, question))
+
+    def _run(self, run: Run, question: Question) -> Outcome:
+        agent = isolated(self.agent, run)
+        agent.provide_final_answer = lambda task: run.refuse(
+            "max_steps", "the agent reached its own max_steps"
+        )
+        if agent.max_steps == _DEFAULT_MAX_STEPS:
+            agent.max_steps = max(agent.max_steps, run.limits.max_steps or 0)
+        agent.memory.steps = [_Turn(turn) if isinstance(turn, Mapping) else turn for turn in question.history]
+        try:
+            result = agent.run(
+                question.query, **{**question.options, "reset": False, "return_full_result": True}
+            )
+        except AgentGenerationError as error:
+            run.check()
+            run.refuse("error", error.__cause__ or error)
+        output = result.output
+        return Outcome(str(output) if isinstance(output, AgentText) else output, result)
+
+
+@dataclass
+class _Turn(MemoryStep):
+    turn: Mapping[str, Any]
+
+    def to_messages(self, summary_mode: bool = False) -> list[ChatMessage]:
+        content = self.turn["content"]
+        parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        return [ChatMessage(role=MessageRole(self.turn["role"]), content=parts)]

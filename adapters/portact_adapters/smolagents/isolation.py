@@ -1,0 +1,122 @@
+"""A copy of an agent for one run. An agent holds its run, so callers who share one mix their data."""
+
+from __future__ import annotations
+
+import copy
+from functools import partial
+from typing import Any
+
+from smolagents import LocalPythonExecutor
+from smolagents.memory import CallbackRegistry
+from smolagents.monitoring import Monitor
+
+from portact.core.arguments.parse import as_dict
+from portact.core.run import Run
+from portact.errors import AgentStopped
+from portact.guard.threads import let_process_exit
+from portact_adapters.smolagents.model import FINAL_ANSWER, ReportingModel
+
+_LONGEST_LOG = 20_000  # Rich takes seconds to lay out a megabyte.
+
+
+def isolated(original: Any, run: Run) -> Any:
+    agent = copy.copy(original)
+    agent.state = dict(original.state)
+    agent.memory = copy.copy(original.memory)
+    agent.memory.steps = []
+    agent.model = ReportingModel(original.model, run)
+    agent.logger = copy.copy(original.logger)
+    agent.logger.log = partial(_log_briefly, original.logger.log)
+    agent.monitor = Monitor(original.model, agent.logger)  # type: ignore[no-untyped-call]
+    agent.step_callbacks = _callbacks(original, agent.monitor)
+    agent.managed_agents = {name: _Worker(worker, run) for name, worker in original.managed_agents.items()}
+    if hasattr(agent, "execute_tool_call"):
+        agent.execute_tool_call = partial(_execute, agent.execute_tool_call, agent.model, run)
+    if isinstance(getattr(agent, "python_executor", None), LocalPythonExecutor):
+        agent.python_executor = _executor(original.python_executor, run)
+    return agent
+
+
+def _callbacks(original: Any, monitor: Monitor) -> CallbackRegistry:
+    registry = CallbackRegistry()  # type: ignore[no-untyped-call]
+    for kind, callbacks in original.step_callbacks._callbacks.items():
+        for callback in callbacks:
+            registry.register(
+                kind, monitor.update_metrics if callback == original.monitor.update_metrics else callback
+            )
+    return registry
+
+
+def _executor(original: LocalPythonExecutor, run: Run) -> LocalPythonExecutor:
+    executor: Any = copy.copy(original)
+    executor.state, executor.custom_tools = dict(original.state), dict(original.custom_tools)
+    if run.time_left is not None:
+        executor.timeout_seconds = None  # It stops nothing, and its thread would keep the process alive.
+    send = executor.send_tools
+    executor.send_tools = lambda tools: send(
+        {name: tool if name == FINAL_ANSWER else _InCode(tool, run) for name, tool in tools.items()}
+    )
+    return executor  # type: ignore[no-any-return]
+
+
+def _execute(execute: Any, model: ReportingModel, run: Run, name: str, arguments: Any) -> Any:
+    if name != FINAL_ANSWER:
+        return _reported(
+            run, name, as_dict(arguments), partial(execute, name, arguments), model.asked_for_calls
+        )
+    if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
+        run.refuse("error", "the model's last turn was a tool call that could not be parsed")
+    return execute(name, arguments)
+
+
+def _reported(run: Run, name: str, arguments: Any, work: partial[Any], in_reply: bool) -> Any:
+    let_process_exit()
+    call = run.before_tool(name, arguments, in_reply=in_reply)
+    try:
+        result = work()
+    except Exception as error:
+        run.after_tool(call, error, failed=True)
+        raise
+    run.after_tool(call, result)
+    run.check()
+    return result
+
+
+class _StandIn:
+    __slots__ = ("_original", "_run")  # A model's code can read whatever is in an instance's dict.
+
+    def __init__(self, original: Any, run: Run) -> None:
+        self._original, self._run = original, run
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+
+class _InCode(_StandIn):
+    """A tool as the model's code calls it, perhaps from a thread that has lost the run's context."""
+
+    __slots__ = ()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        arguments = {**dict(zip(self.inputs, args, strict=False)), **kwargs}
+        with self._run.entered():
+            return _reported(self._run, self.name, arguments, partial(self._original, *args, **kwargs), False)
+
+
+class _Worker(_StandIn):
+    """A managed agent. Each call gets a copy, as a manager may make several at once."""
+
+    __slots__ = ()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        worker = isolated(self._original, self._run)
+        worker.provide_final_answer = _refuse_to_guess
+        return worker(*args, **kwargs)
+
+
+def _refuse_to_guess(task: str) -> None:
+    raise AgentStopped("it reached its step limit with no answer")
+
+
+def _log_briefly(log: Any, *parts: Any, **options: Any) -> None:
+    log(*(part[:_LONGEST_LOG] if isinstance(part, str) else part for part in parts), **options)
