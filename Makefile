@@ -2,13 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint bench matrices
+.PHONY: demo test test-slow lint docs bench matrices eval
+.PRECIOUS: .venv-%/.ready
 
 demo: $(READY)
 	$(BIN)/portact demo
 
 test: $(READY)
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 -m 'not slow'
+
+test-slow: $(READY)
+	$(BIN)/pytest -q -n 2 -m slow
+
+# test-crewai and test-strands: these frameworks pin versions that the others refuse.
+test-%: .venv-%/.ready
+	.venv-$*/bin/pytest -q -n 2 tests/apart/test_$*.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -23,9 +31,21 @@ matrices: $(READY)
 	$(BIN)/python -m benchmarks.schema_matrix
 	$(BIN)/python -m benchmarks.fault_matrix
 
+# make eval ARGS='--model mistral/mistral-small-latest'
+eval: $(READY)
+	$(BIN)/python -m benchmarks.evaluation $(ARGS)
+
+docs: $(READY)
+	$(BIN)/mkdocs build --strict --quiet
+
 # pip fetches uv, and uv installs the rest several times faster than pip would.
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check 'uv>=0.9'
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[all]' --group dev
+	touch $@
+
+.venv-%/.ready: $(READY)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --editable '.[$*]' --group test
 	touch $@

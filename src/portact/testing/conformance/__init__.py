@@ -3,6 +3,7 @@
 from portact.testing.conformance.arguments import ArgumentCases
 from portact.testing.conformance.definitions import DefinitionCases
 from portact.testing.conformance.failures import FailureCases
+from portact.testing.conformance.guarded import GuardCases
 from portact.testing.conformance.payloads import PayloadCases
 from portact.testing.conformance.results import ResultCases
 from portact.testing.conformance.suite import Cases, case
@@ -11,5 +12,5 @@ from portact.testing.conformance.trial import Trial
 __all__ = ["Cases", "Conformance", "Trial", "case"]
 
 
-class Conformance(DefinitionCases, ArgumentCases, PayloadCases, ResultCases, FailureCases):
+class Conformance(DefinitionCases, ArgumentCases, PayloadCases, ResultCases, FailureCases, GuardCases):
     """Subclass this in a test module, and supply a `Harness` as `harness`: a class attribute or a fixture."""
