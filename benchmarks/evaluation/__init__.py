@@ -1,0 +1,1 @@
+"""How often `data_router` returns the right rows, on a real model. Run it with `make eval`."""
