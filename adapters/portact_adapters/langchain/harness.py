@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from langchain.agents import create_agent
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import StructuredTool, tool
 from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.prebuilt import create_react_agent
 from pydantic import SecretStr
 
@@ -47,6 +49,13 @@ class LangGraphHarness(Harness):
 
     async def aask(self, agent: Any, query: str) -> Any:
         return str((await agent.ainvoke({"messages": [("user", query)]}))["messages"][-1].text)
+
+    def pause_options(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {"checkpointer": InMemorySaver()}, {"config": {"configurable": {"thread_id": "only"}}}
+
+    def artifacts(self, native: Any) -> list[Any]:
+        replies = [message for message in native["messages"] if isinstance(message, ToolMessage)]
+        return [reply.artifact for reply in replies if reply.artifact is not None]
 
 
 class LangChainHarness(LangGraphHarness):

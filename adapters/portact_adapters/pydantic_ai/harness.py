@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from pydantic_ai import Agent, Tool
+from pydantic_ai import Agent, DeferredToolRequests, Tool, ToolReturnPart
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
@@ -33,3 +33,10 @@ class PydanticAIHarness(Harness):
 
     async def aask(self, agent: Any, query: str) -> Any:
         return (await agent.run(query)).output
+
+    def pause_options(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {"output_type": [str, DeferredToolRequests]}, {}
+
+    def artifacts(self, native: Any) -> list[Any]:
+        parts = [part for message in native.all_messages() for part in message.parts]
+        return [p.metadata for p in parts if isinstance(p, ToolReturnPart) and p.metadata is not None]

@@ -61,6 +61,17 @@ class Harness(ABC):
 
         return await asyncio.to_thread(self.ask, agent, query)
 
+    def pause_options(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
+        """What lets the agent pause for approval: keywords for `build`, and keywords for the guard's `run`.
+
+        Both are empty if the agent can always pause. `None` if the framework has no pause of its own.
+        """
+        return None
+
+    def artifacts(self, native: Any) -> list[Any] | None:
+        """What the framework's side channel holds in `RunResult.native`. `None` if it has no such channel."""
+        return None
+
     def __repr__(self) -> str:
         return self.name
 

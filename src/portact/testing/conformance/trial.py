@@ -7,12 +7,15 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+from portact.agents.result import RunResult
 from portact.core.action import BaseAction
 from portact.core.job import block_on
+from portact.guard.agent import SafeReactAgent
 from portact.testing.harness import Harness
-from portact.testing.script import Reply, Request, say
+from portact.testing.script import Reply, Request, Script, say
 from portact.testing.server import ScriptedModel
 
+_QUERY = "Use the tools."
 _ANSWER = "All done."
 
 
@@ -24,16 +27,36 @@ class Trial:
         self.is_async = is_async
         self.model = _shared_model()
 
-    def run(self, actions: Iterable[BaseAction], *replies: Reply, **options: Any) -> Request:
+    def run(self, actions: Iterable[BaseAction], *replies: Reply | Script, **options: Any) -> Request:
         """Play `replies`, then an answer, which the agent must reach. Returns the model's last request."""
         self.model.play([*replies, say(_ANSWER)])
-        agent, query = self.harness.agent(actions, self.model.endpoint, **options), "Use the tools."
+        agent = self.harness.agent(actions, self.model.endpoint, **options)
         # One lasting loop, since frameworks keep async connections from one agent to the next.
         answer = (
-            block_on(self.harness.aask(agent, query)) if self.is_async else self.harness.ask(agent, query)
+            block_on(self.harness.aask(agent, _QUERY)) if self.is_async else self.harness.ask(agent, _QUERY)
         )
         assert answer == _ANSWER, f"the run ended with {answer!r}"
         return self.model.requests[-1]
+
+    def guarded(
+        self,
+        actions: Iterable[BaseAction],
+        *replies: Reply | Script,
+        deps: Any = None,
+        can_pause: bool = False,
+    ) -> RunResult:
+        """Play `replies`, then an answer, under a guard. With `can_pause`, the agent is built to pause."""
+        self.model.play([*replies, say(_ANSWER)])
+        built, asked = (self.harness.pause_options() if can_pause else None) or ({}, {})
+        self._guard = guard = SafeReactAgent(self.harness.agent(actions, self.model.endpoint, **built), 10)
+        if self.is_async:
+            return block_on(guard.arun(_QUERY, deps=deps, **asked))
+        return guard.run(_QUERY, deps=deps, **asked)
+
+    def resumed(self, paused: RunResult, answer: Any) -> RunResult:
+        """Carry on the run that `guarded` began."""
+        guard = self._guard
+        return block_on(guard.aresume(paused, answer)) if self.is_async else guard.resume(paused, answer)
 
 
 @cache
