@@ -1,0 +1,73 @@
+"""A model's say in a chart: names from closed lists, and a title."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import create_model
+
+from portact.core.log import logger
+from portact.errors import ModelError
+from portact_actions.plot.choice import Chart, Choice
+from portact_actions.plot.columns import Column, tidy
+
+if TYPE_CHECKING:
+    from portact.agents.llm import LLM
+
+_MOST_COLUMNS = 60
+_PROMPT = """\
+Choose the chart that best answers the request. Reply in JSON.
+chart: line for change over time, bar to compare categories, scatter for two measures. \
+Area, pie and histogram only if they are asked for.
+x: the column of times or categories. y: the columns that are measured.
+series: a column to draw one colour for each value of, or null.
+combine: sum or mean to merge rows that share x and series, or null.
+title: a few words, in the language of the request.
+
+The data has {rows:,} rows, with these columns:
+{columns}
+
+Their types suggest {guess}."""
+
+
+def ask(llm: LLM, query: str, columns: list[Column], guess: Choice) -> Choice | None:
+    """`None` if the model gives no valid choice, as a plain chart serves better than a failure."""
+    named = {column.name: column for column in [*columns[:_MOST_COLUMNS], *guess.y[:1], guess.x] if column}
+    suggested = {"chart": guess.chart, "x": guess.x and guess.x.name, "y": [y.name for y in guess.y[:10]]}
+    prompt = _PROMPT.format(
+        rows=len(columns[0].values),
+        columns="\n".join(map(_describe, named.values())),
+        guess=json.dumps(suggested, ensure_ascii=False),
+    )
+    messages = [{"role": "system", "content": prompt}, {"role": "user", "content": query or "Draw a chart."}]
+    try:
+        reply = llm.structured(messages, _form(named))
+    except ModelError as error:
+        logger.warning("The chart is chosen without the model: %s", error)
+        return None
+    return Choice(
+        chart=reply.chart,
+        x=named[reply.x],
+        y=tuple(named[name] for name in getattr(reply, "y", ())) or guess.y,
+        series=named.get(getattr(reply, "series", None)),  # type: ignore[arg-type]
+        combine=reply.combine,
+        title=tidy(reply.title.strip()),
+    )
+
+
+def _describe(column: Column) -> str:
+    examples = [value[:40] if isinstance(value, str) else value for value in column.distinct[:3]]
+    name, shown = (json.dumps(each, ensure_ascii=False) for each in (column.name, examples))
+    return f"- {name}: {column.kind}, {len(column.distinct):,} distinct, such as {shown}"
+
+
+def _form(named: dict[str, Column]) -> Any:
+    literal: Any = Literal
+    fields: dict[str, Any] = {"chart": Chart, "x": literal[tuple(named)]}
+    if numbers := tuple(name for name, column in named.items() if column.kind == "number"):
+        fields["y"] = list[literal[numbers]]  # type: ignore[valid-type]
+    if groups := tuple(name for name, c in named.items() if c.kind != "number" and len(c.distinct) > 1):
+        fields["series"] = (literal[groups] | None, None)
+    fields |= {"combine": (Literal["sum", "mean"] | None, None), "title": str}
+    return create_model("Chart", **fields)

@@ -1,0 +1,147 @@
+"""The few things that there are to decide about a chart, and how the data decides them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Literal, TypeVar
+
+from portact_actions.plot.columns import Column, words
+
+T = TypeVar("T")
+Chart = Literal["line", "bar", "area", "scatter", "pie", "histogram"]
+Combine = Literal["sum", "mean"]
+
+# Measures that differ by more than this would flatten each other on one axis.
+_COMPARABLE = 20
+
+_CHARTS: dict[Chart, set[str]] = {
+    "pie": {"pie", "donut", "camembert", "circulaire"},
+    "scatter": {"scatter", "scatterplot", "correlation", "nuage"},
+    "histogram": {"histogram", "histogramme"},
+    "bar": {"bar", "bars", "barchart", "barre", "barres", "batons"},
+    "line": {"line", "lines", "curve", "courbe", "courbes"},
+    "area": {"stacked", "aires"},
+}
+_COMBINES: dict[Combine, set[str]] = {
+    "mean": {"average", "mean", "moyenne", "moyen"},
+    "sum": {"total", "totals", "sum", "somme"},
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice:
+    """
+    Attributes:
+        x: With none, each measure is a bar. With no `y`, its values are counted.
+        combine: What becomes of rows that share an `x` and a series. By default each is a point.
+    """
+
+    chart: Chart
+    x: Column | None
+    y: tuple[Column, ...]
+    series: Column | None = None
+    combine: Combine | None = None
+    title: str = ""
+
+
+def guess(query: str, columns: list[Column]) -> Choice:
+    """The choice that needs no model."""
+    said = words(query.casefold())
+    chart, combine = _named(_CHARTS, said), _named(_COMBINES, said)
+    if {"area chart", "area graph", "area plot"} & set(map(" ".join, pairwise(said))):
+        chart = "area"
+    named = [column for column in columns if _is_named(column, said)]
+    numbers = _named_first([column for column in columns if column.kind == "number"], named)
+    x = _axis(columns, named, combine)
+    if len(numbers) > 1 and len(numbers[0].values) > 1 and (chart == "scatter" or x is None):
+        x, y = sorted(numbers[:2], key=columns.index)
+        return Choice(chart=chart or "scatter", x=x, y=(y,), combine=combine)
+    if x is None and not numbers:
+        x = columns[0]
+    measures = [number for number in numbers if number in named] or numbers
+    usual: Chart = "line" if x is not None and x.is_time else "bar"
+    return Choice(chart=chart or usual, x=x, y=tuple(measures), combine=combine)
+
+
+def settle(choice: Choice, columns: list[Column]) -> Choice:
+    """The nearest choice that the data can honestly be drawn as."""
+    x, rows = choice.x, len(columns[0].values)
+    y = tuple(dict.fromkeys(column for column in choice.y if column is not x))
+    if x is not None and x.kind == "number" and not y:
+        x, y = None, (x,)
+    if y and rows > 1 and (x is None or (choice.chart == "histogram" and _is_sample(x, rows))):
+        return replace(choice, chart="histogram", x=y[0], y=(), series=None)
+    if x is None:
+        return replace(choice, chart="bar", x=None, y=y, series=None)
+    series = choice.series if choice.series not in (x, *y) else None
+    if series is None and y and not choice.combine:
+        series = _splitter(x, columns, choice.chart)
+    y = tuple(each for each in y if _comparable(each, y[0]))
+    if series is not None or choice.chart in ("pie", "scatter"):
+        y = y[:1]
+    settled = replace(choice, x=x, y=y, series=series)
+    return replace(settled, chart=_drawable(settled, x))
+
+
+def _drawable(choice: Choice, x: Column) -> Chart:
+    chart = choice.chart
+    if chart == "pie" and (choice.series or any(value < 0 for y in choice.y for value in y.distinct)):
+        return "bar"
+    if chart == "histogram" or (chart in ("line", "area") and len(x.distinct) == 1):
+        return "bar"
+    return chart
+
+
+def _axis(columns: list[Column], named: list[Column], combine: Combine | None) -> Column | None:
+    labels = [column for column in columns if column.kind != "number"]
+    varying = [column for column in labels if len(column.distinct) > 1]
+    if not varying:  # Nothing tells the rows apart, which only matters if there are several.
+        single = len(columns[0].values) == 1
+        return min(labels, key=lambda column: column.is_time, default=None) if single else None
+    if combine:  # "Total sales by city" is not about time.
+        varying = [column for column in varying if column in named] or varying
+    times = [column for column in varying if column.is_time]
+    texts = _named_first([column for column in varying if not column.is_time], named)
+    # The year in which each country peaked describes the countries, and is no time series.
+    if times and not any(len(text.distinct) == len(text.values) > len(times[0].distinct) for text in texts):
+        return max(times, key=lambda column: len(column.distinct))
+    return max(texts, key=lambda column: (column in named, len(column.distinct)))
+
+
+def _splitter(x: Column, columns: list[Column], chart: Chart) -> Column | None:
+    """The column that tells apart rows with the same `x`, or that groups the points of a scatter."""
+    others = [c for c in columns if c is not x and c.kind != "number" and len(c.distinct) > 1]
+    others.sort(key=lambda column: len(column.distinct))
+    if chart == "scatter" and x.kind == "number":
+        return next((c for c in others if len(c.distinct) <= min(10, len(x.values) / 2)), None)
+    if len(set(x.values)) == len(x.values):
+        return None
+    return next((c for c in others if len(set(zip(x.values, c.values, strict=True))) == len(x.values)), None)
+
+
+def _is_sample(x: Column, rows: int) -> bool:
+    """People also say "histogram" for a few bars."""
+    return len(x.distinct) < rows or rows > 30
+
+
+def _comparable(one: Column, other: Column) -> bool:
+    least, most = sorted((one.magnitude, other.magnitude))
+    return most <= _COMPARABLE * least
+
+
+def _named(vocabulary: Mapping[T, set[str]], said: list[str]) -> T | None:
+    return next((key for key, names in vocabulary.items() if names.intersection(said)), None)
+
+
+def _is_named(column: Column, said: list[str]) -> bool:
+    """`lifeExp` is named by "life expectancy", and by "lifeexp"."""
+    parts = words(column.name)
+    return "".join(parts) in said or (
+        bool(parts) and all(any(w == p or (len(p) > 2 and w.startswith(p)) for w in said) for p in parts)
+    )
+
+
+def _named_first(columns: list[Column], named: list[Column]) -> list[Column]:
+    return sorted(columns, key=lambda column: column not in named)

@@ -1,0 +1,190 @@
+"""The points that a choice draws: counted, folded, combined, and cut to what can be read."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+from portact.errors import ActionError
+from portact_actions.plot.choice import Chart, Choice
+from portact_actions.plot.columns import Column
+
+MAX_BARS = 40
+MAX_COLOURS = 10
+MAX_POINTS = 5_000
+_MISSING = "(missing)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figure:
+    """Columns of one length, with a row for each mark.
+
+    Attributes:
+        label: Names a point of a scatter, in its tooltip.
+        remarks: What is left out. Both the reader and the model are told.
+        bin_width: For a histogram, whose `x` holds the start of each bin.
+    """
+
+    chart: Chart
+    x: Column
+    y: Column
+    series: Column | None = None
+    label: Column | None = None
+    title: str = ""
+    subtitle: str = ""
+    remarks: tuple[str, ...] = ()
+    bin_width: float = 0
+
+    @property
+    def note(self) -> str:
+        kind = self.chart if self.chart == "histogram" else f"{self.chart} chart"
+        series = f", in {len(self.series.distinct)} series" if self.series else ""
+        points = sum(value is not None for value in self.y.values)
+        drawn = f'Drew a {kind} for the user: "{self.title}" ({points:,} point{"s" * (points != 1)}{series}).'
+        return " ".join([drawn, *self.remarks])
+
+    @property
+    def keys(self) -> list[tuple[Any, Any]]:
+        """Each row's place: its x, and its series."""
+        series = self.series.values if self.series else [None] * len(self.x.values)
+        return list(zip(self.x.values, series, strict=True))
+
+    def take(self, rows: Iterable[int], remark: str | None = None) -> Figure:
+        kept = list(rows)
+        return replace(
+            self,
+            x=self.x.take(kept),
+            y=self.y.take(kept),
+            series=self.series and self.series.take(kept),
+            label=self.label and self.label.take(kept),
+            remarks=(*self.remarks, remark) if remark else self.remarks,
+        )
+
+
+def compose(choice: Choice, columns: list[Column]) -> Figure:
+    """Raises `ActionError` if no row has all that a mark needs."""
+    figure = _histogram(choice.x) if choice.x and choice.chart == "histogram" else _long(choice)
+    if figure.chart == "scatter":
+        texts = (c for c in columns if c.kind == "text" and c not in (choice.x, choice.series))
+        figure = replace(figure, label=max(texts, key=lambda c: len(c.distinct), default=None))
+    figure = _complete(figure)
+    if figure.chart not in ("histogram", "scatter") and len(set(figure.keys)) < len(figure.x.values):
+        combine = choice.combine if choice.y else "sum"
+        figure = _combined(figure, combine) if combine else replace(figure, chart="scatter")
+    if figure.series:
+        figure = _largest(figure, figure.series, MAX_COLOURS)
+    figure = _thinned(_with_room(figure))
+    return replace(figure, title=choice.title or _title(choice), subtitle=_constants(choice, columns))
+
+
+def _long(choice: Choice) -> Figure:
+    """One row for each number, however many columns the numbers come from."""
+    chart, x, y = choice.chart, choice.x, choice.y
+    if x is None:
+        names = Column("", "text", [column.name for column in y])
+        return Figure(chart=chart, x=names, y=Column("value", "number", [column.values[0] for column in y]))
+    if len(y) <= 1:
+        measure = y[0] if y else Column("count", "number", [1] * len(x.values))
+        return Figure(chart=chart, x=x, y=measure, series=choice.series)
+    return Figure(
+        chart=chart,
+        x=replace(x, values=x.values * len(y)),
+        y=Column("value", "number", [value for column in y for value in column.values]),
+        series=Column("", "text", [column.name for column in y for _ in column.values]),
+    )
+
+
+def _histogram(column: Column) -> Figure:
+    values = [value for value in column.values if value is not None]
+    rough = (max(values) / 2 - min(values) / 2) / min(15, math.sqrt(len(values))) or 1
+    unit = 10 ** math.floor(math.log10(rough))
+    width = next(unit * times for times in (1, 2, 5, 10) if unit * times >= rough)
+    counts = Counter(math.floor(round(value / width, 9)) for value in values)
+    starts = replace(column, values=[float(index * width) for index in counts])
+    heights = Column("count", "number", list(counts.values()))
+    return Figure(chart="histogram", x=starts, y=heights, bin_width=float(width))
+
+
+def _complete(figure: Figure) -> Figure:
+    """A line keeps its missing values, so as to break at them."""
+    figure = replace(figure, x=_labelled(figure.x), series=figure.series and _labelled(figure.series))
+    placed = [row for row, x in enumerate(figure.x.values) if x is not None]
+    whole = [row for row in placed if figure.y.values[row] is not None]
+    if not whole:
+        raise ActionError(f"No row has both {figure.x.name!r} and {figure.y.name!r}. Nothing can be drawn.")
+    missing = len(figure.x.values) - len(whole)
+    remark = f"{missing:,} missing {'value is' if missing == 1 else 'values are'} not drawn."
+    return figure.take(placed if figure.chart == "line" else whole, remark) if missing else figure
+
+
+def _labelled(column: Column) -> Column:
+    if column.kind != "text":
+        return column
+    return replace(column, values=[_MISSING if value is None else value for value in column.values])
+
+
+def _combined(figure: Figure, combine: str) -> Figure:
+    groups: dict[tuple[Any, Any], list[int]] = defaultdict(list)
+    for row, key in enumerate(figure.keys):
+        groups[key].append(row)
+    numbers = ([n for row in rows if (n := figure.y.values[row]) is not None] for rows in groups.values())
+    values = [(math.fsum if combine == "sum" else fmean)(each) if each else None for each in numbers]
+    name = figure.y.name if figure.y.name == "count" else f"{figure.y.name} ({combine})"
+    return replace(figure.take(rows[0] for rows in groups.values()), y=Column(name, "number", values))
+
+
+def _with_room(figure: Figure) -> Figure:
+    if figure.chart == "pie" and len(figure.x.distinct) > MAX_COLOURS:
+        figure = replace(figure, chart="bar")
+    if figure.x.kind == "text" and figure.chart not in ("line", "area"):
+        side_by_side = len(figure.series.distinct) if figure.series and figure.chart == "bar" else 1
+        return _largest(figure, figure.x, min(MAX_BARS, 3 * MAX_BARS // side_by_side))
+    if figure.chart == "bar" and len(figure.x.values) > 3 * MAX_BARS:
+        return replace(figure, chart="line")
+    return figure
+
+
+def _largest(figure: Figure, groups: Column, most: int) -> Figure:
+    if len(groups.distinct) <= most:
+        return figure
+    sizes: dict[Any, float] = defaultdict(float)
+    for group, value in zip(groups.values, figure.y.values, strict=True):
+        sizes[group] += abs(value or 0)
+    # Rows that come in rising order answer a question about the lowest.
+    rising = groups is figure.x and figure.y.distinct == sorted(figure.y.distinct)
+    kept = set((groups.distinct if rising else sorted(sizes, key=sizes.__getitem__, reverse=True))[:most])
+    remark = f"Only the {most} {'lowest' if rising else 'largest'} of {len(sizes):,} are shown."
+    return figure.take((row for row, group in enumerate(groups.values) if group in kept), remark)
+
+
+def _thinned(figure: Figure) -> Figure:
+    """A scatter keeps evenly spaced rows. A line keeps the peak and the trough of each stretch."""
+    count = len(figure.x.values)
+    if count <= MAX_POINTS:
+        return figure
+    if figure.chart == "scatter":
+        kept = [row * count // MAX_POINTS for row in range(MAX_POINTS)]
+    else:
+        keys, y = figure.keys, figure.y.values
+        rows = [row for row in range(count) if y[row] is not None]
+        rows.sort(key=lambda row: (str(keys[row][1]), row if figure.x.kind == "text" else keys[row][0]))
+        step = math.ceil(2 * count / MAX_POINTS)
+        stretches = (rows[start : start + step] for start in range(0, len(rows), step))
+        kept = sorted({pick(stretch, key=y.__getitem__) for stretch in stretches for pick in (min, max)})
+    return figure.take(kept, f"Thinned from {count:,} points.")
+
+
+def _title(choice: Choice) -> str:
+    names = [column.name for column in choice.y]
+    measures = ", ".join(names[:3]) + ", …" * (len(names) > 3) or "count"
+    return f"{measures} by {choice.x.name}" if choice.x else measures
+
+
+def _constants(choice: Choice, columns: list[Column]) -> str:
+    """What all rows share, such as their country, says what the chart is about."""
+    shared = [c for c in columns if c.kind in ("text", "year") and c is not choice.x and len(c.distinct) == 1]
+    return " · ".join(str(column.distinct[0]) for column in shared[:3])

@@ -1,0 +1,88 @@
+"""A specification as an Altair chart, a page, a PNG or an SVG. None of them needs a network."""
+
+from __future__ import annotations
+
+import base64
+import html
+import json
+import re
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any, Literal
+
+from portact.errors import MissingExtra
+from portact_actions.plot.spec import Spec
+
+Format = Literal["altair", "html", "base64", "svg"]
+
+_MARKUP = re.compile("<(?=[/!])")
+_PAGE = """\
+<!DOCTYPE html>
+<html>
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; \
+img-src data: blob:">
+<title>{title}</title>
+<script>{vega}</script>
+</head>
+<body>
+<div id="chart"></div>
+<script>
+const actions = {{export: true, source: false, compiled: false, editor: false}};
+vegaEmbed("#chart", {spec}, {{mode: "vega-lite", renderer: "svg", actions}});
+</script>
+</body>
+</html>
+"""
+
+
+def to_altair(spec: Spec) -> Any:
+    """Altair writes `</script>` into its pages and notebooks as it is, so the chart holds none."""
+    rest = _MARKUP.sub("<\u2060", json.dumps(spec | {"data": {"name": "rows"}}))  # An invisible joiner.
+    chart = _library("altair").Chart.from_json(rest)
+    # Rows are attached afterwards, as validating thousands of them takes many seconds.
+    rows = spec["data"]["values"]
+    as_text = {"values": _inert(rows), "format": {"type": "json"}}
+    chart.data = as_text if _MARKUP.search(json.dumps(rows)) else {"values": rows}
+    return chart
+
+
+def to_html(spec: Spec) -> str:
+    return _PAGE.format(title=html.escape(spec["title"]["text"]), vega=_vega(), spec=_inert(spec))
+
+
+def to_png(spec: Spec) -> bytes:
+    return bytes(_library("vl_convert").vegalite_to_png(spec, scale=2, allowed_base_urls=[]))
+
+
+def to_svg(spec: Spec) -> str:
+    return str(_library("vl_convert").vegalite_to_svg(spec, allowed_base_urls=[]))
+
+
+FORMATS: dict[str, Callable[[Spec], Any]] = {
+    "altair": to_altair,
+    "html": to_html,
+    "base64": lambda spec: base64.b64encode(to_png(spec)).decode(),
+    "svg": to_svg,
+}
+
+
+def _inert(value: Any) -> str:
+    """JSON that cannot end the script element that holds it."""
+    return json.dumps(value).replace("<", "\\u003c")
+
+
+@cache
+def _vega() -> str:
+    return str(_library("vl_convert").javascript_bundle())
+
+
+def _library(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        raise MissingExtra.naming("data", error) from error

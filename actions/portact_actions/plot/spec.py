@@ -1,0 +1,170 @@
+"""A figure, as a Vega-Lite specification. No expression in it holds anything of the data's."""
+
+from __future__ import annotations
+
+import re
+from itertools import pairwise
+from typing import Any
+
+from portact_actions.plot.columns import Column
+from portact_actions.plot.figure import Figure
+
+Spec = dict[str, Any]
+
+_WIDTH, _HEIGHT = 620, 340
+_INK, _GREY, _RULE = "#1f2937", "#6b7280", "#e5e7eb"
+_COLOURS = [
+    *("#2563eb", "#ea580c", "#059669", "#db2777", "#7c3aed"),
+    *("#0891b2", "#ca8a04", "#991b1b", "#65a30d", "#64748b"),
+]
+_TEXT = {"labelColor": _GREY, "labelFontSize": 12, "titleColor": _GREY, "titleFontSize": 12}
+_STYLE = {
+    "font": "Helvetica, Arial, Liberation Sans, sans-serif",
+    "padding": 16,
+    "view": {"stroke": None},
+    "mark": {"color": _COLOURS[0]},
+    "range": {"category": _COLOURS},
+    "title": {"anchor": "start", "color": _INK, "fontSize": 17, "offset": 16, "limit": 720}
+    | {"subtitleColor": _GREY, "subtitleFontSize": 12, "subtitlePadding": 6},
+    "axis": _TEXT
+    | {"titleFontWeight": "normal", "titlePadding": 10, "titleLimit": _HEIGHT, "labelPadding": 6}
+    | {"gridColor": _RULE, "domain": False, "ticks": False, "labelLimit": 200},
+    "legend": _TEXT | {"titleFontWeight": "normal", "labelColor": _INK},
+}
+# Vega reads a field's name as a path, and looks it up in objects that have a prototype.
+_PLAIN_NAME = re.compile(r"(?!constructor$|(to|is|has|property|value)[A-Z])[A-Za-z][A-Za-z0-9_ ]*")
+
+
+def vega_lite(figure: Figure) -> Spec:
+    columns = {"x": figure.x, "y": figure.y, "series": figure.series, "label": figure.label}
+    drawn = {role: column for role, column in columns.items() if column is not None}
+    fields = _fields(drawn)
+    rows = [
+        dict(zip(fields.values(), row, strict=True))
+        for row in zip(*(column.values for column in drawn.values()), strict=True)
+    ]
+    spec = _pie(figure, fields) if figure.chart == "pie" else _cartesian(figure, fields)
+    if figure.chart == "histogram":
+        rows = [row | {"_end": row[fields["x"]] + figure.bin_width} for row in rows]
+    spec["encoding"]["tooltip"] = [_tooltip(drawn[role], field) for role, field in fields.items()]
+    subtitle = [line for line in (figure.subtitle, " ".join(figure.remarks)) if line]
+    title = {"text": figure.title} | ({"subtitle": subtitle} if subtitle else {})
+    return {"title": title, **spec, "config": _STYLE, "data": {"values": rows}}
+
+
+def _fields(drawn: dict[str, Column]) -> dict[str, str]:
+    fields: dict[str, str] = {}
+    for role, column in drawn.items():
+        plain = _PLAIN_NAME.fullmatch(column.name) and column.name not in fields.values()
+        fields[role] = column.name if plain else f"_{role}"
+    return fields
+
+
+def _pie(figure: Figure, fields: dict[str, str]) -> Spec:
+    size = {"field": fields["y"], "type": "quantitative"}
+    return {
+        "width": _HEIGHT,
+        "height": _HEIGHT,
+        "mark": {"type": "arc", "innerRadius": 85, "stroke": "white"},
+        "encoding": {
+            "theta": size,
+            "order": size | {"sort": "descending"},
+            "color": _colour(figure.x, fields["x"], fields["y"]),
+        },
+    }
+
+
+def _cartesian(figure: Figure, fields: dict[str, str]) -> Spec:
+    x = {"field": fields["x"], "title": figure.x.name or None, **_position(figure)}
+    y = {"field": fields["y"], "title": figure.y.name, **_amount(figure.y, figure.chart)}
+    lying = figure.x.kind == "text" and figure.chart in ("bar", "scatter")
+    encoding: Spec = {"y": x | {"title": None}, "x": y} if lying else {"x": x, "y": y}
+    spec: Spec = {"width": _WIDTH, "height": _HEIGHT, "mark": _mark(figure), "encoding": encoding}
+    side_by_side = 1
+    if figure.series:
+        encoding["color"] = _colour(figure.series, fields["series"], fields["y"])
+        if figure.chart == "bar":
+            side_by_side = len(figure.series.distinct)
+            offset = {key: encoding["color"][key] for key in ("field", "type", "sort")}
+            encoding["yOffset" if lying else "xOffset"] = offset
+    if figure.chart == "histogram":
+        encoding["x2"] = {"field": "_end"}
+    elif lying:
+        spec["height"] = len(figure.x.distinct) * max(12 * side_by_side + 6, 34 - len(figure.x.distinct) // 2)
+    elif figure.chart == "bar":
+        spec["width"] = min(_WIDTH, 90 * (len(figure.x.distinct) * side_by_side + 1))
+    return spec
+
+
+def _mark(figure: Figure) -> Spec:
+    few = len(figure.x.values) <= 100
+    match figure.chart:
+        case "line":
+            # A value with none beside it would otherwise be invisible.
+            dotted = few or (None in figure.y.values and len(figure.x.values) <= 1000)
+            return {"type": "line", "strokeWidth": 2.5 if few else 1.5, "point": dotted and {"size": 45}}
+        case "area":
+            return {"type": "area", "opacity": 0.85}
+        case "scatter":
+            return {"type": "circle", "size": 70 if few else 25, "opacity": 0.75 if few else 0.5}
+    return {"type": "bar"}
+
+
+def _position(figure: Figure) -> Spec:
+    x, flat = figure.x, {"labelAngle": 0, "labelOverlap": True, "labelSeparation": 8, "grid": False}
+    if figure.chart == "histogram":
+        return _amount(x, "scatter") | {"bin": {"binned": True, "step": figure.bin_width}}
+    if x.kind == "text":
+        return {"type": "nominal", "sort": None, "axis": flat}
+    if x.kind == "date":
+        if figure.chart != "bar" and len(x.distinct) > 8:
+            return {"type": "temporal", "axis": flat | {"tickCount": 8}}
+        dated = flat | {"format": _date_format(x), "formatType": "time"}
+        if figure.chart == "bar":
+            return {"type": "ordinal", "timeUnit": "yearmonthdatehoursminutesseconds", "axis": dated}
+        return {"type": "temporal", "axis": dated | {"values": sorted(x.distinct)}, "scale": {"padding": 20}}
+    if figure.chart == "bar" or (x.is_time and _is_short_and_even(x)):
+        return {"type": "ordinal", "axis": flat}
+    if x.is_time:
+        axis = flat | {"format": "d", "tickMinStep": 1}
+        return {"type": "quantitative", "scale": {"zero": False, "nice": False}, "axis": axis}
+    return _amount(x, "scatter")
+
+
+def _amount(column: Column, chart: str) -> Spec:
+    axis: Spec = {"tickCount": 6}
+    if column.magnitude >= 100_000:
+        axis["labelExpr"] = "replace(format(datum.value, '.9~s'), 'G', 'B')"
+    elif all(value == int(value) for value in column.distinct):
+        axis["tickMinStep"] = 1
+    from_zero = chart not in ("line", "scatter") or len(column.distinct) == 1
+    return {"type": "quantitative", "scale": {"zero": from_zero}, "axis": axis}
+
+
+def _colour(column: Column, field: str, measure: str) -> Spec:
+    by_size = {"field": measure, "op": "mean", "order": "descending"}
+    colour = {"field": field, "type": "nominal", "title": column.name or None}
+    if column.kind == "date":
+        colour["legend"] = {"labelExpr": "replace(datum.label, 'T00:00:00', '')"}
+    return colour | {"sort": by_size if column.kind == "text" else "ascending"}
+
+
+def _tooltip(column: Column, field: str) -> Spec:
+    # The title becomes part of an expression. Bare, "image" would make the tooltip fetch its value.
+    tip = {"field": field, "title": re.sub(r"[\\\"']", "", column.name or "name") + " "}
+    if column.kind == "date":
+        return tip | {"type": "temporal", "format": _date_format(column)}
+    if column.kind == "number":
+        return tip | {"type": "quantitative", "format": ",.2~f" if column.magnitude >= 100 else ".4~g"}
+    return tip | {"type": "nominal"}
+
+
+def _date_format(column: Column) -> str:
+    for ending, pattern in (("01-01T00:00:00", "%Y"), ("01T00:00:00", "%b %Y"), ("T00:00:00", "%Y-%m-%d")):
+        if all(value.endswith(ending) for value in column.distinct):
+            return pattern
+    return "%Y-%m-%d %H:%M"
+
+
+def _is_short_and_even(column: Column) -> bool:
+    return len(column.distinct) <= 16 and len({b - a for a, b in pairwise(sorted(column.distinct))}) <= 1
