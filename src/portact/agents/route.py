@@ -40,7 +40,7 @@ class Route:
         self.target = target
         self.match = _compiled(match)
         self._action = action = target if isinstance(target, BaseAction) else None
-        self._driver = None if action else driver_for(target)
+        self._driver = None if action else target if isinstance(target, Driver) else driver_for(target)
         self._name = tool_name(self._driver.name if self._driver else target.name)
         own = getattr(target, "description", None) or (
             inspect.getdoc(target) if inspect.isroutine(target) else ""

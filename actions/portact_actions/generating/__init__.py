@@ -1,0 +1,1 @@
+"""What `SQLGeneratorAction` shows a model, and how it reads and checks the reply."""

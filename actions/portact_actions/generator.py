@@ -1,0 +1,135 @@
+"""`SQLGeneratorAction`: from a question to a query that the executor accepts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from portact.agents.llm import LLM
+from portact.core.action import BaseAction
+from portact.core.output import ActionOutput
+from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
+from portact.errors import DefinitionError, MissingExtra, ModelError
+from portact_actions.executor import SQLExecutor
+from portact_actions.generating import prompt, reply
+from portact_actions.generating.mending import respell
+from portact_actions.generating.values import Stored, ValueCache
+from portact_actions.sql.schema import Table
+
+FAILED, ANSWER, SQL = 0, 1, 2
+MAX_QUESTION_CHARS = 20_000
+MAX_METADATA_CHARS = 200_000
+
+Metadata = str | PathLike[str] | Mapping[str, Any]
+
+
+class _Brief(NamedTuple):
+    messages: list[dict[str, str]]
+    tables: list[Table]
+    stored: Stored
+
+
+class _Checked(NamedTuple):
+    sql: str = ""
+    fault: str | None = None
+    doubt: str | None = None
+    """Why a valid query may find nothing."""
+
+
+class SQLGeneratorAction(BaseAction):
+    """Write the SQL query that answers a question about the data. It does not run the query."""
+
+    name = "sql_generator"
+    read_only = True
+
+    def __init__(
+        self, llm: LLM, executor: SQLExecutor | None = None, *, metadata: Metadata | None = None
+    ) -> None:
+        """
+        Args:
+            executor: The model is shown its tables, and the query is checked against it.
+            metadata: A YAML file or a dict, of any shape, that the model is shown as well.
+        """
+        if not isinstance(llm, LLM):
+            raise DefinitionError(
+                f'llm is a {type(llm).__name__}. Give an LLM, such as LLM("provider/model").'
+            )
+        if not isinstance(executor, SQLExecutor | None):
+            raise DefinitionError(
+                f"executor is a {type(executor).__name__}. Give a SQLExecutor, or pass metadata= by name."
+            )
+        self.llm = llm
+        self.executor = executor
+        self._metadata = "" if metadata is None else _as_yaml(metadata)
+        self._values = None if executor is None else ValueCache(executor)
+
+    def execute(self, query: str) -> ActionOutput:
+        """Grade 2 is SQL, grade 1 an answer in text, and grade 0 a failure.
+
+        Args:
+            query: The question, in plain words.
+        """
+        return complete(self._generate(query, BLOCKING))
+
+    async def _aexecute(self, query: str) -> ActionOutput:
+        return await self._generate(query, AWAITING)
+
+    async def _generate(self, question: str, wait: Waiter) -> ActionOutput:
+        if not question.strip() or len(question) > MAX_QUESTION_CHARS:
+            return self._output(f"Ask a question of 1 to {MAX_QUESTION_CHARS:,} characters.", FAILED)
+        brief: _Brief = await wait.call(self._brief, question)
+        messages, usable, fault = brief.messages, None, None
+        for _ in range(2):
+            try:
+                said = await self.llm._complete(messages, wait, response_format=reply.FORMAT)
+            except ModelError as error:
+                return usable or self._output(str(error), FAILED)
+            draft = reply.Draft() if said.truncated else reply.read(said.text)
+            if draft.answer and not draft.sql:
+                return usable or self._output(draft.answer, ANSWER)
+            sql, fault, doubt = await wait.call(self._check, draft.sql, brief)
+            if not fault and not doubt:
+                return self._output(sql, SQL)
+            usable = usable or (None if fault else self._output(sql, SQL, doubt))
+            messages = prompt.again(messages, said.text, fault or doubt)
+        return usable or self._output(f"No valid query was written. {fault}", FAILED)
+
+    def _brief(self, question: str) -> _Brief:
+        tables = prompt.by_relevance(self.executor.tables(), question) if self.executor else []
+        stored = self._values.of(tables) if self._values else {}
+        schema = "\n".join(filter(None, [prompt.schema(tables, stored, question), self._metadata]))
+        dialect = self.executor.dialect if self.executor else None
+        hints = prompt.hints(tables, stored, question)
+        return _Brief(prompt.messages(dialect, schema, hints, question), tables, stored)
+
+    def _check(self, sql: str, brief: _Brief) -> _Checked:
+        if not sql:
+            return _Checked(fault="The reply was empty, cut off or not valid JSON.")
+        if self.executor is None:
+            return _Checked(sql)
+        sql, absent = respell(sql, brief.tables, brief.stored)
+        return _Checked(sql, self.executor.check(sql), " ".join(absent[:5]) or None)
+
+    def _output(self, text: str, grade: int, note: str | None = None) -> ActionOutput:
+        return ActionOutput(self.name, text, grade, note)
+
+
+def _as_yaml(metadata: Metadata) -> str:
+    try:
+        import yaml
+    except ImportError as error:
+        raise MissingExtra.naming("data", error) from error
+    try:
+        if isinstance(metadata, Mapping):
+            text = yaml.safe_dump(dict(metadata), allow_unicode=True, sort_keys=False)
+        else:
+            yaml.safe_load(text := Path(metadata).read_text(encoding="utf-8-sig"))
+    except (OSError, TypeError, ValueError, yaml.YAMLError) as error:
+        raise DefinitionError(
+            f"metadata cannot be read ({error}). Give the path of a UTF-8 YAML file, or a dict of plain data."
+        ) from None
+    if len(text) > MAX_METADATA_CHARS:
+        raise DefinitionError(f"metadata is over {MAX_METADATA_CHARS:,} characters long. Describe less.")
+    return text.strip()
