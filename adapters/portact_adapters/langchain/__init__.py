@@ -22,6 +22,11 @@ class LangChainAdapter(Adapter):
 
         return export(action, **kwargs)
 
+    def action(self, tool: Any) -> BaseAction | None:
+        from portact_adapters.langchain.importer import as_action
+
+        return as_action(tool)
+
     def driver(self, agent: Any) -> Driver | None:
         from portact_adapters.langchain.driver import LangGraphDriver
 

@@ -30,6 +30,11 @@ class PydanticAIAdapter(Adapter):
 
         return export(action, **kwargs)
 
+    def action(self, tool: Any) -> BaseAction | None:
+        from portact_adapters.pydantic_ai.importer import as_action
+
+        return as_action(tool)
+
     def driver(self, agent: Any) -> Driver | None:
         from portact_adapters.pydantic_ai.driver import PydanticAIDriver
 

@@ -21,6 +21,11 @@ class SmolagentsAdapter(Adapter):
 
         return ActionTool(action, **kwargs)
 
+    def action(self, tool: Any) -> BaseAction | None:
+        from portact_adapters.smolagents.importer import as_action
+
+        return as_action(tool)
+
     def driver(self, agent: Any) -> Driver | None:
         from portact_adapters.smolagents.driver import SmolagentsDriver
 

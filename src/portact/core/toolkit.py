@@ -115,5 +115,7 @@ def _with_defaults(action: BaseAction, defaults: Mapping[str, Any]) -> BaseActio
 
 
 def _origin(action: BaseAction) -> str:
+    if "_source" in vars(action):
+        return f"{action.name!r} ({vars(action)['_source']})"
     source = action.execute if "execute" in vars(action) else type(action)
     return f"{action.name!r} ({getattr(source, '__qualname__', type(source).__name__)})"

@@ -1,0 +1,108 @@
+"""A `pydantic_ai.Tool` as an action."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from inspect import isawaitable
+from typing import Any, cast
+
+from pydantic import ValidationError
+from pydantic_ai import (
+    ApprovalRequired,
+    BinaryContent,
+    CallDeferred,
+    ModelRetry,
+    RunContext,
+    RunUsage,
+    Tool,
+    ToolFailed,
+    ToolReturn,
+)
+from pydantic_ai._run_context import get_current_run_context
+
+from portact import ActionContext, ActionError, ActionOutput, BaseAction
+from portact.core.imported import ApprovalWanted, Approved, ImportedAction, Rejected, with_artifact
+from portact.core.options import Options
+from portact.core.rendering import render
+from portact_adapters.pydantic_ai.tool import ActionFunction
+
+
+def as_action(tool: Any) -> BaseAction | None:
+    if not isinstance(tool, Tool):
+        return None
+    if isinstance(tool.function, ActionFunction):
+        action = tool.function.action
+        return action.with_options(requires_approval=True) if tool.requires_approval else action
+
+    async def acall(arguments: dict[str, Any], context: ActionContext) -> Any:
+        try:
+            return _result(tool.name, await _call(tool, arguments, _run_context(tool, context)))
+        except (ModelRetry, ToolFailed) as error:
+            raise ActionError(error.message) from error
+        except ApprovalRequired as error:
+            raise ApprovalWanted(f"{tool.name} needs a person's approval.") from error
+        except CallDeferred as error:
+            if get_current_run_context() is not None:
+                raise
+            raise ActionError(
+                f"{tool.name} defers its result, which only Pydantic AI can wait for."
+            ) from error
+
+    schema = tool.function_schema.json_schema
+    source = "a Pydantic AI tool"
+    return ImportedAction(tool.name, tool.description, schema, acall=acall, source=source, **_options(tool))
+
+
+def _options(tool: Tool[Any]) -> Options:
+    """Only what the tool declares, so that a toolkit's defaults fill in the rest."""
+    declared = {
+        "requires_approval": tool.requires_approval,
+        "timeout": tool.timeout,
+        "read_only": tool.annotations and tool.annotations.read_only,
+        "idempotent": tool.annotations and tool.annotations.idempotent,
+    }
+    return cast(Options, {option: value for option, value in declared.items() if value})
+
+
+def _run_context(tool: Tool[Any], context: ActionContext) -> RunContext[Any]:
+    """The real one, inside a Pydantic AI run. Anywhere else there is no model and no history."""
+    ctx = get_current_run_context() or RunContext(deps=None, model=cast(Any, None), usage=RunUsage())
+    return replace(
+        ctx,
+        deps=context.deps,
+        tool_name=tool.name,
+        tool_call_id=context.call_id,
+        tool_call_approved=isinstance(context, Approved),
+    )
+
+
+async def _call(tool: Tool[Any], arguments: dict[str, Any], ctx: RunContext[Any]) -> Any:
+    """The checks that an agent makes, in its order, and then the function."""
+    if tool.prepare is not None and await tool.prepare_tool_def(ctx) is None:
+        raise ActionError(f"{tool.name} is not available just now.")
+    schema = tool.function_schema
+    try:
+        validated = schema.validator.validate_python(arguments, strict=False)
+    except ValidationError as error:
+        raise Rejected(error) from error
+    check = schema.adapt_args_validator(tool.args_validator)
+    if check is not None and isawaitable(checked := check(ctx, **validated)):
+        await checked
+    return await schema.call(validated, ctx)
+
+
+def _result(name: str, returned: Any) -> Any:
+    if not isinstance(returned, ToolReturn):
+        return _plain(returned)
+    value, content = _plain(returned.return_value), returned.content or []
+    extras = [content] if isinstance(content, str) else list(map(_plain, content))
+    files = [extra for extra in extras if isinstance(extra, bytes)]
+    remarks = [render(extra) for extra in extras if not isinstance(extra, bytes)]
+    kept = files if returned.metadata is None else [returned.metadata, *files]
+    if not kept:
+        return ActionOutput(name, value, note="\n".join(remarks) or None)
+    return with_artifact(name, "\n".join([render(value), *remarks]), kept[0] if len(kept) == 1 else kept)
+
+
+def _plain(value: Any) -> Any:
+    return value.data if isinstance(value, BinaryContent) else value
