@@ -1,0 +1,1 @@
+"""The agent that thinks, acts and looks again, one model request at a time."""
