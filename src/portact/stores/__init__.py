@@ -3,5 +3,6 @@
 from portact.core.references import dereference
 from portact.stores.base import Store, StoreUnavailable
 from portact.stores.memory import MemoryStore
+from portact.stores.redis import RedisStore
 
-__all__ = ["MemoryStore", "Store", "StoreUnavailable", "dereference"]
+__all__ = ["MemoryStore", "RedisStore", "Store", "StoreUnavailable", "dereference"]
