@@ -8,7 +8,7 @@ from portact.core.action import BaseAction
 from portact.core.output import ActionOutput
 from portact.errors import ActionError, DefinitionError
 from portact_actions.plot.asking import ask
-from portact_actions.plot.choice import Choice, guess, settle
+from portact_actions.plot.choice import guess, reconcile, settle
 from portact_actions.plot.columns import read_columns
 from portact_actions.plot.figure import compose
 from portact_actions.plot.formats import FORMATS, Format
@@ -30,7 +30,7 @@ class PlotAction(BaseAction):
     read_only = True
 
     def __init__(self, llm: LLM | None = None) -> None:
-        if llm is not None and not hasattr(llm, "structured"):
+        if llm is not None and not hasattr(llm, "complete"):
             raise DefinitionError(f"llm is a {type(llm).__name__}. Give LLM('provider/model'), or nothing.")
         self.llm = llm
 
@@ -48,8 +48,9 @@ class PlotAction(BaseAction):
                 raise ActionError(f"output_format is {output_format!r}. Choose from: {', '.join(FORMATS)}.")
             columns = read_columns(dataset)
             choice = guess(query, columns)
-            asked: Choice | None = None if self.llm is None else ask(self.llm, query, columns, choice)
-            figure = compose(settle(asked or choice, columns), columns)
+            if self.llm is not None and (chosen := ask(self.llm, query, columns, choice)):
+                choice = reconcile(query, chosen, choice)
+            figure = compose(settle(choice, columns), columns)
         except ActionError as error:
             return ActionOutput(self.name, str(error), 0)
         chart = FORMATS[output_format](vega_lite(figure))

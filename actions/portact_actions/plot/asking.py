@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import create_model
 
+from portact.core.arguments.parse import decode
 from portact.core.log import logger
 from portact.errors import ModelError
 from portact_actions.plot.choice import Chart, Choice
@@ -22,7 +23,6 @@ chart: line for change over time, bar to compare categories, scatter for two mea
 Area, pie and histogram only if they are asked for.
 x: the column of times or categories. y: the columns that are measured.
 series: a column to draw one colour for each value of, or null.
-combine: sum or mean to merge rows that share x and series, or null.
 title: a few words, in the language of the request.
 
 The data has {rows:,} rows, with these columns:
@@ -32,7 +32,7 @@ Their types suggest {guess}."""
 
 
 def ask(llm: LLM, query: str, columns: list[Column], guess: Choice) -> Choice | None:
-    """`None` if the model gives no valid choice, as a plain chart serves better than a failure."""
+    """`None` if the model gives no valid choice. A plain chart serves better than a second request."""
     named = {column.name: column for column in [*columns[:_MOST_COLUMNS], *guess.y[:1], guess.x] if column}
     suggested = {"chart": guess.chart, "x": guess.x and guess.x.name, "y": [y.name for y in guess.y[:10]]}
     prompt = _PROMPT.format(
@@ -41,17 +41,18 @@ def ask(llm: LLM, query: str, columns: list[Column], guess: Choice) -> Choice | 
         guess=json.dumps(suggested, ensure_ascii=False),
     )
     messages = [{"role": "system", "content": prompt}, {"role": "user", "content": query or "Draw a chart."}]
+    form = _form(named)
+    shape = {"type": "json_schema", "json_schema": {"name": "chart", "schema": form.model_json_schema()}}
     try:
-        reply = llm.structured(messages, _form(named))
-    except ModelError as error:
+        reply = form.model_validate(decode(llm.complete(messages, response_format=shape).text))
+    except (ModelError, ValueError) as error:
         logger.warning("The chart is chosen without the model: %s", error)
         return None
     return Choice(
         chart=reply.chart,
         x=named[reply.x],
-        y=tuple(named[name] for name in getattr(reply, "y", ())) or guess.y,
+        y=tuple(named[name] for name in getattr(reply, "y", ())),
         series=named.get(getattr(reply, "series", None)),  # type: ignore[arg-type]
-        combine=reply.combine,
         title=tidy(reply.title.strip()),
     )
 
@@ -69,5 +70,4 @@ def _form(named: dict[str, Column]) -> Any:
         fields["y"] = list[literal[numbers]]  # type: ignore[valid-type]
     if groups := tuple(name for name, c in named.items() if c.kind != "number" and len(c.distinct) > 1):
         fields["series"] = (literal[groups] | None, None)
-    fields |= {"combine": (Literal["sum", "mean"] | None, None), "title": str}
-    return create_model("Chart", **fields)
+    return create_model("Chart", **fields, title=str)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Literal, TypeVar
 
 from portact_actions.plot.columns import Column, words
@@ -16,18 +16,15 @@ Combine = Literal["sum", "mean"]
 # Measures that differ by more than this would flatten each other on one axis.
 _COMPARABLE = 20
 
-_CHARTS: dict[Chart, set[str]] = {
-    "pie": {"pie", "donut", "camembert", "circulaire"},
-    "scatter": {"scatter", "scatterplot", "correlation", "nuage"},
-    "histogram": {"histogram", "histogramme"},
-    "bar": {"bar", "bars", "barchart", "barre", "barres", "batons"},
-    "line": {"line", "lines", "curve", "courbe", "courbes"},
-    "area": {"stacked", "aires"},
+_CHARTS: dict[Chart, str] = {
+    "pie": "pie|donut|camembert|circulaire",
+    "scatter": "scatter(plot)?|correlation|nuage de points",
+    "histogram": "histogram(me)?",
+    "bar": "bars?|barchart|barres?|batons",
+    "line": "line (chart|graph|plot)|as (a line|lines)|curves?|courbes?",
+    "area": "area (chart|graph|plot)|(en|a) aires",
 }
-_COMBINES: dict[Combine, set[str]] = {
-    "mean": {"average", "mean", "moyenne", "moyen"},
-    "sum": {"total", "totals", "sum", "somme"},
-}
+_COMBINES: dict[Combine, str] = {"mean": "average|mean|moyen(ne)?", "sum": "totals?|sum|somme"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +33,7 @@ class Choice:
     Attributes:
         x: With none, each measure is a bar. With no `y`, its values are counted.
         combine: What becomes of rows that share an `x` and a series. By default each is a point.
+        groups: The columns that the query names, which combining must keep apart.
     """
 
     chart: Chart
@@ -43,6 +41,7 @@ class Choice:
     y: tuple[Column, ...]
     series: Column | None = None
     combine: Combine | None = None
+    groups: Sequence[Column] = ()
     title: str = ""
 
 
@@ -50,8 +49,6 @@ def guess(query: str, columns: list[Column]) -> Choice:
     """The choice that needs no model."""
     said = words(query.casefold())
     chart, combine = _named(_CHARTS, said), _named(_COMBINES, said)
-    if {"area chart", "area graph", "area plot"} & set(map(" ".join, pairwise(said))):
-        chart = "area"
     named = [column for column in columns if _is_named(column, said)]
     numbers = _named_first([column for column in columns if column.kind == "number"], named)
     x = _axis(columns, named, combine)
@@ -62,7 +59,19 @@ def guess(query: str, columns: list[Column]) -> Choice:
         x = columns[0]
     measures = [number for number in numbers if number in named] or numbers
     usual: Chart = "line" if x is not None and x.is_time else "bar"
-    return Choice(chart=chart or usual, x=x, y=tuple(measures), combine=combine)
+    return Choice(chart=chart or usual, x=x, y=tuple(measures), combine=combine, groups=named)
+
+
+def reconcile(query: str, chosen: Choice, guessed: Choice) -> Choice:
+    """A model's choice, less its usual mistakes: one value on the axis, and a line for everything."""
+    x = chosen.x
+    if x is None or len(x.distinct) == 1 or (x.kind == "number" and chosen.y == (x,)):
+        return replace(guessed, y=chosen.y or guessed.y, title=chosen.title)
+    unordered = chosen.chart in ("line", "area") and x.kind == "text" and not x.is_time
+    chart = _named(_CHARTS, words(query.casefold())) or ("bar" if unordered else chosen.chart)
+    return replace(
+        chosen, chart=chart, y=chosen.y or guessed.y, combine=guessed.combine, groups=guessed.groups
+    )
 
 
 def settle(choice: Choice, columns: list[Column]) -> Choice:
@@ -75,9 +84,11 @@ def settle(choice: Choice, columns: list[Column]) -> Choice:
         return replace(choice, chart="histogram", x=y[0], y=(), series=None)
     if x is None:
         return replace(choice, chart="bar", x=None, y=y, series=None)
-    series = choice.series if choice.series not in (x, *y) else None
-    if series is None and y and not choice.combine:
-        series = _splitter(x, columns, choice.chart)
+    series = choice.series
+    if series is not None and (series is x or len(series.distinct) == rows == len(x.distinct)):
+        series = None
+    if series is None and y:
+        series = _splitter(x, choice.groups if choice.combine else columns, choice.chart)
     y = tuple(each for each in y if _comparable(each, y[0]))
     if series is not None or choice.chart in ("pie", "scatter"):
         y = y[:1]
@@ -110,15 +121,15 @@ def _axis(columns: list[Column], named: list[Column], combine: Combine | None) -
     return max(texts, key=lambda column: (column in named, len(column.distinct)))
 
 
-def _splitter(x: Column, columns: list[Column], chart: Chart) -> Column | None:
-    """The column that tells apart rows with the same `x`, or that groups the points of a scatter."""
+def _splitter(x: Column, columns: Sequence[Column], chart: Chart) -> Column | None:
+    """The column that best tells apart rows with the same `x`, or that groups the points of a scatter."""
     others = [c for c in columns if c is not x and c.kind != "number" and len(c.distinct) > 1]
     others.sort(key=lambda column: len(column.distinct))
     if chart == "scatter" and x.kind == "number":
         return next((c for c in others if len(c.distinct) <= min(10, len(x.values) / 2)), None)
     if len(set(x.values)) == len(x.values):
         return None
-    return next((c for c in others if len(set(zip(x.values, c.values, strict=True))) == len(x.values)), None)
+    return max(others, key=lambda c: len(set(zip(x.values, c.values, strict=True))), default=None)
 
 
 def _is_sample(x: Column, rows: int) -> bool:
@@ -131,8 +142,9 @@ def _comparable(one: Column, other: Column) -> bool:
     return most <= _COMPARABLE * least
 
 
-def _named(vocabulary: Mapping[T, set[str]], said: list[str]) -> T | None:
-    return next((key for key, names in vocabulary.items() if names.intersection(said)), None)
+def _named(vocabulary: Mapping[T, str], said: list[str]) -> T | None:
+    text = " ".join(said)
+    return next((key for key, pattern in vocabulary.items() if re.search(rf"\b({pattern})\b", text)), None)
 
 
 def _is_named(column: Column, said: list[str]) -> bool:

@@ -31,6 +31,7 @@ _NUMBER = re.compile(r"[-+]?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", re.ASCII)  # N
 _DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ].+)?)?", re.ASCII)
 _YEARS = {"year", "yr", "fy", "annee", "an", "ano", "anno", "jahr", "exercice"}
 _STEPS = {"quarter", "month", "week", "day", "hour", "trimestre", "mois", "semaine", "jour", "heure"}
+_TIMES = _YEARS - {"an"} | _STEPS | {"date", "period", "periode"}
 _CODES = {"id", "code", "zip", "postcode"}
 _RATES = {"per", "par", "by", "last", "this"}
 
@@ -51,9 +52,12 @@ class Column:
     def magnitude(self) -> float:
         return float(max(map(abs, self.distinct), default=0))
 
-    @property
+    @cached_property
     def is_time(self) -> bool:
-        return self.kind in ("year", "step", "date")
+        """Text is, under a name such as "quarter", and then keeps the order of the rows."""
+        if self.kind == "text":
+            return bool(_TIMES.intersection(words(self.name)))
+        return self.kind != "number"
 
     def take(self, rows: Iterable[int]) -> Column:
         return replace(self, values=[self.values[row] for row in rows])

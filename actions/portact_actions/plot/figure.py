@@ -41,10 +41,10 @@ class Figure:
 
     @property
     def note(self) -> str:
-        kind = self.chart if self.chart == "histogram" else f"{self.chart} chart"
+        kind = {"histogram": "a histogram", "area": "an area chart"}.get(self.chart, f"a {self.chart} chart")
         series = f", in {len(self.series.distinct)} series" if self.series else ""
         points = sum(value is not None for value in self.y.values)
-        drawn = f'Drew a {kind} for the user: "{self.title}" ({points:,} point{"s" * (points != 1)}{series}).'
+        drawn = f'Drew {kind} for the user: "{self.title}" ({points:,} point{"s" * (points != 1)}{series}).'
         return " ".join([drawn, *self.remarks])
 
     @property
@@ -156,9 +156,11 @@ def _largest(figure: Figure, groups: Column, most: int) -> Figure:
         sizes[group] += abs(value or 0)
     # Rows that come in rising order answer a question about the lowest.
     rising = groups is figure.x and figure.y.distinct == sorted(figure.y.distinct)
-    kept = set((groups.distinct if rising else sorted(sizes, key=sizes.__getitem__, reverse=True))[:most])
+    ranked = groups.distinct if rising else sorted(sizes, key=sizes.__getitem__, reverse=True)
+    ranks = {group: rank for rank, group in enumerate(ranked[:most])}
+    rows = [row for row, group in enumerate(groups.values) if group in ranks]
     remark = f"Only the {most} {'lowest' if rising else 'largest'} of {len(sizes):,} are shown."
-    return figure.take((row for row, group in enumerate(groups.values) if group in kept), remark)
+    return figure.take(sorted(rows, key=lambda row: ranks[groups.values[row]]), remark)
 
 
 def _thinned(figure: Figure) -> Figure:
@@ -181,6 +183,8 @@ def _thinned(figure: Figure) -> Figure:
 def _title(choice: Choice) -> str:
     names = [column.name for column in choice.y]
     measures = ", ".join(names[:3]) + ", …" * (len(names) > 3) or "count"
+    if choice.x and choice.chart == "histogram":
+        return f"Distribution of {choice.x.name}"
     return f"{measures} by {choice.x.name}" if choice.x else measures
 
 

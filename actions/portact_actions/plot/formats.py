@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any, Literal
 
 from portact.errors import MissingExtra
-from portact_actions.plot.spec import Spec
+from portact_actions.plot.spec import JOINER, Spec
 
 Format = Literal["altair", "html", "base64", "svg"]
 
@@ -42,7 +42,7 @@ vegaEmbed("#chart", {spec}, {{mode: "vega-lite", renderer: "svg", actions}});
 
 def to_altair(spec: Spec) -> Any:
     """Altair writes `</script>` into its pages and notebooks as it is, so the chart holds none."""
-    rest = _MARKUP.sub("<\u2060", json.dumps(spec | {"data": {"name": "rows"}}))  # An invisible joiner.
+    rest = _MARKUP.sub("<" + JOINER, json.dumps(spec | {"data": {"name": "rows"}}))
     chart = _library("altair").Chart.from_json(rest)
     # Rows are attached afterwards, as validating thousands of them takes many seconds.
     rows = spec["data"]["values"]

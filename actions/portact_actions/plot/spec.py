@@ -11,6 +11,9 @@ from portact_actions.plot.figure import Figure
 
 Spec = dict[str, Any]
 
+JOINER = "\u2060"
+"""Changes a text for a parser, and not for a reader."""
+
 _WIDTH, _HEIGHT = 620, 340
 _INK, _GREY, _RULE = "#1f2937", "#6b7280", "#e5e7eb"
 _COLOURS = [
@@ -31,18 +34,19 @@ _STYLE = {
     | {"gridColor": _RULE, "domain": False, "ticks": False, "labelLimit": 200},
     "legend": _TEXT | {"titleFontWeight": "normal", "labelColor": _INK},
 }
-# Vega reads a field's name as a path, and looks it up in objects that have a prototype.
-_PLAIN_NAME = re.compile(r"(?!constructor$|(to|is|has|property|value)[A-Z])[A-Za-z][A-Za-z0-9_ ]*")
+# Vega reads a field's name as a path. It also looks names and values up in objects that have a prototype.
+_PLAIN_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_ ]*")
+_INHERITED = re.compile(
+    r"__\w+__|constructor|to(Locale)?String|valueOf|hasOwnProperty|isPrototypeOf|propertyIsEnumerable"
+)
 
 
 def vega_lite(figure: Figure) -> Spec:
     columns = {"x": figure.x, "y": figure.y, "series": figure.series, "label": figure.label}
     drawn = {role: column for role, column in columns.items() if column is not None}
     fields = _fields(drawn)
-    rows = [
-        dict(zip(fields.values(), row, strict=True))
-        for row in zip(*(column.values for column in drawn.values()), strict=True)
-    ]
+    cells = (map(_not_inherited, column.values) for column in drawn.values())
+    rows = [dict(zip(fields.values(), row, strict=True)) for row in zip(*cells, strict=True)]
     spec = _pie(figure, fields) if figure.chart == "pie" else _cartesian(figure, fields)
     if figure.chart == "histogram":
         rows = [row | {"_end": row[fields["x"]] + figure.bin_width} for row in rows]
@@ -55,9 +59,13 @@ def vega_lite(figure: Figure) -> Spec:
 def _fields(drawn: dict[str, Column]) -> dict[str, str]:
     fields: dict[str, str] = {}
     for role, column in drawn.items():
-        plain = _PLAIN_NAME.fullmatch(column.name) and column.name not in fields.values()
-        fields[role] = column.name if plain else f"_{role}"
+        name = _not_inherited(column.name)
+        fields[role] = name if _PLAIN_NAME.fullmatch(name) and name not in fields.values() else f"_{role}"
     return fields
+
+
+def _not_inherited(value: Any) -> Any:
+    return value + JOINER if isinstance(value, str) and _INHERITED.fullmatch(value) else value
 
 
 def _pie(figure: Figure, fields: dict[str, str]) -> Spec:
@@ -78,12 +86,12 @@ def _cartesian(figure: Figure, fields: dict[str, str]) -> Spec:
     x = {"field": fields["x"], "title": figure.x.name or None, **_position(figure)}
     y = {"field": fields["y"], "title": figure.y.name, **_amount(figure.y, figure.chart)}
     lying = figure.x.kind == "text" and figure.chart in ("bar", "scatter")
-    encoding: Spec = {"y": x | {"title": None}, "x": y} if lying else {"x": x, "y": y}
+    encoding: Spec = {"y": x | {"axis": {"title": None}}, "x": y} if lying else {"x": x, "y": y}
     spec: Spec = {"width": _WIDTH, "height": _HEIGHT, "mark": _mark(figure), "encoding": encoding}
     side_by_side = 1
     if figure.series:
         encoding["color"] = _colour(figure.series, fields["series"], fields["y"])
-        if figure.chart == "bar":
+        if figure.chart == "bar" and len(figure.x.distinct) < len(figure.x.values):
             side_by_side = len(figure.series.distinct)
             offset = {key: encoding["color"][key] for key in ("field", "type", "sort")}
             encoding["yOffset" if lying else "xOffset"] = offset
