@@ -1,0 +1,43 @@
+"""The OpenAI Agents SDK."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from portact.adapter import Adapter
+
+if TYPE_CHECKING:
+    from portact import BaseAction
+    from portact.agents.driver import Driver
+    from portact.testing import Harness
+
+
+class OpenAIAgentsAdapter(Adapter):
+    extra = "openai-agents"
+    packages = ("agents",)
+    control_flow = (
+        "InputGuardrailTripwireTriggered",
+        "OutputGuardrailTripwireTriggered",
+        "ToolInputGuardrailTripwireTriggered",
+        "ToolOutputGuardrailTripwireTriggered",
+    )
+
+    def own_classes(self, thing: object) -> list[type]:
+        """Many projects have a package called `agents` of their own."""
+        return super().own_classes(thing) if "agents.run_context" in sys.modules else []
+
+    def export(self, action: BaseAction, **kwargs: Any) -> Any:
+        from portact_adapters.openai_agents.tool import export
+
+        return export(action, **kwargs)
+
+    def driver(self, agent: Any) -> Driver | None:
+        from portact_adapters.openai_agents.driver import OpenAIAgentsDriver
+
+        return OpenAIAgentsDriver(agent) if OpenAIAgentsDriver.drives(agent) else None
+
+    def harnesses(self) -> list[Harness]:
+        from portact_adapters.openai_agents.harness import OpenAIAgentsHarness
+
+        return [OpenAIAgentsHarness()]

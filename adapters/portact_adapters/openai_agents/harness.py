@@ -1,0 +1,47 @@
+"""The OpenAI Agents SDK's agent, for tests and the demo."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from agents import Agent, FunctionTool, OpenAIChatCompletionsModel, Runner, function_tool
+from openai import AsyncOpenAI
+
+from portact.testing.harness import Endpoint, Harness
+
+
+class OpenAIAgentsHarness(Harness):
+    framework = "openai_agents"
+    name = "OpenAI Agents SDK Agent"
+
+    def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
+        client = AsyncOpenAI(base_url=endpoint.base_url, api_key=endpoint.api_key)
+        model = OpenAIChatCompletionsModel(endpoint.model, client)
+        return Agent(**{"name": "assistant", "model": model, "tools": tools, **options})
+
+    def own_tool(self, function: Callable[..., Any]) -> Any:
+        return function_tool(function)
+
+    def own_schema_tool(
+        self, name: str, description: str, schema: dict[str, Any], function: Callable[..., Any]
+    ) -> Any:
+        async def invoke(context: Any, arguments: str) -> Any:
+            return function(**json.loads(arguments))
+
+        return FunctionTool(name, description, schema, invoke, strict_json_schema=False)
+
+    def ask(self, agent: Any, query: str) -> Any:
+        return Runner.run_sync(agent, query).final_output
+
+    async def aask(self, agent: Any, query: str) -> Any:
+        return (await Runner.run(agent, query)).final_output
+
+    def pause_options(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {}, {}
+
+    def artifacts(self, native: Any) -> list[Any]:
+        return [
+            item.custom_data["artifact"] for item in native.new_items if getattr(item, "custom_data", None)
+        ]
