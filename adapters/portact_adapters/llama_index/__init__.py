@@ -1,0 +1,38 @@
+"""LlamaIndex."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from portact.adapter import Adapter
+
+if TYPE_CHECKING:
+    from portact import BaseAction
+    from portact.agents.driver import Driver
+    from portact.testing import Harness
+
+
+class LlamaIndexAdapter(Adapter):
+    extra = "llama-index"
+    packages = ("llama_index", "workflows")
+    control_flow = pauses = ("WaitingForEvent",)
+
+    def own_classes(self, thing: object) -> list[type]:
+        """Many projects have a package called `workflows` of their own."""
+        return super().own_classes(thing) if "llama_index.core" in sys.modules else []
+
+    def export(self, action: BaseAction, **kwargs: Any) -> Any:
+        from portact_adapters.llama_index.tool import ActionTool
+
+        return ActionTool(action, **kwargs)
+
+    def driver(self, agent: Any) -> Driver | None:
+        from portact_adapters.llama_index.driver import LlamaIndexDriver
+
+        return LlamaIndexDriver(agent) if LlamaIndexDriver.drives(agent) else None
+
+    def harnesses(self) -> list[Harness]:
+        from portact_adapters.llama_index.harness import LlamaIndexHarness
+
+        return [LlamaIndexHarness()]

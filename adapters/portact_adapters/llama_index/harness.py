@@ -1,0 +1,52 @@
+"""LlamaIndex's agent, for tests and the demo."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from llama_index.core.agent.workflow import FunctionAgent
+from llama_index.core.tools import FunctionTool
+from llama_index.llms.openai_like import OpenAILike
+
+from portact.core.job import block_on
+from portact.core.schema.carrier import carrier
+from portact.testing.harness import Endpoint, Harness
+
+
+def chat_model(endpoint: Endpoint) -> OpenAILike:
+    return OpenAILike(
+        model=endpoint.model,
+        api_base=endpoint.base_url,
+        api_key=endpoint.api_key,
+        is_chat_model=True,
+        is_function_calling_model=True,
+    )
+
+
+class LlamaIndexHarness(Harness):
+    framework = "llama_index"
+    name = "LlamaIndex FunctionAgent"
+
+    def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
+        return FunctionAgent(tools=tools, llm=chat_model(endpoint), **options)
+
+    def own_tool(self, function: Callable[..., Any]) -> Any:
+        return FunctionTool.from_defaults(function)
+
+    def own_schema_tool(
+        self, name: str, description: str, schema: dict[str, Any], function: Callable[..., Any]
+    ) -> Any:
+        return FunctionTool.from_defaults(function, name, description, fn_schema=carrier(schema))
+
+    def ask(self, agent: Any, query: str) -> Any:
+        return block_on(self.aask(agent, query))
+
+    async def aask(self, agent: Any, query: str) -> Any:
+        return str(await agent.run(user_msg=query))
+
+    def pause_options(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {}, {}
+
+    def artifacts(self, native: Any) -> list[Any]:
+        return [each.tool_output.raw_output for each in native.tool_calls]
