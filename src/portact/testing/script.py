@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 _OBSERVATION = re.compile(r"^(?:Observation:\n|Call id: \S+\n(?=Error:\n)|(?=Error:\n))", re.MULTILINE)
@@ -74,7 +75,7 @@ class Request:
 
     def _turn(self) -> tuple[str, list[str]]:
         query, results = "", list[str]()
-        for message in self.messages:
+        for message in _in_order_of_calls(self.messages):
             text = _text_of(message)
             if message["role"] == "tool":
                 results.append(text)
@@ -124,9 +125,24 @@ def spoken(reply: Reply, request: Request) -> tuple[str | None, list[tuple[str, 
         if reply.caught:
             lines = [f"try:\n    {line}\nexcept Exception as error:\n    print(error)" for line in lines]
         return "<code>\n" + "\n".join(lines or [f"final_answer({reply.text!r})"]) + "\n</code>", []
+    if not request.tools and request.body.get("stop") == ["\nObservation:"]:
+        actions = [f"Action: {name}\nAction Input: {arguments}" for name, arguments in asked]
+        return "\n".join(["Thought: I see.", *(actions or [f"Final Answer: {reply.text}"])]), []
     if not asked and "final_answer" in request.tools:
         return None, [("final_answer", json.dumps({"answer": reply.text}))]
     return reply.text, asked
+
+
+def _in_order_of_calls(messages: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Some frameworks write the results of one turn in the order in which they came."""
+    places: dict[Any, int] = {}
+    for are_results, group in groupby(messages, lambda message: message["role"] == "tool"):
+        run = list(group)
+        if are_results:
+            run.sort(key=lambda result: places.get(result.get("tool_call_id"), len(places)))
+        else:
+            places = {call.get("id"): place for place, call in enumerate(run[-1].get("tool_calls") or ())}
+        yield from run
 
 
 def _text_of(message: Mapping[str, Any]) -> str:
