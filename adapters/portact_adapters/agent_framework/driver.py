@@ -1,0 +1,110 @@
+"""Runs an Agent Framework agent for the guard."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from agent_framework import Agent, AgentResponse, AgentSession, BaseAgent, Content, Message
+
+from portact.agents.driver import Driver, Outcome, Question
+from portact.core.job import Job
+from portact.core.run import Run
+from portact.core.waiting import Waiter
+from portact.errors import DefinitionError
+from portact.guard.clients import prepare_clients
+from portact.guard.threads import prepare_loop
+from portact_adapters.agent_framework.reporter import ModelReporter, ToolReporter
+
+
+class _Paused(Outcome):
+    session: AgentSession
+    """The framework honours an approval only in the session that asked for it."""
+
+
+class AgentFrameworkDriver(Driver):
+    """Only an `Agent` takes middleware. A workflow's agent is bounded in time, and through its actions."""
+
+    def __init__(self, agent: BaseAgent) -> None:
+        super().__init__(agent)
+        self.reports = isinstance(agent, Agent)
+        prepare_clients(agent)
+
+    @staticmethod
+    def drives(agent: Any) -> bool:
+        return isinstance(agent, BaseAgent)
+
+    def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
+        return Job(partial(self._run, run, question))
+
+    def resuming(self, question: Question, paused: Outcome, answer: Any) -> Question:
+        assert isinstance(paused, _Paused)
+        if isinstance(answer, bool) and all(
+            each.type == "function_approval_request" for each in paused.output
+        ):
+            answer = [each.to_function_approval_response(answer) for each in paused.output]
+        if not isinstance(answer, list) or not all(isinstance(each, Content) for each in answer):
+            raise DefinitionError(
+                f"The answer is {answer!r}. Give True or False for approvals, or a list of Content."
+            )
+        carried = {"messages": [Message("user", answer)], "session": paused.session}
+        return replace(question, options={**question.options, **carried})
+
+    def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
+        return [
+            {"role": each.role, "content": each.text} if isinstance(each, Message) else each
+            for each in history
+            if not isinstance(each, Message) or each.text
+        ]
+
+    async def _run(self, run: Run, question: Question) -> Outcome:
+        prepare_loop()
+        agent = copy.copy(self.agent)  # Given a session, an agent adds a history provider to itself.
+        agent.context_providers = list(agent.context_providers)
+        options = self._options(run, question)
+        if run.streaming:
+            stream = agent.run(**options, stream=True)
+            async for update in stream:
+                run.on_text(update.text)
+            response = await stream.get_final_response()
+        else:
+            response = await agent.run(**options)
+        if requests := response.user_input_requests:
+            paused = _Paused(requests, response, paused=True)
+            paused.session = options["session"]
+            return paused
+        return Outcome(_answer(run, response), response)
+
+    def _options(self, run: Run, question: Question) -> dict[str, Any]:
+        options = dict(question.options)
+        options.setdefault("messages", [*map(_native, question.history), Message("user", [question.query])])
+        options["session"] = options.get("session") or self.agent.create_session()
+        if question.deps is not None:
+            given = options.get("function_invocation_kwargs") or {}
+            options["function_invocation_kwargs"] = {"deps": question.deps, **given}
+        if self.reports:
+            options["middleware"] = [
+                *(options.get("middleware") or ()),
+                ModelReporter(run),
+                ToolReporter(run),
+            ]
+        return options
+
+
+def _answer(run: Run, response: AgentResponse[Any]) -> Any:
+    """`response.text` would also hold whatever the model said between its calls."""
+    if not response.messages or (run.last_reply is not None and run.last_reply.truncated):
+        return None
+    last = response.messages[-1]
+    if last.role == "tool":  # Middleware ended the loop, with a tool's result for the answer.
+        return None if last.contents[-1].exception else last.contents[-1].result
+    if any(content.type == "function_call" and not content.informational_only for content in last.contents):
+        run.refuse("error", "the agent ended with a tool call that nothing answered")
+    return last.text if not last.text.strip() or response.value is None else response.value
+
+
+def _native(message: Any) -> Any:
+    return Message(message["role"], [message["content"]]) if isinstance(message, Mapping) else message

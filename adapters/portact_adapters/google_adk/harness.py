@@ -1,0 +1,47 @@
+"""ADK's agent, for tests and the demo."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from google.adk.agents import LlmAgent
+from google.adk.models.lite_llm import LiteLlm
+from google.adk.runners import InMemoryRunner
+from google.adk.tools import FunctionTool
+
+from portact import BaseAction
+from portact.core.job import block_on
+from portact.testing.harness import Endpoint, Harness
+from portact_adapters.google_adk.model import RepairingLiteLlm
+from portact_adapters.google_adk.reporter import text_of
+
+
+def chat_model(endpoint: Endpoint, kind: type[LiteLlm] = LiteLlm) -> LiteLlm:
+    return kind(f"openai/{endpoint.model}", api_base=endpoint.base_url, api_key=endpoint.api_key)
+
+
+class GoogleADKHarness(Harness):
+    framework = "google_adk"
+    name = "Google ADK LlmAgent"
+
+    def agent(self, actions: Iterable[BaseAction], endpoint: Endpoint, **options: Any) -> Any:
+        return super().agent(
+            actions, endpoint, **{"model": chat_model(endpoint, RepairingLiteLlm), **options}
+        )
+
+    def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
+        return LlmAgent(tools=tools, **{"name": "agent", "model": chat_model(endpoint), **options})
+
+    def own_tool(self, function: Callable[..., Any]) -> Any:
+        return FunctionTool(function)
+
+    def ask(self, agent: Any, query: str) -> Any:
+        return block_on(self.aask(agent, query))  # `Runner.run` would start a new loop each time.
+
+    async def aask(self, agent: Any, query: str) -> Any:
+        events = await InMemoryRunner(agent, app_name="harness").run_debug(query, quiet=True)
+        return text_of(events[-1].content)
+
+    def pause_options(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {}, {}

@@ -1,0 +1,51 @@
+"""Strands' agent, for tests and the demo."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from strands import Agent, tool
+from strands.models.openai import OpenAIModel
+from strands.tools import PythonAgentTool
+
+from portact import BaseAction
+from portact.testing.harness import Endpoint, Harness
+from portact_adapters.strands.plugin import RepairToolCalls
+from portact_adapters.strands.reporter import text_of
+
+
+class StrandsHarness(Harness):
+    framework = "strands"
+    name = "Strands Agent"
+
+    def agent(self, actions: Iterable[BaseAction], endpoint: Endpoint, **options: Any) -> Any:
+        return super().agent(actions, endpoint, **{"plugins": [RepairToolCalls()], **options})
+
+    def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
+        # Always with a model: the default is Bedrock's, which goes looking for AWS credentials.
+        address = {"base_url": endpoint.base_url, "api_key": endpoint.api_key}
+        model = OpenAIModel(client_args=address, model_id=endpoint.model)
+        return Agent(model, tools=tools, **{"callback_handler": None, **options})
+
+    def own_tool(self, function: Callable[..., Any]) -> Any:
+        return tool(function)
+
+    def own_schema_tool(
+        self, name: str, description: str, schema: dict[str, Any], function: Callable[..., Any]
+    ) -> Any:
+        def run(use: Any, **_: Any) -> Any:
+            content = [{"text": str(function(**use["input"]))}]
+            return {"toolUseId": use["toolUseId"], "status": "success", "content": content}
+
+        spec = {"name": name, "description": description, "inputSchema": {"json": schema}}
+        return PythonAgentTool(name, spec, run)
+
+    def ask(self, agent: Any, query: str) -> Any:
+        return text_of(agent(query).message)
+
+    async def aask(self, agent: Any, query: str) -> Any:
+        return text_of((await agent.invoke_async(query)).message)
+
+    def pause_options(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {}, {}
