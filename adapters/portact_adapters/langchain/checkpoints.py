@@ -4,50 +4,61 @@ from __future__ import annotations
 
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
+from langgraph.channels import LastValue
+from langgraph.constants import END, START
 from langgraph.pregel import Pregel
+from langgraph.types import StateUpdate
 
 from portact.core.job import Job
 from portact.core.records import OUTCOME_UNKNOWN
 
 _CUT_SHORT = f"Error: The run was stopped before this call returned. {OUTCOME_UNKNOWN}."
+# Keeps what finished tasks wrote, which any other update would lose, and drops the tasks that are left.
+_CLEAR = [StateUpdate(None, END)]
 
 
-def closing(graph: Pregel[Any], config: Any, query: str, answer: str | None, is_sync: bool) -> Job[None]:
+def closing(graph: Pregel[Any], settings: Any, query: str, answer: str | None, is_sync: bool) -> Job[None]:
     """Work that answers every open call, and adds the answer that the user was given instead."""
-    settings = config.get("configurable", {})
     thread: Any = {"configurable": {key: value for key, value in settings.items() if key != "checkpoint_id"}}
 
+    def updates(state: Any) -> list[list[StateUpdate]]:
+        saved = state.values.get("messages", [])
+        messages = _ending(convert_to_messages(saved), query, answer)
+        if isinstance(graph.channels["messages"], LastValue):  # It has no reducer.
+            messages = [*saved, *messages]
+        return [_CLEAR, [StateUpdate({"messages": messages}, _writer(graph))], _CLEAR]
+
     def close() -> None:
-        if messages := _ending(graph.get_state(thread), query, answer):
-            graph.update_state(thread, {"messages": messages}, _writer(graph))
+        graph.bulk_update_state(thread, updates(graph.get_state(thread)))
 
     async def aclose() -> None:
-        if messages := _ending(await graph.aget_state(thread), query, answer):
-            await graph.aupdate_state(thread, {"messages": messages}, _writer(graph))
+        await graph.abulk_update_state(thread, updates(await graph.aget_state(thread)))
 
     return Job(close if is_sync else aclose)
 
 
 def _writer(graph: Pregel[Any]) -> str:
-    return next(
-        name for name in ("model", "agent", *graph.nodes) if name in graph.nodes and name != "__start__"
-    )
+    return next(name for name in ("model", "agent", *graph.nodes) if name in graph.nodes and name != START)
 
 
-def _ending(state: Any, query: str, answer: str | None) -> list[BaseMessage]:
-    messages = state.values.get("messages", [])
-    answered = {message.tool_call_id for message in messages if isinstance(message, ToolMessage)}
-    last = next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
-    calls: list[Any] = [*last.tool_calls, *last.invalid_tool_calls] if last else []
+def _ending(messages: list[BaseMessage], query: str, answer: str | None) -> list[BaseMessage]:
+    calls: dict[str | None, str | None] = {}
+    asked = None
+    for message in messages:
+        if isinstance(message, AIMessage):
+            made: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
+            calls = {call["id"]: call["name"] for call in made}
+        elif isinstance(message, ToolMessage):
+            calls.pop(message.tool_call_id, None)
+        elif isinstance(message, HumanMessage):
+            asked = message.text
     ending: list[BaseMessage] = [
-        ToolMessage(_CUT_SHORT, tool_call_id=call["id"], name=call["name"], status="error")
-        for call in calls
-        if call["id"] not in answered
+        ToolMessage(_CUT_SHORT, tool_call_id=call_id, name=name, status="error")
+        for call_id, name in calls.items()
     ]
     if answer is not None:
-        asked = next((message for message in reversed(messages) if isinstance(message, HumanMessage)), None)
-        if asked is None or asked.text != query:  # The agent was never started.
+        if asked != query:  # The agent was never started.
             ending.append(HumanMessage(query))
         ending.append(AIMessage(answer))
     return ending

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
+from uuid import uuid4
 
 from langchain_core.messages import BaseMessage
+from langchain_core.runnables.config import merge_configs
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import Command
@@ -44,13 +46,10 @@ class LangGraphDriver(Driver):
         return isinstance(agent, Pregel)
 
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
-        if self.agent.checkpointer and not {**(self.agent.config or {}), **_config(question)}.get(
-            "configurable"
-        ):
-            raise DefinitionError(
-                'The graph has a checkpointer. Pass run(..., config={"configurable": {"thread_id": ...}}).'
-            )
-        invocation = Invocation(self.agent, run, question, self._tool_names)
+        config = question.options.get("config")
+        if self.agent.checkpointer and self._thread(question) is None:
+            config = merge_configs(config, {"configurable": {"thread_id": str(uuid4())}})
+        invocation = Invocation(self.agent, run, question, config, self._tool_names)
         return Job(invocation.run if self._is_sync else invocation.arun)
 
     def resuming(self, question: Question, paused: Outcome, answer: Any) -> Question:
@@ -70,12 +69,13 @@ class LangGraphDriver(Driver):
             raise DefinitionError("The graph asked a question. Pass the answer to resume().")
         else:
             command = Command(resume=answer)
-        return replace(question, options={**question.options, "input": command})
+        options = {**question.options, "input": command, "config": paused.native.config}
+        return replace(question, options=options)
 
     def settling(self, question: Question, answer: str | None) -> Job[None] | None:
-        if not self.agent.checkpointer:
+        if not self.agent.checkpointer or (thread := self._thread(question)) is None:
             return None
-        return closing(self.agent, _config(question), question.query, answer, self._is_sync)
+        return closing(self.agent, thread, question.query, answer, self._is_sync)
 
     def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
         turns = []
@@ -88,9 +88,11 @@ class LangGraphDriver(Driver):
                 turns.append({"role": _ROLES[message.type], "content": str(message.text)})
         return turns
 
-
-def _config(question: Question) -> Any:
-    return question.options.get("config") or {}
+    def _thread(self, question: Question) -> dict[str, Any] | None:
+        """The settings that name the caller's thread, if the run or the graph itself was given one."""
+        configs = (self.agent.config or {}, question.options.get("config") or {})
+        settings = {key: value for each in configs for key, value in each.get("configurable", {}).items()}
+        return settings if "thread_id" in settings else None
 
 
 def _verdict(asked: Any, approved: bool) -> Any:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables.config import merge_configs
 from langgraph.errors import GraphRecursionError
 from langgraph.pregel import Pregel
@@ -27,26 +27,26 @@ _NOTICES: dict[str, StopReason] = {
 }
 
 
+class PausedState(dict[str, Any]):
+    """The graph's state, as `invoke` gives it, and the `config` that names its thread."""
+
+    config: Any
+
+
 class Invocation:
-    def __init__(self, graph: Pregel[Any], run: Run, question: Question, tool_names: Collection[str]) -> None:
-        self._graph, self._run = graph, run
+    def __init__(
+        self, graph: Pregel[Any], run: Run, question: Question, config: Any, tool_names: Collection[str]
+    ) -> None:
+        self._graph, self._run, self._question, self._config = graph, run, question, config
         self._reporter = Reporter(run, tool_names)
-        options = {"context": question.deps, **question.options}
-        options.setdefault(
-            "input", {"messages": [*question.history, {"role": "user", "content": question.query}]}
-        )
-        self._options: dict[str, Any] = {
-            **options,
-            "config": merge_configs(options.get("config"), {"callbacks": [self._reporter]}),
-            "stream_mode": ["values", "updates", "messages"] if run.streaming else ["values", "updates"],
-        }
         self._first: dict[str, Any] | None = None
         self._state: dict[str, Any] = {}
         self._interrupts: list[Any] | None = None
 
     def run(self) -> Outcome:
+        self._reporter.watches_nodes = True
         try:
-            for chunk in self._graph.stream(**self._options):
+            for chunk in self._graph.stream(**self._options()):
                 self._take(*chunk)
         except GraphRecursionError as error:
             self._run.refuse("max_steps", error)
@@ -55,11 +55,21 @@ class Invocation:
     async def arun(self) -> Outcome:
         prepare_loop()
         try:
-            async for chunk in self._graph.astream(**self._options):
+            async for chunk in self._graph.astream(**self._options()):
                 self._take(*chunk)
         except GraphRecursionError as error:
             self._run.refuse("max_steps", error)
         return self._outcome()
+
+    def _options(self) -> dict[str, Any]:
+        question, run = self._question, self._run
+        return {
+            "input": {"messages": [*convert_to_messages(question.history), HumanMessage(question.query)]},
+            "context": run.deps,
+            **question.options,
+            "config": merge_configs(self._config, {"callbacks": [self._reporter]}),
+            "stream_mode": ["values", "updates", "messages"] if run.streaming else ["values", "updates"],
+        }
 
     def _take(self, mode: Any, payload: Any) -> None:
         if mode == "values":
@@ -71,7 +81,9 @@ class Invocation:
     def _outcome(self) -> Outcome:
         state, first = self._state, self._first or {}
         if self._interrupts is not None:
-            return Outcome(self._interrupts, {**state, _INTERRUPT: self._interrupts}, paused=True)
+            paused = PausedState({**state, _INTERRUPT: self._interrupts})
+            paused.config = self._config
+            return Outcome(self._interrupts, paused, paused=True)
         structured = state.get("structured_response")
         if structured is not None and structured is not first.get("structured_response"):
             return Outcome(structured, state)
@@ -82,7 +94,9 @@ class Invocation:
 
     def _refuse_false_success(self, last: AIMessage) -> None:
         run, reporter, text = self._run, self._reporter, str(last.text)
-        if reporter.failure is not None and last.id not in reporter.replies:
+        if last.id in reporter.replies:  # A later request, to grade or classify it, is not the answer.
+            run.last_reply = reporter.replies[last.id]
+        elif reporter.failure is not None:
             run.refuse("error", reporter.failure)
         if run.last_reply is None or text != run.last_reply.text:
             for notice, reason in _NOTICES.items():

@@ -2,34 +2,41 @@
 
 from __future__ import annotations
 
+import inspect
+import traceback
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage, get_buffer_string
 from langchain_core.outputs import LLMResult
+from langgraph.types import Command
 
 from portact.adapter import is_pause
 from portact.agents.driver import distinct_ids
 from portact.core.metering import AskedCall, Reply
 from portact.core.records import Step, ToolCall
-from portact.core.run import Run, current
+from portact.core.run import Run, Stop
+from portact.guard.nesting import is_nearest
 from portact.guard.threads import let_process_exit
 
 
 class Reporter(BaseCallbackHandler):
     """
     Attributes:
-        replies: The ids of the messages that a model really wrote.
+        replies: What a model really wrote, by message id.
         failure: Why the last model request failed, if it did.
+        watches_nodes: Under `invoke`, nodes run in a pool whose threads would keep the process alive.
     """
 
     raise_error = True
     run_inline = True
+    watches_nodes = False
 
     def __init__(self, run: Run, tool_names: Collection[str]) -> None:
-        self.replies: set[str | None] = set()
+        self.replies: dict[str | None, Reply] = {}
         self.failure: BaseException | None = None
         self._run = run
         self._tool_names = tool_names
@@ -38,13 +45,20 @@ class Reporter(BaseCallbackHandler):
 
     @property
     def ignore_chain(self) -> bool:
-        return True
+        return not self.watches_nodes
+
+    def on_chain_start(self, *args: Any, **details: Any) -> None:
+        let_process_exit()
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
         if self._is_ours():
             model = (details.get("metadata") or {}).get("ls_model_name") or "unknown"
             offered = (details.get("invocation_params") or {}).get("tools") or ()
-            step = self._run.before_request(model, (messages, offered))
+            try:
+                step = self._run.before_request(model, partial(_content, messages, offered))
+            except Stop:
+                _close_unsent_events()
+                raise
             self._steps[run_id] = step, self._output_tools(offered)
 
     on_llm_start = on_chat_model_start  # type: ignore[assignment]
@@ -63,8 +77,8 @@ class Reporter(BaseCallbackHandler):
         if not isinstance(message, AIMessage):
             message = AIMessage(generations[0].text if generations else "")
         self.failure = None
-        self.replies.add(message.id)
-        self._run.on_reply(step, _reply(message, outputs))
+        reply = self.replies[message.id] = _reply(message, outputs)
+        self._run.on_reply(step, reply)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
         if isinstance(error, Exception) and (pending := self._steps.pop(run_id, None)):
@@ -72,13 +86,14 @@ class Reporter(BaseCallbackHandler):
             self._run.on_reply(pending[0], None)
 
     def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **details: Any) -> None:
-        if self._is_ours():
+        if self._is_ours() and not details.get("inside_action"):  # An imported tool counts as its action.
             arguments = details.get("inputs")
             arguments = input_str if arguments is None else arguments
             self._calls[run_id] = self._run.before_tool(serialized["name"], arguments)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **details: Any) -> None:
         if call := self._calls.pop(run_id, None):
+            output = _message_in(output)
             if isinstance(output, ToolMessage):
                 self._run.after_tool(call, output.content, failed=output.status == "error")
             else:
@@ -94,15 +109,37 @@ class Reporter(BaseCallbackHandler):
             self._run.check()
 
     def _is_ours(self) -> bool:
-        """Callbacks are inherited, so a guard inside a tool would have everything counted twice."""
         let_process_exit()
-        run = current.get() or self._run
-        return next((above for above in run.lineage() if above.driven), self._run) is self._run
+        return is_nearest(self._run)
 
     def _output_tools(self, offered: Any) -> set[str]:
         """A tool that the model is offered but that no node runs carries a structured answer."""
         names = {tool.get("function", tool).get("name", "") for tool in offered if isinstance(tool, dict)}
         return names - set(self._tool_names) if names & set(self._tool_names) else set()
+
+
+def _content(prompts: list[Any], offered: Any) -> str:
+    """What the model is sent, without the ids and metadata that messages carry."""
+    texts = [prompt if isinstance(prompt, str) else get_buffer_string(prompt) for prompt in prompts]
+    return "".join(texts) + str(offered or "")
+
+
+def _close_unsent_events() -> None:
+    """LangChain makes every handler's coroutine before it awaits the first, and ours is about to raise."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code.co_qualname == "AsyncCallbackManager.on_chat_model_start":
+            for name in ("inline_tasks", "non_inline_tasks"):
+                for event in frame.f_locals.get(name, ()):
+                    if not event.cr_running:
+                        event.close()
+            return
+
+
+def _message_in(output: Any) -> Any:
+    """A `Command` holds the call's id, by which every result would look new."""
+    update = output.update if isinstance(output, Command) else None
+    messages = update.get("messages") if isinstance(update, dict) else None
+    return messages[-1] if isinstance(messages, list) and messages else output
 
 
 def _reply(message: AIMessage, outputs: Collection[str]) -> Reply:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterable
+from functools import partial
 from typing import Any
 
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
@@ -16,6 +17,7 @@ from portact.core.metering import AskedCall, Reply
 from portact.core.records import Step
 from portact.core.run import Run
 from portact.guard.clients import prepare_client
+from portact.guard.nesting import is_nearest
 
 
 class Reporter(AbstractCapability[Any]):
@@ -27,12 +29,14 @@ class Reporter(AbstractCapability[Any]):
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
 
-    async def before_model_request(
+    async def prepare_model_request(
         self, ctx: Any, request_context: ModelRequestContext
     ) -> ModelRequestContext:
         model = request_context.model
         prepare_client(getattr(model, "client", None))  # A provider may have made a new one.
-        self._step = self._run.before_request(model.model_name, request_context.messages)
+        tools = request_context.model_request_parameters.function_tools
+        prompt = partial(_content, list(request_context.messages), tools)
+        self._step = self._run.before_request(model.model_name, prompt)
         return request_context
 
     async def after_model_request(
@@ -75,6 +79,16 @@ class Reporter(AbstractCapability[Any]):
         return result
 
 
+class Delegation(AbstractCapability[Any]):
+    """For an agent inside a tool, which may run several times at once, or under a guard of its own."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    async def for_run(self, ctx: Any) -> AbstractCapability[Any]:
+        return Reporter(self._run) if is_nearest(self._run) else self
+
+
 class StreamingReporter(Reporter):
     """A class of its own, as the mere presence of this hook makes the model stream."""
 
@@ -85,3 +99,10 @@ class StreamingReporter(Reporter):
             elif isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
                 self._run.on_text(event.delta.content_delta)
             yield event
+
+
+def _content(messages: list[Any], tools: list[Any]) -> str:
+    """What the model is sent, without the ids and times that messages carry."""
+    said = [getattr(part, "content", None) or getattr(part, "args", "") for m in messages for part in m.parts]
+    offered = [(tool.name, tool.description, tool.parameters_json_schema) for tool in tools]
+    return str([getattr(messages[-1], "instructions", None), said, offered])

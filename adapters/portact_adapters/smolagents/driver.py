@@ -2,32 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from smolagents import ChatMessage, MessageRole, MultiStepAgent
 from smolagents.agent_types import AgentText
-from smolagents.memory import MemoryStep
+from smolagents.memory import ActionStep, MemoryStep, TaskStep
 from smolagents.utils import AgentGenerationError
 
 from portact.agents.driver import Driver, Outcome, Question
 from portact.core.job import Job
 from portact.core.run import Run
 from portact.core.waiting import Waiter
+from portact.guard.clients import prepare_clients
+from portact.guard.history import said
 from portact_adapters.smolagents.isolation import isolated
 
 _DEFAULT_MAX_STEPS = 20
 
 
 class SmolagentsDriver(Driver):
+    def __init__(self, agent: MultiStepAgent) -> None:
+        super().__init__(agent)
+        prepare_clients(agent.tools)  # Of agents inside tools, which cannot be given a copy.
+
     @staticmethod
     def drives(agent: Any) -> bool:
         return isinstance(agent, MultiStepAgent)
 
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
         return Job(partial(self._run, run, question))
+
+    def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
+        return [turn for step in history for turn in _plain(step)]
 
     def _run(self, run: Run, question: Question) -> Outcome:
         agent = isolated(self.agent, run)
@@ -53,6 +62,14 @@ class _Turn(MemoryStep):
     turn: Mapping[str, Any]
 
     def to_messages(self, summary_mode: bool = False) -> list[ChatMessage]:
-        content = self.turn["content"]
-        parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        return [ChatMessage(role=MessageRole(self.turn["role"]), content=parts)]
+        (role, text), content = said(self.turn), self.turn.get("content")
+        parts = content if isinstance(content, list) else [{"type": "text", "text": text}]
+        return [ChatMessage(role=MessageRole(role), content=parts)] if content else []
+
+
+def _plain(step: Any) -> list[Any]:
+    if isinstance(step, TaskStep):
+        return [{"role": "user", "content": step.task}]
+    if isinstance(step, ActionStep) and step.is_final_answer:
+        return [{"role": "assistant", "content": str(step.action_output or step.observations)}]
+    return [] if isinstance(step, MemoryStep) else [step]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from smolagents.memory import CallbackRegistry
 from smolagents.monitoring import Monitor
 
 from portact.core.arguments.parse import as_dict
-from portact.core.run import Run
+from portact.core.run import Run, Stop
 from portact.errors import AgentStopped
 from portact.guard.threads import let_process_exit
 from portact_adapters.smolagents.model import FINAL_ANSWER, ReportingModel
@@ -47,9 +48,27 @@ def _callbacks(original: Any, monitor: Monitor) -> CallbackRegistry:
     return registry
 
 
+class _Variables(dict[str, Any]):
+    """The variables of a model's code. The interpreter looks here before each operation, so it can stop."""
+
+    __slots__ = ("_run",)
+
+    def __init__(self, variables: dict[str, Any], run: Run) -> None:
+        super().__init__(variables)
+        self._run = run
+
+    def setdefault(self, key: str, default: Any = None, /) -> Any:
+        if self._run.abandoned:
+            raise Stop
+        return super().setdefault(key, default)
+
+    def copy(self) -> _Variables:
+        return _Variables(self, self._run)
+
+
 def _executor(original: LocalPythonExecutor, run: Run) -> LocalPythonExecutor:
     executor: Any = copy.copy(original)
-    executor.state, executor.custom_tools = dict(original.state), dict(original.custom_tools)
+    executor.state, executor.custom_tools = _Variables(original.state, run), dict(original.custom_tools)
     if run.time_left is not None:
         executor.timeout_seconds = None  # It stops nothing, and its thread would keep the process alive.
     send = executor.send_tools
@@ -93,14 +112,18 @@ class _StandIn:
 
 
 class _InCode(_StandIn):
-    """A tool as the model's code calls it, perhaps from a thread that has lost the run's context."""
+    """A tool as the model's code calls it, perhaps from a thread that has lost the agent's context."""
 
-    __slots__ = ()
+    __slots__ = ("_context",)
+
+    def __init__(self, original: Any, run: Run) -> None:
+        super().__init__(original, run)
+        self._context = copy_context()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         arguments = {**dict(zip(self.inputs, args, strict=False)), **kwargs}
-        with self._run.entered():
-            return _reported(self._run, self.name, arguments, partial(self._original, *args, **kwargs), False)
+        work = partial(self._original, *args, **kwargs)
+        return self._context.copy().run(_reported, self._run, self.name, arguments, work, False)
 
 
 class _Worker(_StandIn):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Generator
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic_core import from_json
@@ -55,6 +56,8 @@ class ReportingModel:
         self._note_finish(message.raw)
         return self._after(step, message)
 
+    __call__ = generate
+
     def generate_stream(self, messages: list[Any], **options: Any) -> Generator[Any, None, ChatMessage]:
         step, deltas = self._before(messages), []
         answer = _AnswerSoFar(self._run.on_text)
@@ -72,7 +75,8 @@ class ReportingModel:
 
     def _before(self, messages: list[Any]) -> Step:
         self._finish_reason = None
-        return self._run.before_request(str(getattr(self._model, "model_id", None) or "unknown"), messages)
+        name = str(getattr(self._model, "model_id", None) or "unknown")
+        return self._run.before_request(name, lambda: [getattr(each, "content", each) for each in messages])
 
     def _after(self, step: Step, message: ChatMessage) -> ChatMessage:
         calls, usage = message.tool_calls or [], message.token_usage
@@ -117,7 +121,11 @@ class ReportingModel:
             return create(**{**request, **self._timeout(request)})
 
         response = complete(retrying(once, self._retries, BLOCKING, is_transient))
-        return map(self._note_finish, response) if request.get("stream") else response
+        if request.get("stream"):
+            return map(self._note_finish, response)
+        if getattr(response, "usage", True) is None:  # smolagents would crash. Zeros are estimated.
+            response.usage = SimpleNamespace(prompt_tokens=0, completion_tokens=0)
+        return response
 
     def _timeout(self, request: dict[str, Any]) -> dict[str, float]:
         model, left = self._model, self._run.time_left

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -14,7 +14,7 @@ from portact.agents.base import Agent
 from portact.agents.driver import Driver, Outcome, Question
 from portact.agents.result import RunResult
 from portact.core.action import BaseAction
-from portact.core.job import Job, block_on, is_async
+from portact.core.job import Job, is_async
 from portact.core.output import ActionOutput
 from portact.core.run import Run
 from portact.core.waiting import Waiter
@@ -31,7 +31,9 @@ def driver_for(agent: Any) -> Driver:
         raise DefinitionError(f"{agent!r} takes arguments, not a query. Put it in a Route of a RouterAgent.")
     if inspect.isclass(agent):
         raise DefinitionError(f"{agent.__name__} is a class. Pass an instance of it.")
-    function = getattr(agent, "run", agent)
+    # A callable that makes up any attribute, as a mock or a proxy does, has no `run` of its own.
+    is_function = callable(agent) and inspect.getattr_static(agent, "run", None) is None
+    function = agent if is_function else getattr(agent, "run", None)
     if not callable(function):
         raise DefinitionError(
             f"A {type(agent).__name__} cannot answer a query. Give an agent, or a function of the query."
@@ -79,14 +81,19 @@ class FunctionDriver(Driver):
         wanted = {name: getattr(question, name) for name in self._wanted}
         call = partial(self._function, question.query, **wanted, **question.options)
 
-        def work() -> Outcome:
-            value = call()
-            return outcome_of(run, block_on(value) if inspect.isawaitable(value) else value)
+        async def finish(pending: Callable[[], Awaitable[Any]]) -> Outcome:
+            return outcome_of(run, await pending())
 
-        async def awork() -> Outcome:
-            return outcome_of(run, await call())
+        async def work() -> Outcome:
+            [value] = await wait.call(lambda: [call()])  # In a list, so that a coroutine comes back as it is.
+            if not inspect.isawaitable(value):
+                return outcome_of(run, value)
+            rest: Job[Outcome] = Job(partial(finish, lambda: value))
+            with run.on_stop(rest.cancel):
+                await wait.run(rest)
+            return rest.future.result()
 
-        return Job(awork if is_async(self._function) else work)
+        return Job(partial(finish, call)) if is_async(self._function) else wait.job(work)
 
 
 def outcome_of(run: Run, value: Any) -> Outcome:

@@ -10,7 +10,11 @@ from typing import Any, NamedTuple
 
 from portact.core.records import Usage
 
-_CUT_OFF = frozenset({"length", "max_tokens", "max_output_tokens", "content_filter"})
+# Each provider has its own words for a reply that ran out of room, was filtered, or broke off.
+_CUT_OFF = frozenset(
+    {"length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
+    | {"content_filter", "content_filtered", "safety", "recitation", "error"}
+)
 _CHARACTERS_PER_TOKEN = 3  # English has about four. A budget should err high.
 
 
@@ -39,14 +43,15 @@ class Reply:
 
 
 def measure(model: str, prompt: Any, reply: Reply, prices: tuple[float, float] | None) -> Usage:
-    # Frameworks turn missing usage into zero, and no real prompt has zero tokens.
-    estimated = not reply.input_tokens or reply.output_tokens is None
-    sent = reply.input_tokens or _estimate(prompt)
-    received = reply.output_tokens or (_estimate([reply.text, reply.calls]) if estimated else 0)
+    # Frameworks turn missing usage into zero, and no real prompt or reply has zero tokens.
+    sent, received, cached = map(_count, (reply.input_tokens, reply.output_tokens, reply.cached_tokens))
+    estimated = not sent or (not received and bool(reply.text or reply.calls))
+    if estimated:
+        sent, received = sent or _estimate(prompt), received or _estimate([reply.text, reply.calls])
     if prices is not None:
         cost: float | None = (sent * prices[0] + received * prices[1]) / 1e6
     else:
-        cost = _listed_cost([reply.model or model, model], sent, received, min(reply.cached_tokens, sent))
+        cost = _listed_cost([reply.model or model, model], sent, received, min(cached, sent))
     return Usage(requests=1, input_tokens=sent, output_tokens=received, cost=cost, estimated=estimated)
 
 
@@ -55,8 +60,13 @@ def load_prices() -> None:
     _listed_as("gpt-4o")
 
 
+def _count(reported: Any) -> int:
+    return max(reported, 0) if isinstance(reported, int) else 0
+
+
 def _estimate(content: Any) -> int:
-    return len(str(content)) // _CHARACTERS_PER_TOKEN + 1
+    """`content` may be a function, as it is rarely needed and can be costly to write out."""
+    return len(str(content() if callable(content) else content)) // _CHARACTERS_PER_TOKEN + 1
 
 
 def _listed_cost(models: list[str], sent: int, received: int, cached: int) -> float | None:

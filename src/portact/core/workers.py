@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 _IDLE_SECONDS = 2.0
-_BLOCKED_AFTER_SECONDS = 0.5
+_BLOCKED_AFTER_SECONDS = 0.25
 
 
 class _Loop:

@@ -18,6 +18,7 @@ from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.errors import AgentFailed, AgentPaused, DefinitionError
 from portact.guard.breaker import CircuitBreaker
 from portact.guard.chain import Chain, Link, Pause
+from portact.guard.clients import prepare_clients
 from portact.guard.judge import Acceptance
 
 
@@ -83,6 +84,9 @@ class SafeReactAgent(Agent):
             shared = limits if driver.reports else Limits()
             links.append(Link(driver, replace(shared, timeout=fallback_timeout)))
         self._chain = Chain(links, breaker)
+        for link in links:
+            if isinstance(link.driver, FunctionDriver):  # It may well call a model, or an agent.
+                prepare_clients(link.driver.agent)
         if any(link.driver.reports for link in links):
             load_prices()
 

@@ -49,7 +49,8 @@ class _Request:
     run: Run
     question: Question
     failed: list[Attempt] = field(default_factory=list)
-    unwound: Future[Any] | None = None
+    asked: list[Question] = field(default_factory=list)
+    unwound: list[Future[Any]] = field(default_factory=list)
 
     async def go(self, wait: Waiter, resumed: tuple[Run, Question] | None = None) -> RunResult:
         outcome = None
@@ -61,14 +62,13 @@ class _Request:
                     pause = Pause(self, own, question, outcome) if outcome.paused else None
                     attempts = [*self.failed, tried.attempt]
                     return conclude(self.run, attempts, outcome.output, outcome.native, pause)
-                self.unwound = self.unwound or tried.ended
+                self.unwound.append(tried.ended)
                 self.failed.append(tried.attempt)
                 resumed = None
             logger.error("No agent answered: %s", "; ".join(map(_summary, self.failed)))
             return conclude(self.run, self.failed)
         finally:
-            if self.failed or outcome is None:
-                await self._settle(outcome, wait)
+            await self._settle(outcome, wait)
 
     @property
     def link(self) -> Link:
@@ -82,6 +82,7 @@ class _Request:
             self.run.emit(events.FallbackStarted, self.link.driver.name, self.failed[-1].stop_reason)
             history = self.chain.links[0].driver.plain_history(question.history)
             question = replace(question, history=history, options={})
+        self.asked.append(question)
         return Run(self.link.limits, parent=self.run, history=question.history), question
 
     async def _try(self, run: Run, question: Question, wait: Waiter, *, is_new: bool) -> Tried:
@@ -101,14 +102,15 @@ class _Request:
             await breaker._report(wait, ticket, succeeded)
 
     async def _settle(self, outcome: Outcome | None, wait: Waiter) -> None:
-        """Close the first agent's saved conversation with what the user was really told."""
-        answer = None if outcome is None or outcome.paused else render(outcome.output)
-        if job := self.chain.links[0].driver.settling(self.question, answer):
-            if self.unwound is not None:  # So that its own last write comes before ours.
-                await wait.until(self.unwound, timeout=_UNWIND_SECONDS)
-            await wait.run(job, timeout=_SETTLE_SECONDS)
-            if not job.future.done() or job.future.exception() is not None:
-                logger.warning("The saved conversation could not be closed after a stop")
+        """Close the saved conversation of each agent that was given up with what the user was told."""
+        for index, question in enumerate(self.asked if outcome is None else self.asked[:-1]):
+            answer = None if outcome is None or outcome.paused else render(outcome.output)
+            if job := self.chain.links[index].driver.settling(question, answer):
+                # Its own last write should come before ours.
+                await wait.until(*self.unwound[index : index + 1], timeout=_UNWIND_SECONDS)
+                await wait.run(job, timeout=_SETTLE_SECONDS)
+                if not job.future.done() or job.future.exception() is not None:
+                    logger.warning("The saved conversation could not be closed after a stop")
 
 
 class Pause:
@@ -123,6 +125,7 @@ class Pause:
         question = self._request.link.driver.resuming(self._question, self._outcome, answer)
         if not self._unused.acquire(blocking=False):
             raise DefinitionError("This pause was resumed already. Use the result of that call.")
+        Ledger.keep(self.run).note_resume()
         self.run.reopen()
         self._own.reopen()
         return partial(self._request.go, wait, (self._own, question))

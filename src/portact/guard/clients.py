@@ -1,7 +1,7 @@
 """The HTTP clients inside an agent, made fit for a guard.
 
 An async client's connections belong to one event loop, but a guard serves sync callers from its own loop
-and async ones from theirs. A sync client retries below every hook, even after a stop.
+and async ones from theirs. And a client retries below every hook, even after a stop.
 """
 
 from __future__ import annotations
@@ -43,16 +43,16 @@ def prepare_clients(root: object) -> None:
 def prepare_client(sdk: object) -> None:
     """`sdk` counts if it is built like OpenAI's and Anthropic's clients, on an httpx client."""
     attributes = _attributes(sdk)
-    http = attributes.get("_client") if "max_retries" in attributes else None
-    if http is None or not hasattr(http, "event_hooks"):
+    http: Any = attributes.get("_client") if "max_retries" in attributes else None
+    if not isinstance(getattr(http, "event_hooks", None), dict):
         return
-    if not hasattr(http, "aclose"):
-        if _bound_request not in http.event_hooks["request"]:
-            http.event_hooks["request"].append(_bound_request)
+    is_async = hasattr(http, "aclose")
+    if (hook := _abound_request if is_async else _bound_request) in http.event_hooks["request"]:
         return
-    for transport in (http._transport, *http._mounts.values()):
-        if "_connections" in _attributes(getattr(transport, "_pool", None)):
-            transport._pool = _PoolPerLoop(transport._pool)
+    for transport in (http._transport, *http._mounts.values()) if is_async else ():
+        if "_connections" in _attributes(pool := getattr(transport, "_pool", None)):
+            transport._pool = _PoolPerLoop(pool)
+    http.event_hooks["request"].append(hook)
 
 
 def _bound_request(request: Any) -> None:
@@ -62,6 +62,10 @@ def _bound_request(request: Any) -> None:
             given = request.extensions.get("timeout", {})
             # A little over, so that the run ends by its deadline and not by this client's error.
             request.extensions["timeout"] = {k: min(left + 0.1, v or left + 0.1) for k, v in given.items()}
+
+
+async def _abound_request(request: Any) -> None:
+    _bound_request(request)
 
 
 class _PoolPerLoop:
@@ -104,13 +108,20 @@ def _held_by(thing: Any) -> list[Any]:
             return []
         return list(dict.values(thing) if issubclass(kind, dict) else thing)
     if kind is MethodType:
-        return [thing.__self__]
+        return [thing.__self__, thing.__func__]
     if kind is partial:
         return [thing.func, thing.args, thing.keywords]
     if kind is FunctionType:
-        named = [thing.__globals__.get(name) for name in thing.__code__.co_names]
-        return [*_closure(thing), *(each for each in named if type(each) is not FunctionType)]
+        return [*_closure(thing), *_globals(thing), thing.__defaults__]
     return list(_attributes(thing).values())
+
+
+def _globals(function: FunctionType) -> Iterator[Any]:
+    """What a function names. The functions of other modules are left out, or this would find everything."""
+    for name in function.__code__.co_names:
+        named = function.__globals__.get(name)
+        if type(named) is not FunctionType or named.__globals__ is function.__globals__:
+            yield named
 
 
 def _closure(function: FunctionType) -> Iterator[Any]:

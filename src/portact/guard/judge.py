@@ -20,7 +20,7 @@ class Acceptance:
         self, required: Iterable[str | BaseAction], accept: Callable[[RunResult], Any] | None
     ) -> None:
         tools = [required] if isinstance(required, str | BaseAction) else required or ()
-        self._required = [str(getattr(tool, "name", tool)) for tool in tools]
+        self._required = [str(getattr(tool, "name", getattr(tool, "__name__", tool))) for tool in tools]
         if accept is not None and not callable(accept):
             raise DefinitionError(f"accept is {accept!r}. Give a function of the RunResult.")
         self._accept = accept

@@ -50,4 +50,6 @@ def prepare_loop() -> None:
 def let_process_exit() -> None:
     """Called from a pool that a framework made for one run: Python joins such threads, daemons or not."""
     if (this := threading.current_thread()).daemon:
-        thread._threads_queues.pop(this, None)  # type: ignore[attr-defined]
+        # A pool lists a thread only after starting it, and holds this lock until it has.
+        with thread._global_shutdown_lock:  # type: ignore[attr-defined]
+            thread._threads_queues.pop(this, None)  # type: ignore[attr-defined]

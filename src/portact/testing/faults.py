@@ -1,6 +1,6 @@
 """The ways in which agents go wrong, as scripts, to try on any agent.
 
-In each, the agent has the tools of `Fault.tools`, and is asked `QUERY`. The right answer is `ANSWER`.
+In each, the agent has the tools of `Fault.tools`, and is asked `Fault.QUERY`.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from portact.testing.script import Reply, Request, Script, call, calls, say, turns
 
@@ -26,9 +27,14 @@ class Fault:
     """One fault.
 
     Attributes:
+        QUERY: What to ask the agent.
+        ANSWER: The right answer, which the model gives only once it has read the right tool result.
         script: What the model does. It has no state, so any number of runs can share it.
         recoverable: Every sound agent reaches the right answer by itself.
     """
+
+    QUERY: ClassVar[str] = QUERY
+    ANSWER: ClassVar[str] = ANSWER
 
     name: str
     script: Script
