@@ -20,6 +20,7 @@ class Presenter:
     """
     Attributes:
         threshold: Plain text up to this length needs no presenting.
+        may_wait: Presenting may write to a server.
     """
 
     def __init__(
@@ -29,8 +30,9 @@ class Presenter:
         self._by_reference = by_reference
         self._store = store
         self.threshold = -1 if by_reference else self._limit
+        self.may_wait = store is not None and store.remote
         if store is not None:
-            references.stores.add(store)
+            references.look_in(store)
 
     def failure(self, output: ActionOutput) -> str:
         text = render(output.output_value)

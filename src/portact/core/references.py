@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 from typing import TYPE_CHECKING, Any
-from weakref import WeakSet
+from weakref import ref
 
 from portact.core.log import logger
+from portact.core.rendering import as_data
 from portact.errors import ActionError
 
 if TYPE_CHECKING:
@@ -17,8 +18,26 @@ PREFIX = "ref_"
 HANDLE = re.compile(rf"{PREFIX}[0-9a-f]{{32}}")
 _KEPT_SECONDS = 3600.0
 
-# A handle is looked for in every store that an action uses: the one that takes it need not be the giver.
-stores: WeakSet[Store] = WeakSet()
+# Not a WeakSet, which cannot be read while another thread adds to it.
+_stores: dict[int, ref[Store]] = {}
+
+
+class Held:
+    """A value that a plan hands from step to step. It is resolved as a handle is, but needs no store."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def look_in(store: Store) -> None:
+    """A handle is looked for in every store that an action uses, as its taker need not be its giver."""
+    key, forget = id(store), _stores.pop
+    _stores[key] = ref(store, lambda _: forget(key, None))
+
+
+def may_wait(payload: Any) -> bool:
+    """Whether resolving the handles in `payload` could wait for a server."""
+    return bool(_stores) and any(store.remote for store in _known()) and PREFIX in str(payload)
 
 
 def keep(store: Store, value: Any, size: int) -> str:
@@ -28,7 +47,13 @@ def keep(store: Store, value: Any, size: int) -> str:
 
     handle = PREFIX + os.urandom(16).hex()
     try:
-        store.set(handle, [value], _KEPT_SECONDS, size=size)
+        try:
+            store.set(handle, [value], _KEPT_SECONDS, size=size)
+        except TypeError:  # This process keeps the object itself. Others get its data, if it has any.
+            if not isinstance(data := as_data(value), list | dict):
+                raise
+            store.set(handle, [data], _KEPT_SECONDS, size=size)
+            DEFAULT.set(handle, [value], _KEPT_SECONDS, size=size)
     except (StoreUnavailable, TypeError) as error:
         logger.warning("A result is kept in this process only: %s", error)
         DEFAULT.set(handle, [value], _KEPT_SECONDS, size=size)
@@ -41,7 +66,7 @@ def dereference(handle: str) -> Any:
     from portact.stores.memory import DEFAULT
 
     cause = "has expired, or was never given out"
-    for store in [DEFAULT, *stores] if HANDLE.fullmatch(handle) else []:
+    for store in [DEFAULT, *_known()] if HANDLE.fullmatch(handle) else []:
         try:
             if (found := store.get(handle)) is not None:
                 return found[0]
@@ -62,4 +87,10 @@ def resolved(value: Any, form: Any = lambda found: found) -> Any:
     if kind is list:
         items = [resolved(item, form) for item in value]
         return value if all(new is old for new, old in zip(items, value, strict=True)) else items
-    return value
+    return form(value.value) if isinstance(value, Held) else value
+
+
+def _known() -> list[Store]:
+    """The nearest first."""
+    alive = [store for each in _stores.copy().values() if (store := each()) is not None]
+    return sorted(alive, key=lambda store: store.remote)
