@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from portact.agents.driver import Driver, Question
@@ -28,7 +28,7 @@ class Menu:
     def __init__(self, routes: Sequence[Route]) -> None:
         self._routes: dict[str, Route] = {}
         for number, route in enumerate(routes, 1):
-            if not any(route.target is other.target for other in self._routes.values()):
+            if not any(_same(route, other) for other in self._routes.values()):
                 taken = route._name in self._routes or route._name == _NONE
                 self._routes[f"{route._name}_{number}" if taken else route._name] = route
         shapes = {name: _shape(route) for name, route in self._routes.items()}
@@ -53,7 +53,9 @@ class Menu:
             {"role": "system", "content": self._instructions},
             {"role": "user", "content": question.query},
         )
-        return await llm._structured([system, *question.history, user], self._schema, self._read, wait)
+        return await llm._structured(
+            [system, *_spoken(question.history), user], self._schema, self._read, wait
+        )
 
     def _read(self, choice: Any) -> Driver | None:
         name = choice.get("route") if isinstance(choice, dict) else None
@@ -68,6 +70,19 @@ class Menu:
             except ActionError as error:
                 raise ValueError(str(error)) from None
         return route._driver_with(arguments)
+
+
+def _same(route: Route, other: Route) -> bool:
+    return route.target is other.target and route.description == other.description
+
+
+def _spoken(history: Sequence[Any]) -> list[dict[str, Any]]:
+    """What was said. Providers refuse another agent's tool calls in a request that offers no tools."""
+    return [
+        {"role": turn["role"], "content": turn["content"]}
+        for turn in history
+        if isinstance(turn, Mapping) and turn.get("role") in ("user", "assistant") and turn.get("content")
+    ]
 
 
 def _shape(route: Route) -> Schema:

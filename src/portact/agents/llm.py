@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from portact.agents.provider import Completion, Provider
+from portact.agents.provider import CallsIn, Completion, OnText, Provider, check_settings
 from portact.core.action import BaseAction
 from portact.core.arguments.parse import decode
 from portact.core.budget import check_amount
 from portact.core.log import logger
 from portact.core.metering import load_prices, measure
 from portact.core.retrying import is_transient, retrying
-from portact.core.run import active_run
+from portact.core.run import Run, active_run
 from portact.core.schema.walk import Schema
 from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.errors import DefinitionError, ModelError
@@ -51,20 +51,18 @@ class LLM:
         timeout: float = 600,
         **settings: Any,
     ) -> None:
-        check_amount("retries", retries, whole=True, least=0)
-        check_amount("timeout", timeout)
+        check_amount("retries", -1 if retries is None else retries, whole=True, least=0)
+        check_amount("timeout", timeout or 0)
         if isinstance(fallbacks, str | LLM):
             raise DefinitionError("fallbacks is a list. Write fallbacks=[...].")
         self.model = model
         self._retries = retries
         self._provider = provider = Provider(model, api_base, api_key, timeout, settings)
-        # A key and an endpoint are for one provider, and must not be sent to another.
-        self._spares = [
-            spare
-            if isinstance(spare, LLM)
-            else LLM(spare, retries=retries, timeout=timeout, **provider.access_for(spare), **settings)
+        spares = [
+            spare if isinstance(spare, LLM) else LLM(spare, retries=retries, **provider.settings_for(spare))
             for spare in fallbacks
         ]
+        self._spares: list[LLM] = list(dict.fromkeys(m for spare in spares for m in (spare, *spare._spares)))
         load_prices()
 
     def complete(self, messages: Messages, *, tools: Tools = (), **settings: Any) -> Completion:
@@ -87,20 +85,31 @@ class LLM:
         return f"LLM({self.model!r})"
 
     async def _complete(
-        self, messages: Messages, wait: Waiter, *, tools: Tools = (), speak: bool = False, **settings: Any
+        self,
+        messages: Messages,
+        wait: Waiter,
+        *,
+        tools: Tools = (),
+        speak: bool | Callable[[str], str] = False,
+        calls_in: CallsIn | None = None,
+        **settings: Any,
     ) -> Completion:
-        """One step of the run. With `speak`, its text may be the answer, and is streamed to who listens."""
-        request = {"messages": _as_messages(messages), **settings}
-        if offered := [t.as_openai_tool() if isinstance(t, BaseAction) else t for t in tools]:
-            request["tools"] = offered
+        """One step of the run in progress.
+
+        Args:
+            speak: The text may be the answer, and is streamed to who listens. A function picks the part
+                of each piece that is for the user.
+            calls_in: Finds the calls that a reply wrote as text, so that the run's limits see them.
+        """
+        request = _request(messages, tools, settings)
         if (run := active_run()) is None:
-            completion = await self._first_to_reply(request, wait, None)
-            completion.usage = measure(self.model, request, completion._reply, None)
+            model, completion = await self._first_to_reply(request, wait, None, calls_in)
+            completion.usage = measure(model, request, completion._reply, None)
             return completion
         step = run.before_request(self.model, request)
         try:
-            completion = await self._first_to_reply(
-                request, wait, run.on_text if speak and run.streaming else None
+            step.model, completion = await self._first_to_reply(
+                request, wait, _listener(run, speak), calls_in
             )
         except Exception:
             run.check()
@@ -128,23 +137,25 @@ class LLM:
         raise ModelError(f"{self.model} twice gave a reply that is not valid: {fault}")
 
     async def _first_to_reply(
-        self, request: dict[str, Any], wait: Waiter, on_text: Callable[[str], None] | None
-    ) -> Completion:
+        self, request: dict[str, Any], wait: Waiter, on_text: OnText | None, calls_in: CallsIn | None
+    ) -> tuple[str, Completion]:
         failures: list[ModelError] = []
         models = [self, *self._spares]
         for llm in models:
             # While a spare is ready, waiting out a Retry-After would only spend the deadline.
             worth_it = is_transient if llm is models[-1] else _is_brief
             try:
-                ask = partial(llm._provider.ask, request, wait, on_text)
-                return await retrying(ask, llm._retries, wait, worth_it)
+                ask = partial(llm._provider.ask, request, wait, on_text, calls_in)
+                return llm.model, await retrying(ask, llm._retries, wait, worth_it)
             except ModelError as error:
                 logger.warning("%s failed (%s)", llm.model, error.status_code or "no usable reply")
                 failures.append(error)
                 if error.spoke:
                     break
         if len(failures) > 1:
-            raise ModelError("Every model failed:\n" + "\n".join(f"- {each}" for each in failures))
+            summary = ModelError("Every model failed:\n" + "\n".join(f"- {each}" for each in failures))
+            vars(summary).update(vars(failures[-1]))
+            raise summary
         raise failures[0]
 
 
@@ -176,7 +187,23 @@ def _is_brief(outcome: object) -> bool:
     return is_transient(outcome) and getattr(outcome, "retry_after", 0) <= 1
 
 
+def _listener(run: Run, speak: bool | Callable[[str], str]) -> OnText | None:
+    if not speak or not run.streaming:
+        return None
+    return (lambda piece: run.on_text(speak(piece))) if callable(speak) else run.on_text
+
+
+def _request(messages: Messages, tools: Tools, settings: dict[str, Any]) -> dict[str, Any]:
+    check_settings(settings)
+    request = {"messages": _as_messages(messages), **settings}
+    if offered := [tool.as_openai_tool() if isinstance(tool, BaseAction) else tool for tool in tools]:
+        request["tools"] = offered
+    return request
+
+
 def _as_messages(messages: Messages) -> list[dict[str, Any]]:
     if isinstance(messages, str):
         return [{"role": "user", "content": messages}]
+    if not messages or not all(isinstance(message, Mapping) for message in messages):
+        raise DefinitionError('messages is a text, or a list such as [{"role": "user", "content": "Hi"}].')
     return [dict(message) for message in messages]

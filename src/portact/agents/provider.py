@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 import os
+import re
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from portact.core.metering import AskedCall, Reply
 from portact.core.records import Usage
@@ -15,7 +19,14 @@ from portact.core.run import active_run
 from portact.core.waiting import Waiter
 from portact.errors import DefinitionError, MissingExtra, ModelError
 
-_OWN_RETRIES = {"num_retries", "max_retries", "stream"}
+_REMEDIES = {
+    **dict.fromkeys(["num_retries", "max_retries"], "Pass retries= to LLM"),
+    **dict.fromkeys(["base_url", "api_base"], "Pass api_base= to LLM"),
+    **{name: f"Pass {name}= to LLM" for name in ("api_key", "fallbacks", "model", "retries")},
+    "stream": "Use an agent's stream()",
+}
+_SECRET_NAME = re.compile("(?:key|token|secret|password|authorization)$", re.IGNORECASE)
+_FOR_ONE_PROVIDER = ("headers", "extra_headers", "api_version", "organization")
 
 
 class RequestedCall(NamedTuple):
@@ -23,6 +34,10 @@ class RequestedCall(NamedTuple):
     name: str
     arguments: str
     """JSON text as the model wrote it, which `invoke` takes."""
+
+
+OnText = Callable[[str], None]
+CallsIn = Callable[[str], list[RequestedCall]]
 
 
 @dataclass(kw_only=True)
@@ -44,7 +59,15 @@ class Completion:
         return self._reply.truncated
 
 
+def check_settings(settings: Mapping[str, Any]) -> None:
+    """Refuse what would add a second layer of retries, or send a key somewhere else."""
+    for name in settings.keys() & _REMEDIES.keys():
+        raise DefinitionError(f"{name} is not a setting of a request. {_REMEDIES[name]}.")
+
+
 class Provider:
+    """A model, and the way to reach it."""
+
     def __init__(
         self,
         model: str,
@@ -57,23 +80,30 @@ class Provider:
             raise DefinitionError(
                 f'The model is {model!r}. Give a name, such as "mistral/mistral-small-latest".'
             )
-        if clash := _OWN_RETRIES & settings.keys():
-            raise DefinitionError(
-                f"{', '.join(clash)}: not a setting here. Use retries=, or an agent's stream()."
-            )
-        self._label, self._api_base, self._api_key, self._timeout = model, api_base, api_key, timeout
+        if not isinstance(api_key, str | None):
+            raise DefinitionError(f"api_key is a {type(api_key).__name__}. Give text.")
+        if api_base is not None and not str(api_base).lower().startswith(("http://", "https://")):
+            raise DefinitionError("api_base is no URL. Write it as http://localhost:8000/v1.")
+        check_settings(settings)
+        self._label, self._api_base, self._timeout = model, api_base, timeout
+        self._api_key = (api_key or "").strip() or None  # One read from a file ends in a newline.
         self._model, self._kind = _route(model, api_base)
         self._settings = dict(settings)
 
-    def access_for(self, model: str) -> dict[str, Any]:
-        same = _route(model, self._api_base)[1] == self._kind
-        return {"api_base": self._api_base, "api_key": self._api_key} if same else {}
+    def settings_for(self, model: str) -> dict[str, Any]:
+        """What a fallback inherits. A key, an endpoint and headers never go to another provider."""
+        settings = {**self._settings, "timeout": self._timeout}
+        if isinstance(model, str) and _route(model, self._api_base)[1] == self._kind:
+            return {**settings, "api_base": self._api_base, "api_key": self._api_key}
+        return {name: value for name, value in settings.items() if name not in _FOR_ONE_PROVIDER}
 
     async def ask(
-        self, request: dict[str, Any], wait: Waiter, on_text: Callable[[str], None] | None
+        self, request: dict[str, Any], wait: Waiter, on_text: OnText | None, calls_in: CallsIn | None
     ) -> Completion:
+        """One HTTP request. Raises `ModelError`."""
         litellm, stream = _litellm(), _Stream(on_text)
-        arguments = {**self._settings, **request, **self._access(), "timeout": self._time(), "max_retries": 0}
+        arguments = {**self._settings, **request, **self._access(), "max_retries": 0}
+        arguments["timeout"] = _within_the_run(request.get("timeout") or self._timeout)
         try:
             if on_text is None:
                 response = await wait.either(
@@ -82,17 +112,12 @@ class Provider:
             else:
                 response = await wait.either(lambda: stream.read(arguments), lambda: stream.aread(arguments))
         except Exception as error:
-            # Not chained: a traceback would show the provider's message, which may quote the key.
-            raise self._failure(error, stream.spoke) from None
-        if response is None or not response.choices:
-            raise ModelError(f"{self._label} gave a reply with nothing in it.")
-        return _completion(response, self._label)
-
-    def _time(self) -> float:
-        if (run := active_run()) is None:
-            return self._timeout
-        run.check()
-        return self._timeout if (left := run.time_left) is None else min(self._timeout, left + 0.1)
+            failure = self._failure(error, stream.spoke)
+        else:
+            if response is not None and response.choices:
+                return _completion(response, calls_in)
+            failure = ModelError(f"{self._label} gave a reply with nothing in it.")
+        raise failure  # Outside the handler, so that the provider's error, which may quote the key, is gone.
 
     def _access(self) -> dict[str, Any]:
         key = self._api_key
@@ -108,22 +133,31 @@ class Provider:
         if litellm.api_key or getattr(litellm, f"{self._kind}_key", None):
             return []
         missing = litellm.validate_environment(self._model)["missing_keys"]
+        if not os.environ.get(usual := f"{self._kind.upper()}_API_KEY", "unset").strip():
+            missing = [usual]  # LiteLLM takes a blank variable for a key.
         return missing if all(name.endswith("_API_KEY") for name in missing) else []
 
     def _failure(self, error: Exception, spoke: bool) -> ModelError:
-        text = str(error).partition("\nTraceback")[0][:1000]
-        for key in (self._api_key, *(v for name, v in os.environ.items() if name.endswith("_API_KEY"))):
-            if key and len(key) >= 8:
-                text = text.replace(key, "[key]")
-        failure = ModelError(f"{self._label}: {text}")
+        text = str(error).partition("\nTraceback")[0]
+        for secret in sorted(self._secrets(), key=len, reverse=True):
+            text = text.replace(secret, "[key]")
+        failure = ModelError(f"{self._label}: {text[:1000]}")
         # Text that has reached the user cannot be taken back by a retry.
         failure.status_code = None if spoke else getattr(error, "status_code", None)
         failure.retry_after, failure.spoke = retry_after(error), spoke
         return failure
 
+    def _secrets(self) -> set[str]:
+        """Very short values are placeholders, and hiding them would garble the message."""
+        headers = {**(self._settings.get("headers") or {}), **(self._settings.get("extra_headers") or {})}
+        named = {**os.environ, **self._settings, **headers}
+        found = [value for name, value in named.items() if _SECRET_NAME.search(name)]
+        found += [self._api_key, _litellm().api_key, urlsplit(self._api_base or "").password]
+        return {word for value in found if isinstance(value, str) for word in value.split() if len(word) > 6}
+
 
 class _Stream:
-    def __init__(self, on_text: Callable[[str], None] | None) -> None:
+    def __init__(self, on_text: OnText | None) -> None:
         self.spoke = False
         self._on_text = on_text
         self._chunks: list[Any] = []
@@ -150,18 +184,27 @@ class _Stream:
             self._on_text(text)
 
 
-def _completion(response: Any, model: str) -> Completion:
+def _within_the_run(seconds: float) -> float:
+    """A little past the deadline, so that the run ends as timed out, and not as a model's failure."""
+    if (run := active_run()) is None:
+        return seconds
+    run.check()
+    return seconds if (left := run.time_left) is None else min(seconds, left + 0.1)
+
+
+def _completion(response: Any, calls_in: CallsIn | None) -> Completion:
     choice, usage = response.choices[0], getattr(response, "usage", None)
     text = choice.message.content or ""
     calls = [
         RequestedCall(call.id or "", call.function.name or "", call.function.arguments or "")
         for call in choice.message.tool_calls or ()
     ]
+    if calls_in is not None:
+        calls = calls_in(text)
     reply = Reply(
         text=text,
         calls=[AskedCall(call.name, call.arguments) for call in calls],
         finish_reason=choice.finish_reason,
-        model=model,
         input_tokens=getattr(usage, "prompt_tokens", None),
         output_tokens=getattr(usage, "completion_tokens", None),
         cached_tokens=getattr(getattr(usage, "prompt_tokens_details", None), "cached_tokens", None) or 0,
@@ -190,10 +233,15 @@ def _route(model: str, api_base: str | None) -> tuple[str, str]:
 def _litellm() -> Any:
     # Unless the application says otherwise, importing it fetches no price list and loads no .env file.
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    # LiteLLM's own types draw this warning from Pydantic, in the middle of a call.
+    warnings.filterwarnings("ignore", r"Items? .* on TypedDict class .* `ReadOnly`", UserWarning)
     try:
         import litellm
     except ModuleNotFoundError as error:
         raise MissingExtra.naming("litellm", error) from error
     litellm.suppress_debug_info = True  # Otherwise each failure prints to stdout.
+    if "LITELLM_LOG" not in os.environ and not (log := logging.getLogger("LiteLLM")).level:
+        log.setLevel(logging.ERROR)  # It has a handler of its own, and warns at each new event loop.
     return litellm

@@ -92,6 +92,7 @@ class _ActionDriver(Driver):
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
         async def work() -> Outcome:
             output = await call.ainvoke(self.agent, self._arguments, wait=wait)
+            run.last_reply = None  # What a model told the action is the action's own affair.
             if output.ok and output.output_value is None:  # It took effect, which is no empty answer.
                 return Outcome(output.note or f"{output.action_name} is done.", output)
             return outcome_of(run, output)

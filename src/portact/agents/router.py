@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from portact import events
 from portact.agents.attempt import attempt
@@ -12,6 +12,7 @@ from portact.agents.base import Agent
 from portact.agents.choosing import Menu
 from portact.agents.driver import Driver, Outcome, Question
 from portact.agents.links import FunctionDriver, driver_for
+from portact.agents.llm import LLM
 from portact.agents.result import RunResult
 from portact.agents.route import Route
 from portact.core.budget import Limits
@@ -20,9 +21,6 @@ from portact.core.log import logger
 from portact.core.run import Run
 from portact.core.waiting import Waiter
 from portact.errors import DefinitionError
-
-if TYPE_CHECKING:
-    from portact.agents.llm import LLM
 
 _NO_ROUTE = "no route fits the query"
 
@@ -46,6 +44,10 @@ class RouterAgent(Agent):
         *,
         timeout: float | None = None,
     ) -> None:
+        if not isinstance(routes, Iterable):
+            raise DefinitionError("routes is a list. Write RouterAgent([Route(...)]).")
+        if not isinstance(llm, LLM | None):
+            raise DefinitionError(f'llm is a {type(llm).__name__}. Give an LLM("provider/model"), or none.')
         self.routes = list(routes)
         self.llm = llm
         self.default = default
