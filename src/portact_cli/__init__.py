@@ -1,6 +1,8 @@
 """The `portact` command."""
 
+import io
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 
 from portact.errors import MissingExtra, PortactError
@@ -18,16 +20,19 @@ _COMMANDS = {
 }
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A pipe or an old console may not take every letter.
     try:
-        _run()
+        _run(list(sys.argv[1:] if arguments is None else arguments))
     except PortactError as error:
         from portact.core.printable import printable
 
-        sys.exit(f"portact: {printable(str(error))}")
+        print(f"portact: {printable(str(error))}", file=sys.stderr)
+        sys.exit(1)
 
 
-def _run() -> None:
+def _run(arguments: list[str]) -> None:
     try:
         import typer
     except ModuleNotFoundError as error:
@@ -37,7 +42,7 @@ def _run() -> None:
     app.callback(help="Write an LLM tool once, and run it in any agent framework, behind a fallback.")(
         lambda: None
     )
-    asked = [name for name in sys.argv[1:2] if name in _COMMANDS]
+    asked = [name for name in arguments[:1] if name in _COMMANDS]
     for name in asked or _COMMANDS:
         app.command(name)(import_module(f"portact_cli.{_COMMANDS[name]}").command)
-    app(prog_name="portact")
+    app(arguments, prog_name="portact")

@@ -6,23 +6,34 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
+from pathlib import Path
 from pkgutil import resolve_name
+from typing import Annotated
+
+import typer
 
 from portact import BaseAction, DefinitionError, Toolkit
 
+Target = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODULE:NAME", help="A toolkit, a list of actions or one action, such as tools.py:kit."
+    ),
+]
+
 
 def load_toolkit(target: str) -> Toolkit:
-    """A toolkit, a list of actions or one action, from a module that the working directory can import."""
-    if ":" not in target:
-        raise DefinitionError(f"{target!r} names nothing in a module. Write it as module:toolkit.")
+    """A toolkit, a list of actions or one action, from a file or from a module that can be imported here."""
     module, _, name = target.rpartition(":")
+    if not module or not name:
+        raise DefinitionError(f"{target!r} names nothing in a module. Write it as module:toolkit.")
     sys.path.insert(0, os.getcwd())
     try:
         with redirect_stdout(sys.stderr):  # Standard output is for JSON, or for the MCP protocol.
-            found = resolve_name(f"{module.removesuffix('.py').replace('/', '.')}:{name}")
+            found = resolve_name(f"{_importable(module)}:{name}")
     except DefinitionError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise DefinitionError(f"{target} cannot be loaded. {type(error).__name__}: {error}") from error
     if isinstance(found, Toolkit):
         return found
@@ -30,3 +41,22 @@ def load_toolkit(target: str) -> Toolkit:
         isinstance(found, Iterable) and not isinstance(found, str | BaseAction) and not hasattr(found, "name")
     )
     return Toolkit(found if many else [found])
+
+
+def find_action(toolkit: Toolkit, name: str) -> BaseAction:
+    if name not in toolkit:
+        known = ", ".join(action.name for action in toolkit) or "none"
+        raise DefinitionError(f"There is no action called {name!r}. The actions are: {known}.")
+    return toolkit[name]
+
+
+def _importable(module: str) -> str:
+    """A file's module name, with the folder above its outermost package put on the path."""
+    if not module.endswith(".py") and Path(module).name == module:
+        return module
+    file = Path(module).with_suffix(".py").resolve()
+    if not file.is_file():
+        raise FileNotFoundError(f"there is no file {module}")
+    root = next(folder for folder in file.parents if not (folder / "__init__.py").is_file())
+    sys.path.insert(0, str(root))
+    return ".".join(file.with_suffix("").relative_to(root).parts)

@@ -1,0 +1,60 @@
+"""`portact call`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import redirect_stdout, suppress
+from typing import Annotated, Any
+
+import typer
+
+from portact import BaseAction, DefinitionError
+from portact.core.arguments.parse import decode
+from portact.core.printable import printable
+from portact.core.rendering import as_data, render
+from portact.policies import ask_in_terminal
+from portact_cli.display import AsJson, print_json
+from portact_cli.target import Target, find_action, load_toolkit
+
+
+def command(
+    target: Target,
+    action: Annotated[str, typer.Argument(help="The action's name.")],
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(help="name=value pairs, one JSON object, or - to read it from stdin."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Call an action as a model would, and print what the model would read."""
+    chosen = find_action(load_toolkit(target), action)
+    if chosen.requires_approval and chosen.approver is None:
+        chosen = chosen.with_options(approver=ask_in_terminal)
+    with redirect_stdout(sys.stderr):
+        output = chosen.invoke(_payload(chosen, arguments or []))
+    if as_json:
+        value = as_data(output.output_value)
+        value = render(value).strip('"') if isinstance(value, bytes) else value
+        print_json({"ok": output.ok, "grade": output.grade, "value": value, "note": output.note})
+    else:
+        print(printable(output.text))
+    raise typer.Exit(0 if output.ok else 1)
+
+
+def _payload(action: BaseAction, words: list[str]) -> dict[str, Any] | str:
+    if words == ["-"]:
+        return sys.stdin.read()
+    if len(words) == 1 and ("=" not in words[0] or words[0].lstrip().startswith("{")):
+        return words[0]
+    if bare := [word for word in words if "=" not in word]:
+        raise DefinitionError(f"{bare[0]!r} has no name. Write name=value, or one quoted JSON object.")
+    pairs = (word.split("=", 1) for word in words)
+    return {name: _value(action, name, text) for name, text in pairs}
+
+
+def _value(action: BaseAction, name: str, text: str) -> Any:
+    """Text where the parameter takes text, so that `code=007` keeps its zeros. Otherwise JSON."""
+    if "string" not in action._parameters._shape.child(name).types:
+        with suppress(ValueError):
+            return decode(text)
+    return text

@@ -1,0 +1,69 @@
+"""Every definition fault of a module, although the first one ends its import."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+from portact import BaseAction, DefinitionError, Toolkit
+from portact.core import toolkit
+from portact_cli.target import load_toolkit
+
+# Each place that can refuse an action.
+_GATES = (
+    (type(BaseAction), "__call__"),
+    (BaseAction, "with_options"),
+    (toolkit, "_as_action"),
+    (Toolkit, "_add"),
+)
+
+
+def load_with_faults(target: str) -> tuple[list[BaseAction], list[str]]:
+    """The sound actions, and a line for each fault. A faulty module is imported a second time."""
+    try:
+        return list(load_toolkit(target)), []
+    except DefinitionError as error:
+        first = error
+    faults = str(first).splitlines()
+    if first.__cause__ is not None and not faults[0].startswith("Action "):
+        return [], [str(first)]  # The module's own error, which a second import would only repeat.
+    actions: list[BaseAction] = []
+    with _forgiving(faults):
+        try:
+            actions = [action for action in load_toolkit(target) if not isinstance(action, _StandIn)]
+        except DefinitionError as error:
+            faults += str(error).splitlines()
+    return actions, list(dict.fromkeys(faults))
+
+
+class _StandIn(BaseAction):
+    """Takes a faulty action's place, so that the rest of its module still runs."""
+
+    def __init__(self) -> None:
+        self.name = f"faulty_{id(self)}"
+
+    def execute(self) -> None:
+        raise DefinitionError("A faulty action is called while its module is imported.")
+
+    def with_options(self, **options: Any) -> _StandIn:  # type: ignore[override]
+        return self
+
+
+@contextmanager
+def _forgiving(faults: list[str]) -> Iterator[None]:
+    def noting(gate: Callable[..., Any]) -> Callable[..., Any]:
+        def passed(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return gate(*args, **kwargs)
+            except DefinitionError as error:
+                faults.extend(str(error).splitlines())
+                return _StandIn()
+
+        return passed
+
+    with ExitStack() as stack:
+        for owner, name in _GATES:
+            stack.enter_context(patch.object(owner, name, noting(getattr(owner, name))))
+        yield

@@ -1,0 +1,63 @@
+"""What several commands print. Rich reads no markup in `Text`, so all that is not ours goes through it."""
+
+from __future__ import annotations
+
+import json
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.syntax import Syntax
+from rich.table import Table
+from rich.text import Text
+
+from portact.core.printable import printable
+from portact.core.rendering import render
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for another program to read.")]
+
+_LONGEST_CELL = 200
+
+
+def plain(value: Any, style: str = "") -> Text:
+    return Text(printable(render(value)), style)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def table() -> Table:
+    return Table(box=box.SIMPLE_HEAD, header_style="bold", show_edge=False, border_style="dim")
+
+
+def print_sql(console: Console, sql: str) -> None:
+    code = Syntax(printable(sql), "sql", theme="ansi_dark", background_color="default", word_wrap=True)
+    console.print(Padding(code, (1, 1)))
+
+
+def print_rows(console: Console, rows: list[dict[str, Any]], most: int) -> None:
+    if not rows:
+        return console.print(" No rows.")
+    shown, grid = rows[:most], table()
+    for name in rows[0]:
+        values = [row[name] for row in shown if row[name] is not None]
+        numeric = all(type(value) in (int, float) for value in values)
+        grid.add_column(plain(name), justify="right" if numeric else "left", overflow="fold")
+    for row in shown:
+        grid.add_row(*map(_cell, row.values()))
+    console.print(grid)
+    if len(rows) > most:
+        console.print(plain(f" The first {most:,} of {len(rows):,} rows.", "dim"))
+    return None
+
+
+def _cell(value: Any) -> Text:
+    if value is None:
+        return plain("null", "dim")
+    if type(value) is float:  # Integers stay as they are, since they may be years or codes.
+        return plain(f"{value:,.15g}")
+    text = render(value)
+    return plain(text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…")

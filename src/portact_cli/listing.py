@@ -1,0 +1,30 @@
+"""`portact list`."""
+
+from __future__ import annotations
+
+from rich.console import Console
+
+from portact import BaseAction
+from portact_cli.display import AsJson, plain, print_json, table
+from portact_cli.target import Target, load_toolkit
+
+
+def command(target: Target, as_json: AsJson = False) -> None:
+    """List a toolkit's actions, with their parameters."""
+    toolkit = load_toolkit(target)
+    if as_json:
+        fields = ("name", "tool_name", "description", "read_only", "idempotent", "parameters")
+        return print_json([{field: getattr(action, field) for field in fields} for action in toolkit])
+    grid = table()
+    for heading in ("action", "parameters", "effect", "description"):
+        grid.add_column(heading, overflow="fold", no_wrap=heading in ("action", "effect"))
+    for action in toolkit:
+        effect = "read only" if action.read_only else "idempotent" if action.idempotent else "side effect"
+        summary = action.description.strip().partition("\n")[0]
+        grid.add_row(plain(action.name, "cyan"), plain(_signature(action)), effect, plain(summary))
+    return Console().print(grid)
+
+
+def _signature(action: BaseAction) -> str:
+    schema = action._parameters.exported()
+    return ", ".join(n if n in schema.get("required", ()) else f"[{n}]" for n in schema["properties"])
