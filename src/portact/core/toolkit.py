@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from types import SimpleNamespace
-from typing import Any, Unpack
+from typing import Any, Protocol, Unpack
 
 from portact.adapter import find_adapter
 from portact.core.action import Arguments, BaseAction, imported
@@ -12,6 +12,13 @@ from portact.core.function import FunctionAction
 from portact.core.options import DEPENDENT, Options, refuse_unknown, suits
 from portact.core.output import ActionOutput
 from portact.errors import DefinitionError
+
+
+class _Opening(Protocol):
+    def __enter__(self) -> Toolkit: ...
+    def __exit__(self, *failure: object) -> None: ...
+    async def __aenter__(self) -> Toolkit: ...
+    async def __aexit__(self, *failure: object) -> None: ...
 
 
 class Toolkit:
@@ -29,6 +36,32 @@ class Toolkit:
         self._by_name: dict[str, BaseAction] = {}
         for action in actions:
             self._add(_with_defaults(_as_action(action), defaults))
+
+    @staticmethod
+    def from_mcp(
+        server: Any,
+        *,
+        trust_hints: bool = False,
+        startup_timeout: float | None = None,
+        **defaults: Unpack[Options],
+    ) -> _Opening:
+        """The tools of an MCP server, for `with` or `async with`. Either way they serve sync and async callers.
+
+        Entering raises a `ConnectionError` if the server cannot be used. A malformed tool is logged and
+        skipped. Leaving closes the connection, and ends the server's process if it was started here.
+
+        Args:
+            server: A URL, `StdioServerParameters`, a server in this process, a transport, a `Client`
+                that is not yet open, or `{"mcpServers": {...}}`.
+            trust_hints: Believe the server when it says that a tool is read-only or idempotent.
+            startup_timeout: Seconds to connect and list the tools. By default `timeout`, but at least 15.
+            defaults: Options for every tool. `timeout` is 30 seconds unless it is given.
+        """
+        adapter: Any = find_adapter("mcp")
+        opening: _Opening = adapter.client(
+            server, trust_hints=trust_hints, startup_timeout=startup_timeout, defaults=defaults
+        )
+        return opening
 
     def invoke(self, name: str, arguments: Arguments = None) -> ActionOutput:
         """Call an action by name. An unknown name is a failure that lists the known ones."""
@@ -55,6 +88,13 @@ class Toolkit:
 
     def as_openai_tools(self, *, strict: bool = False, provider: str | None = None) -> list[dict[str, Any]]:
         return self.as_tools("openai", strict=strict, provider=provider)
+
+    def as_mcp_server(
+        self, name: str = "portact", *, instructions: str | None = None, deps: Any = None
+    ) -> Any:
+        """A `Server` of the official MCP SDK. `deps` goes to the `ActionContext` of every call."""
+        adapter: Any = find_adapter("mcp")
+        return adapter.server(self, name=name, instructions=instructions, deps=deps)
 
     def __iter__(self) -> Iterator[BaseAction]:
         return iter(self._actions)

@@ -1,0 +1,78 @@
+"""An action's output as the result of an MCP call."""
+
+from __future__ import annotations
+
+import re
+from base64 import b64encode
+from io import BytesIO
+from typing import Any
+
+from mcp import types
+
+from portact import ActionOutput
+from portact.core.presenting import is_binary
+from portact.core.rendering import as_data, render
+
+# Some clients show structured content to the model, so an artifact travels in `_meta`.
+ARTIFACT = "portact/artifact"
+
+_PNG_AS_TEXT = re.compile(r"(?:data:image/png;base64,)?(iVBORw0KGgo[A-Za-z0-9+/]*+={0,2})")
+_SIGNATURES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+    "audio/wav": rb"RIFF....WAVE",
+    "audio/mpeg": rb"ID3",
+    "audio/ogg": rb"OggS",
+    "audio/flac": rb"fLaC",
+    "application/pdf": rb"%PDF",
+}
+
+
+def reply(output: ActionOutput) -> types.CallToolResult:
+    """First the text that a model reads in every framework, and beside it the value."""
+    text, value = types.TextContent(text=str(output.text)), output.output_value
+    if not output.ok:
+        return types.CallToolResult(content=[text], is_error=True)
+    if files := _files(output):
+        return types.CallToolResult(content=[text, *files])
+    if output.artifact:
+        artifact = {"value": _json(value), "note": output.note and render(output.note)}
+        return types.CallToolResult(content=[text], _meta={ARTIFACT: artifact})
+    if not text.text.startswith(render(value)):  # It was cut, and must not reach the model whole after all.
+        return types.CallToolResult(content=[text])
+    data = _json(value)
+    # Older protocol versions take only an object, and the SDK's own servers wrap the rest like this.
+    structured = data if isinstance(data, dict) else {"result": data}
+    return types.CallToolResult(content=[text], structured_content=structured)
+
+
+def _json(value: Any) -> Any:
+    return render(value) if type(value) is str else as_data(value)
+
+
+def _files(output: ActionOutput) -> list[types.ContentBlock]:
+    value = output.output_value
+    if output.artifact and isinstance(value, str) and (png := _PNG_AS_TEXT.fullmatch(value)):
+        return [types.ImageContent(data=png[1], mime_type="image/png")]
+    values = value if output.artifact and isinstance(value, list) else [value]
+    return [_file(each) for each in values] if all(map(is_binary, values)) else []
+
+
+def _file(value: Any) -> types.ContentBlock:
+    content = _as_png(value) if hasattr(value, "getpixel") else bytes(value)
+    kinds = (kind for kind, start in _SIGNATURES.items() if re.match(start, content, re.DOTALL))
+    kind, data = next(kinds, "application/octet-stream"), b64encode(content).decode()
+    if kind.startswith("image/"):
+        return types.ImageContent(data=data, mime_type=kind)
+    if kind.startswith("audio/"):
+        return types.AudioContent(data=data, mime_type=kind)
+    blob = types.BlobResourceContents(uri="portact://result", mime_type=kind, blob=data)
+    return types.EmbeddedResource(resource=blob)
+
+
+def _as_png(image: Any) -> bytes:
+    file = BytesIO()
+    (image if image.mode in ("1", "L", "P", "RGB") else image.convert("RGBA")).save(file, "PNG")
+    return file.getvalue()

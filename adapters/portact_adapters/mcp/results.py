@@ -1,0 +1,70 @@
+"""The result of an MCP call as an action's output."""
+
+from __future__ import annotations
+
+from base64 import b64decode
+from typing import Any
+
+from mcp import types
+from pydantic_core import from_json
+
+from portact import ActionError, ActionOutput
+from portact.core.rendering import render
+from portact_adapters.mcp.replies import ARTIFACT
+
+
+def output(name: str, result: types.CallToolResult) -> ActionOutput:
+    """Structured content is the value. Files are an artifact. Text that says more becomes the note."""
+    parts = [_part(block) for block in result.content]
+    texts, structured = [part for part in parts if isinstance(part, str)], result.structured_content
+    if result.is_error:
+        raise ActionError("\n".join(texts) or ("" if structured is None else render(structured)))
+    if result.meta and isinstance(artifact := result.meta.get(ARTIFACT), dict):
+        return ActionOutput(name, artifact.get("value"), note=artifact.get("note"), artifact=True)
+    value, note = ("\n".join(texts), None) if structured is None else _value_and_note(structured, texts)
+    if len(texts) == len(parts):
+        return ActionOutput(name, value, note=note)
+    files = [part for part in parts if not isinstance(part, str)]
+    lines = [render(value), note, f"[Attached for the user: {', '.join(kind for kind, _ in files)}.]"]
+    contents = [content for _, content in files]
+    said = "\n".join(filter(None, lines))
+    return ActionOutput(name, contents if len(contents) > 1 else contents[0], note=said, artifact=True)
+
+
+def _part(block: types.ContentBlock) -> str | tuple[str, bytes]:
+    """Text, or a file with its media type."""
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.ResourceLink):
+        return f"{block.name}: {block.uri}" + (f" ({block.description})" if block.description else "")
+    if not isinstance(block, types.EmbeddedResource):
+        return _file(block.mime_type, block.data)
+    if isinstance(resource := block.resource, types.TextResourceContents):
+        return resource.text
+    return _file(resource.mime_type or "application/octet-stream", resource.blob)
+
+
+def _file(kind: str, data: str) -> str | tuple[str, bytes]:
+    try:
+        return kind, b64decode(data)
+    except ValueError:  # The call has run, and a failure would invite a repeat.
+        return f"[The server's {kind} is not valid base64.]"
+
+
+def _value_and_note(structured: Any, texts: list[str]) -> tuple[Any, str | None]:
+    """Servers repeat the value as text, and wrap one that is no object in `{"result": ...}`."""
+    decoded = [_decoded(text) for text in texts]
+    is_wrapped = isinstance(structured, dict) and len(structured) == 1 and "result" in structured
+    value = structured["result"] if is_wrapped and structured not in decoded else structured
+    if isinstance(value, list) and len(value) == len(texts):  # The SDK writes one block for each item.
+        if all(item in forms for item, forms in zip(value, zip(texts, decoded, strict=True), strict=True)):
+            return value, None
+    more = [text for text, data in zip(texts, decoded, strict=True) if value not in (text, data)]
+    return value, "\n".join(more).removeprefix(f"{render(value)}\n") if more else None
+
+
+def _decoded(text: str) -> Any:
+    try:
+        return from_json(text)
+    except ValueError:
+        return text

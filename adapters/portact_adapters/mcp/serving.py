@@ -1,0 +1,89 @@
+"""Run a server over stdio, or over Streamable HTTP."""
+
+from __future__ import annotations
+
+import asyncio
+import hmac
+import ipaddress
+import signal
+import socket
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+import uvicorn
+from mcp import stdio_server
+from mcp.server import Server
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from portact import DefinitionError
+
+MAX_REQUEST_SIZE = 16 * 2**20
+
+
+def over_stdio(server: Server[Any]) -> None:
+    async def serve() -> None:
+        async with stdio_server() as streams:
+            with redirect_stdout(sys.stderr):
+                await server.run(*streams, server.create_initialization_options())
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Otherwise Ctrl-C would wait for one more line of input.
+    asyncio.run(serve())
+
+
+def over_http(server: Server[Any], host: str, port: int, token: str | None) -> None:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise DefinitionError(f"Cannot listen on {host}: {error}. Choose another host or port.") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio skips a socket made this way.
+    print(f"Serving at http://{_in_url(host)}:{listener.getsockname()[1]}/mcp", file=sys.stderr, flush=True)
+    app = http_app(server, host, token)
+    # The access log would hold the query, where some clients put a token.
+    config = uvicorn.Config(
+        app, log_level="warning", access_log=False, timeout_graceful_shutdown=3, ws="none"
+    )
+    uvicorn.Server(config).run([listener])
+
+
+def http_app(server: Server[Any], host: str, token: str | None) -> ASGIApp:
+    """A page of another site is always refused. Only on loopback is the host name known, and so checked."""
+    local = ["localhost", "127.0.0.1", "[::1]", *([_in_url(host)] if is_loopback(host) else [])]
+    addresses = [f"{name}{port}" for name in local for port in ("", ":*")]
+    security = TransportSecuritySettings(
+        allowed_hosts=addresses,
+        allowed_origins=[f"http://{address}" for address in addresses],
+        validate_host=is_loopback(host) and token is None,  # With a token, a proxy may stand in front.
+    )
+    app = server.streamable_http_app(transport_security=security, max_request_body_size=MAX_REQUEST_SIZE)
+    return app if token is None else _behind_token(app, token)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _in_url(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+def _behind_token(app: ASGIApp, token: str) -> ASGIApp:
+    """The SDK's own check needs an OAuth issuer to send clients to, and there is none."""
+    refusal = PlainTextResponse("A valid bearer token is needed.", 401, {"WWW-Authenticate": "Bearer"})
+
+    def admits(scope: Scope) -> bool:
+        scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
+        return scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), token.encode())
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        await (app if scope["type"] == "lifespan" or admits(scope) else refusal)(scope, receive, send)
+
+    return guarded
