@@ -6,31 +6,39 @@ from typing import TYPE_CHECKING, Any
 
 from portact.agents.result import RunResult
 from portact.core.action import BaseAction
-from portact.errors import ActionError
+from portact.core.context import ActionContext
+from portact.core.output import ActionOutput
+from portact.errors import ActionError, PortactError
 
 if TYPE_CHECKING:
     from portact.agents.base import Agent
 
 
 class AgentAction(BaseAction):
+    """Hand a task to another agent."""
+
     def __init__(self, agent: Agent, name: str, description: str) -> None:
         super().__init__(name, description)
         self.agent = agent
 
-    def execute(self, query: str) -> Any:
+    def execute(self, query: str, context: ActionContext | None = None) -> Any:
         """
         Args:
             query: The whole task, with every detail that it needs. The agent sees nothing else.
         """
-        return self._answer(self.agent.run(query))
+        return self._answer(self.agent.run(query, deps=context and context.deps))
 
-    async def _aexecute(self, query: str) -> Any:
-        return self._answer(await self.agent.arun(query))
+    async def _aexecute(self, query: str, context: ActionContext) -> Any:
+        return self._answer(await self.agent.arun(query, deps=context.deps))
 
     def _answer(self, result: RunResult) -> Any:
         if result.status == "paused":
             raise ActionError(f"{self.name} needs a person's decision, and cannot ask for it from here.")
         if result.status == "failed":
-            cause = "" if self.mask_errors else f": {result.error}"
-            raise ActionError(f"{self.name} gave no answer ({result.stop_reason}){cause}")
+            # A provider's message may quote a key, so only our own are passed on.
+            cause = result.error if isinstance(result.error, PortactError) else type(result.error).__name__
+            detail = "." if self.mask_errors else f": {cause}"
+            raise ActionError(f"{self.name} gave no answer ({result.stop_reason}){detail}")
+        if any(result.output is artifact for artifact in result.artifacts):
+            return ActionOutput(self.name, result.output, artifact=True)
         return result.output

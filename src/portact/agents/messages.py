@@ -1,4 +1,4 @@
-"""Chat Completions messages that every provider accepts: legal names, distinct ids, an answer to each call."""
+"""Messages that every provider accepts: legal names, distinct ids, and an answer to each call."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from portact.core.action import BaseAction
 from portact.core.arguments.parse import as_dict
 from portact.core.names import tool_name
 from portact.core.records import OUTCOME_UNKNOWN
@@ -15,6 +16,7 @@ from portact.errors import DefinitionError
 Message = dict[str, Any]
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
+_LEAST_SHOWN = 200
 _UNANSWERED = f"Error: this call was interrupted. {OUTCOME_UNKNOWN}."
 
 
@@ -108,3 +110,21 @@ def without_tools(messages: Iterable[Message]) -> list[Message]:
             plain.append(said)
         observing = said["role"] == "tool"
     return plain
+
+
+def describe(actions: Iterable[BaseAction]) -> str:
+    """Actions for a prompt, one to a line."""
+    lines = (
+        f"- {a.tool_name}: {a.description} Arguments: {render(a._parameters.exported())}" for a in actions
+    )
+    return "\n".join(lines) or "(none)"
+
+
+def clipped(texts: list[str], room: int) -> list[str]:
+    """`texts` in about `room` characters. Short ones stay whole, and long ones share the rest."""
+    for left, length in zip(range(len(texts), 0, -1), sorted(map(len, texts)), strict=True):
+        if length * left > room:
+            most = max(room // left, _LEAST_SHOWN)
+            return [text if len(text) <= most else f"{text[:most]} [cut]" for text in texts]
+        room -= length
+    return texts

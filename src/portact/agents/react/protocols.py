@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from portact.agents.llm import LLM
-from portact.agents.messages import Message, message, text_of, without_tools
+from portact.agents.messages import Message, describe, message, text_of, without_tools
 from portact.agents.react.reading import AnswerFilter, read
-from portact.core.action import BaseAction
-from portact.core.rendering import render
 from portact.core.toolkit import Toolkit
 from portact.core.waiting import Waiter
 
@@ -62,14 +60,6 @@ class TextProtocol:
 
 
 PROTOCOLS: dict[str, type[NativeProtocol | TextProtocol]] = {"native": NativeProtocol, "text": TextProtocol}
-
-
-def describe(actions: Iterable[BaseAction]) -> str:
-    """Actions for a prompt, one to a line."""
-    lines = (
-        f"- {a.tool_name}: {a.description} Arguments: {render(a._parameters.exported())}" for a in actions
-    )
-    return "\n".join(lines) or "(none)"
 
 
 def _marked(said: Message) -> Message:

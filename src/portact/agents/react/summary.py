@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from portact.agents.llm import LLM
-from portact.agents.messages import message, text_of, without_tools
+from portact.agents.messages import clipped, message, text_of, without_tools
 from portact.agents.react.conversation import CHARACTERS_PER_TOKEN, Conversation, Turn
 from portact.core.references import HANDLE
 from portact.core.waiting import Waiter
@@ -12,7 +12,6 @@ _INSTRUCTIONS = (
     "Summarize this conversation briefly, for whoever carries on with the task. Keep the facts, figures "
     "and ids that the task needs, and say which calls were made already. Do not do the task."
 )
-_LEAST_SHOWN = 200
 _HANDLES_KEPT = 20
 
 
@@ -24,7 +23,7 @@ async def shorten(talk: Conversation, budget: int, llm: LLM, wait: Waiter) -> No
     if not (count := _count_old(turns, budget // 2, keep_last=bool(talk.turns))):
         return
     lines = [f"{said['role']}: {text_of(said)}" for t in turns[:count] for said in without_tools(t.messages)]
-    shown = "\n".join(_clipped(lines, budget * CHARACTERS_PER_TOKEN))
+    shown = "\n".join(clipped(lines, budget * CHARACTERS_PER_TOKEN))  # This request has to fit too.
     asked = message("user", f"The task: {talk.task}", talk.summary and f"Before: {talk.summary}", shown)
     summary = (await llm._complete([message("system", _INSTRUCTIONS), asked], wait)).text.strip()
     if summary:  # With none, forgetting the turns would invite the model to repeat their side effects.
@@ -38,16 +37,6 @@ def _count_old(turns: list[Turn], room: int, *, keep_last: bool) -> int:
     while count and (room := room - turns[count - 1].tokens) >= 0:
         count -= 1
     return min(count, len(turns) - keep_last)
-
-
-def _clipped(lines: list[str], room: int) -> list[str]:
-    """The request for a summary has to fit too. Short lines stay whole, and long ones share the rest."""
-    for left, length in zip(range(len(lines), 0, -1), sorted(map(len, lines)), strict=True):
-        if length * left > room:
-            most = max(room // left, _LEAST_SHOWN)
-            return [line if len(line) <= most else f"{line[:most]}..." for line in lines]
-        room -= length
-    return lines
 
 
 def _with_handles(summary: str, dropped: str) -> str:

@@ -1,0 +1,1 @@
+"""Plans as plain data, and the agent that writes and runs them."""

@@ -1,0 +1,57 @@
+"""What the planner and the writer are told. It is short, as small models lose the thread of more."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from portact.agents.messages import clipped, describe
+from portact.agents.planning.plan import PlanResult
+from portact.agents.planning.questions import ROOM
+from portact.agents.planning.step import PlanStep, sources
+from portact.core.action import BaseAction
+from portact.core.rendering import render
+
+_PLANNER = """Plan the fewest steps that do the user's task. Reply with only JSON: {"steps": [...]}.
+A step is {"id": "a", "action": <name>, "arguments": {...}, "after": []}.
+To pass step a's result as an argument, write {"$step": "a"}, \
+or {"$step": "a", "path": "rows.0.year"} for a part of it.
+Steps run in parallel. "after" lists the ids that a step must wait for.
+Only if no action can do it, a step is {"id": "b", "question": <text>, "after": ["a"]}: \
+a model answers it from those results.
+The answer to the user is written afterwards, and needs no step.
+
+Actions:
+"""
+REPLAN = """Plan only what is left to do, and avoid what failed. \
+A step that is done does not run again, and its result can be passed by its id. \
+If nothing more can be done, give no steps."""
+WRITER = "Answer the user from the results of the steps. If a step failed, say what could not be done."
+
+_PREVIEW = 1_000
+
+
+def planner(actions: Iterable[BaseAction]) -> str:
+    return _PLANNER + describe(actions)
+
+
+def report(result: PlanResult, *, in_full: bool) -> list[str]:
+    """A line for each step. A result that another step took is only previewed, even `in_full`."""
+    taken = {id for step in result.plan.steps if step.id in result.outputs for id in sources(step)}
+    lines = []
+    for step in result.plan.steps:
+        if (output := result.outputs.get(step.id)) is None:
+            outcome = "was skipped."
+        else:
+            [text] = [output.text] if in_full and step.id not in taken else clipped([output.text], _PREVIEW)
+            outcome = f"is done: {text}" if output.ok else f"failed: {text}"
+        lines.append(f"Step {step.id}, {_deed(step)}, {outcome}")
+    return lines
+
+
+def shown(heading: str, lines: list[str]) -> str | None:
+    return "\n".join([heading, *clipped(lines, ROOM)]) if lines else None
+
+
+def _deed(step: PlanStep) -> str:
+    [arguments] = clipped([render(step.arguments)], _PREVIEW)
+    return render([step.question])[1:-1] if step.action is None else f"{step.action}({arguments})"

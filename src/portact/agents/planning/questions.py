@@ -1,0 +1,55 @@
+"""A step that is a question for a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from portact.agents.messages import Message, clipped, message
+from portact.agents.planning.step import PlanStep
+from portact.core.action import BaseAction
+from portact.core.output import ActionOutput
+from portact.core.presenting import Presenter
+from portact.core.waiting import Waiter
+from portact.errors import ModelError
+
+if TYPE_CHECKING:
+    from portact.agents.llm import LLM
+
+ROOM = 200_000
+"""The characters of results that one request shows."""
+
+_INSTRUCTIONS = "You do one step of a larger task. Reply with only the result of that step."
+_PRESENTER = Presenter(BaseAction.max_output_chars)
+
+
+@dataclass(frozen=True)
+class Questions:
+    """A step is worded for someone who knows the task, so its model is always shown the task."""
+
+    llm: LLM
+    wait: Waiter
+    task: str
+    orders: Sequence[str | None] = ()
+    history: Sequence[Message] = ()
+
+    async def answer(
+        self, step: PlanStep, earlier: Mapping[str, ActionOutput], arguments: Mapping[str, Any]
+    ) -> ActionOutput:
+        inputs = [f"The result of step {id}: {output.text}" for id, output in earlier.items()]
+        inputs += [
+            f"{key}: {_PRESENTER.success(ActionOutput(key, value))}" for key, value in arguments.items()
+        ]
+        task = self.task and f"The task: {self.task}"
+        asked = message("user", task, "\n".join(clipped(inputs, ROOM)), f"Your step: {step.question}")
+        system = message("system", *self.orders, _INSTRUCTIONS)
+        try:
+            reply = await self.llm._complete([system, *self.history, asked], self.wait)
+        except ModelError as error:
+            return ActionOutput(step.id, str(error), 0)
+        if reply.truncated or not reply.text.strip():
+            return ActionOutput(
+                step.id, f"The model's reply was {'cut off' if reply.truncated else 'empty'}.", 0
+            )
+        return ActionOutput(step.id, reply.text.strip())

@@ -1,0 +1,39 @@
+"""One step of a plan."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from portact.agents.planning.links import is_sound, links_in, source
+
+
+class PlanStep(BaseModel):
+    """A call of an action, or a question for a model.
+
+    Attributes:
+        id: The name by which other steps take its result.
+        question: In place of `action`. The model is shown the task, `arguments`, and the results of `after`.
+        arguments: At any depth, `{"$step": id}` stands for that step's result, and
+            `{"$step": id, "path": "rows.0.year"}` for a part of it.
+        after: Steps that must succeed first, besides those whose results it takes.
+    """
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    id: str = Field(min_length=1, max_length=200)
+    action: str | None = None
+    question: str | None = None
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    after: list[str] = Field(default_factory=list)
+
+
+def sources(step: PlanStep) -> list[str]:
+    """The steps whose results `step` takes as arguments."""
+    return [source(link) for link in links_in(step.arguments) if is_sound(link)]
+
+
+def needs(step: PlanStep) -> list[str]:
+    """Every step that `step` waits for, once."""
+    return list(dict.fromkeys([*sources(step), *step.after]))
