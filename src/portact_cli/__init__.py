@@ -1,8 +1,8 @@
 """The `portact` command."""
 
+import gc
 import io
 import sys
-from collections.abc import Sequence
 from importlib import import_module
 
 from portact.errors import MissingExtra, PortactError
@@ -20,11 +20,12 @@ _COMMANDS = {
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main() -> None:
+    gc.set_threshold(50_000)  # At the default, collections take a fifth of the time to import frameworks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A pipe or an old console may not take every letter.
     try:
-        _run(list(sys.argv[1:] if arguments is None else arguments))
+        _run(sys.argv[1:])
     except PortactError as error:
         from portact.core.printable import printable
 

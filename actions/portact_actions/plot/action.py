@@ -51,7 +51,7 @@ class PlotAction(BaseAction):
             if self.llm is not None and (chosen := ask(self.llm, query, columns, choice)):
                 choice = reconcile(query, chosen, choice)
             figure = compose(settle(choice, columns), columns)
+            chart = FORMATS[output_format](vega_lite(figure))
         except ActionError as error:
             return ActionOutput(self.name, str(error), 0)
-        chart = FORMATS[output_format](vega_lite(figure))
         return ActionOutput(self.name, chart, note=figure.note, artifact=True)

@@ -34,6 +34,7 @@ class Choice:
         x: With none, each measure is a bar. With no `y`, its values are counted.
         combine: What becomes of rows that share an `x` and a series. By default each is a point.
         groups: The columns that the query names, which combining must keep apart.
+        left_out: The measures for which the chart has no room.
     """
 
     chart: Chart
@@ -42,6 +43,7 @@ class Choice:
     series: Column | None = None
     combine: Combine | None = None
     groups: Sequence[Column] = ()
+    left_out: tuple[str, ...] = ()
     title: str = ""
 
 
@@ -92,7 +94,8 @@ def settle(choice: Choice, columns: list[Column]) -> Choice:
     y = tuple(each for each in y if _comparable(each, y[0]))
     if series is not None or choice.chart in ("pie", "scatter"):
         y = y[:1]
-    settled = replace(choice, x=x, y=y, series=series)
+    left_out = tuple(column.name for column in choice.y if column not in (x, *y))
+    settled = replace(choice, x=x, y=y, series=series, left_out=left_out)
     return replace(settled, chart=_drawable(settled, x))
 
 

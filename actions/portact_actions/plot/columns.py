@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
@@ -26,6 +25,7 @@ Kind = Literal["number", "year", "step", "date", "text"]
 MAX_CELLS = 2_000_000
 MAX_COLUMNS = 500
 _LONGEST_TEXT = 200
+_HUGE = 1e100  # Far beyond this, the arithmetic of an axis overflows.
 
 _NUMBER = re.compile(r"[-+]?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", re.ASCII)  # Not 01000, which is a code.
 _DATE = re.compile(r"\d{4}-\d\d(-\d\d([T ].+)?)?", re.ASCII)
@@ -76,6 +76,9 @@ def read_columns(dataset: Any) -> list[Column]:
     filled = [column for column in columns if column.distinct]
     if not filled:
         raise ActionError("The dataset has no values, so there is nothing to draw.")
+    if len(filled) < len(columns) and not any(column.kind == "number" for column in filled):
+        empty = next(column for column in columns if not column.distinct)
+        raise ActionError(f"The column {empty.name!r} has no values, so there is nothing to draw.")
     return _with_unnamed_year(filled)
 
 
@@ -121,8 +124,10 @@ def _number(value: Any) -> float | None:
         number = float(value)
     except (OverflowError, ValueError):
         return None
-    if not math.isfinite(number):
+    if not abs(number) < _HUGE:
         return None
+    if abs(number) < 1 / _HUGE:
+        return 0
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 

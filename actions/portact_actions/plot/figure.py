@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
@@ -78,7 +78,9 @@ def compose(choice: Choice, columns: list[Column]) -> Figure:
     if figure.series:
         figure = _largest(figure, figure.series, MAX_COLOURS)
     figure = _thinned(_with_room(figure))
-    return replace(figure, title=choice.title or _title(choice), subtitle=_constants(choice, columns))
+    remarks = figure.remarks + (f"Not drawn: {_listed(choice.left_out)}.",) * bool(choice.left_out)
+    title = choice.title or _title(choice)
+    return replace(figure, title=title, subtitle=_constants(choice, columns), remarks=remarks)
 
 
 def _long(choice: Choice) -> Figure:
@@ -100,7 +102,8 @@ def _long(choice: Choice) -> Figure:
 
 def _histogram(column: Column) -> Figure:
     values = [value for value in column.values if value is not None]
-    rough = (max(values) / 2 - min(values) / 2) / min(15, math.sqrt(len(values))) or 1
+    spread = (max(values) - min(values)) / min(30, 2 * math.sqrt(len(values)))
+    rough = max(spread, column.magnitude / 1e9) if spread else column.magnitude / 10 or 1
     unit = 10 ** math.floor(math.log10(rough))
     width = next(unit * times for times in (1, 2, 5, 10) if unit * times >= rough)
     counts = Counter(math.floor(round(value / width, 9)) for value in values)
@@ -181,11 +184,14 @@ def _thinned(figure: Figure) -> Figure:
 
 
 def _title(choice: Choice) -> str:
-    names = [column.name for column in choice.y]
-    measures = ", ".join(names[:3]) + ", …" * (len(names) > 3) or "count"
+    measures = _listed([column.name for column in choice.y]) or "count"
     if choice.x and choice.chart == "histogram":
         return f"Distribution of {choice.x.name}"
     return f"{measures} by {choice.x.name}" if choice.x else measures
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
 
 
 def _constants(choice: Choice, columns: list[Column]) -> str:

@@ -8,10 +8,10 @@ import json
 import re
 from collections.abc import Callable
 from functools import cache
-from importlib import import_module
 from typing import Any, Literal
 
 from portact.errors import MissingExtra
+from portact_actions.plot.renderer import convert
 from portact_actions.plot.spec import JOINER, Spec
 
 Format = Literal["altair", "html", "base64", "svg"]
@@ -42,8 +42,12 @@ vegaEmbed("#chart", {spec}, {{mode: "vega-lite", renderer: "svg", actions}});
 
 def to_altair(spec: Spec) -> Any:
     """Altair writes `</script>` into its pages and notebooks as it is, so the chart holds none."""
+    try:
+        import altair
+    except ModuleNotFoundError as error:
+        raise MissingExtra.naming("data", error) from error
     rest = _MARKUP.sub("<" + JOINER, json.dumps(spec | {"data": {"name": "rows"}}))
-    chart = _library("altair").Chart.from_json(rest)
+    chart = altair.Chart.from_json(rest)
     # Rows are attached afterwards, as validating thousands of them takes many seconds.
     rows = spec["data"]["values"]
     as_text = {"values": _inert(rows), "format": {"type": "json"}}
@@ -55,18 +59,18 @@ def to_html(spec: Spec) -> str:
     return _PAGE.format(title=html.escape(spec["title"]["text"]), vega=_vega(), spec=_inert(spec))
 
 
-def to_png(spec: Spec) -> bytes:
-    return bytes(_library("vl_convert").vegalite_to_png(spec, scale=2, allowed_base_urls=[]))
+def to_base64(spec: Spec) -> str:
+    return base64.b64encode(convert("vegalite_to_png", vl_spec=spec, scale=2, allowed_base_urls=[])).decode()
 
 
 def to_svg(spec: Spec) -> str:
-    return str(_library("vl_convert").vegalite_to_svg(spec, allowed_base_urls=[]))
+    return str(convert("vegalite_to_svg", vl_spec=spec, allowed_base_urls=[]))
 
 
 FORMATS: dict[str, Callable[[Spec], Any]] = {
     "altair": to_altair,
     "html": to_html,
-    "base64": lambda spec: base64.b64encode(to_png(spec)).decode(),
+    "base64": to_base64,
     "svg": to_svg,
 }
 
@@ -78,11 +82,4 @@ def _inert(value: Any) -> str:
 
 @cache
 def _vega() -> str:
-    return str(_library("vl_convert").javascript_bundle())
-
-
-def _library(name: str) -> Any:
-    try:
-        return import_module(name)
-    except ModuleNotFoundError as error:
-        raise MissingExtra.naming("data", error) from error
+    return str(convert("javascript_bundle"))

@@ -1,4 +1,4 @@
-"""A figure, as a Vega-Lite specification. No expression in it holds anything of the data's."""
+"""A figure, as a Vega-Lite specification."""
 
 from __future__ import annotations
 
@@ -51,8 +51,8 @@ def vega_lite(figure: Figure) -> Spec:
     if figure.chart == "histogram":
         rows = [row | {"_end": row[fields["x"]] + figure.bin_width} for row in rows]
     spec["encoding"]["tooltip"] = [_tooltip(drawn[role], field) for role, field in fields.items()]
-    subtitle = [line for line in (figure.subtitle, " ".join(figure.remarks)) if line]
-    title = {"text": figure.title} | ({"subtitle": subtitle} if subtitle else {})
+    subtitle = [_not_inherited(line) for line in (figure.subtitle, " ".join(figure.remarks)) if line]
+    title = {"text": _not_inherited(figure.title)} | ({"subtitle": subtitle} if subtitle else {})
     return {"title": title, **spec, "config": _STYLE, "data": {"values": rows}}
 
 
@@ -83,8 +83,8 @@ def _pie(figure: Figure, fields: dict[str, str]) -> Spec:
 
 
 def _cartesian(figure: Figure, fields: dict[str, str]) -> Spec:
-    x = {"field": fields["x"], "title": figure.x.name or None, **_position(figure)}
-    y = {"field": fields["y"], "title": figure.y.name, **_amount(figure.y, figure.chart)}
+    x = _channel(figure.x, fields["x"], "axis", _position(figure))
+    y = _channel(figure.y, fields["y"], "axis", _amount(figure.y, figure.chart))
     lying = figure.x.kind == "text" and figure.chart in ("bar", "scatter")
     encoding: Spec = {"y": x | {"axis": {"title": None}}, "x": y} if lying else {"x": x, "y": y}
     spec: Spec = {"width": _WIDTH, "height": _HEIGHT, "mark": _mark(figure), "encoding": encoding}
@@ -102,6 +102,16 @@ def _cartesian(figure: Figure, fields: dict[str, str]) -> Spec:
     elif figure.chart == "bar":
         spec["width"] = min(_WIDTH, 90 * (len(figure.x.distinct) * side_by_side + 1))
     return spec
+
+
+def _channel(column: Column, field: str, guide: str, settings: Spec) -> Spec:
+    titled = settings.get(guide, {}) | {"title": _not_inherited(column.name) or None}
+    return {"field": field, "title": _quotable(column), **settings, guide: titled}
+
+
+def _quotable(column: Column) -> str:
+    """A channel's own title is pasted into expressions. Those of its axis and its legend are not."""
+    return str(_not_inherited(re.sub(r"[\\\"]", "", column.name) or "name"))
 
 
 def _mark(figure: Figure) -> Spec:
@@ -151,15 +161,15 @@ def _amount(column: Column, chart: str) -> Spec:
 
 def _colour(column: Column, field: str, measure: str) -> Spec:
     by_size = {"field": measure, "op": "mean", "order": "descending"}
-    colour = {"field": field, "type": "nominal", "title": column.name or None}
+    colour: Spec = {"type": "nominal", "sort": by_size if column.kind == "text" else "ascending"}
     if column.kind == "date":
         colour["legend"] = {"labelExpr": "replace(datum.label, 'T00:00:00', '')"}
-    return colour | {"sort": by_size if column.kind == "text" else "ascending"}
+    return _channel(column, field, "legend", colour)
 
 
 def _tooltip(column: Column, field: str) -> Spec:
-    # The title becomes part of an expression. Bare, "image" would make the tooltip fetch its value.
-    tip = {"field": field, "title": re.sub(r"[\\\"']", "", column.name or "name") + " "}
+    # Without the space, a column called "image" would make the tooltip fetch its value.
+    tip = {"field": field, "title": _quotable(column) + " "}
     if column.kind == "date":
         return tip | {"type": "temporal", "format": _date_format(column)}
     if column.kind == "number":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ from rich.text import Text
 from portact import RunResult
 from portact.testing import Endpoint, ScriptedModel
 from portact.view import RunView
-from portact_actions import SQLExecutor
+from portact_actions import PlotAction, SQLExecutor
 from portact_cli.ask import print_answer
 from portact_cli.charts import ChartFile
 from portact_cli.demo import script
@@ -32,6 +33,7 @@ def tour(console: Console, real: Endpoint | None, file: ChartFile, timeout: floa
         "\n[bold]portact[/]  Write a tool once, run it in any agent framework, behind a fallback.\n"
     )
     console.print(plain(f"The model is {real.model}." if real else _SCRIPTED, "yellow"))
+    threading.Thread(target=_warm_up, args=(file,), daemon=True).start()
     with ScriptedModel(script.capable) as capable, ScriptedModel(script.stuck) as stuck, SQLExecutor() as sql:
         with console.status("Loading the data and the model client"):
             job = Job(sql, real or Endpoint(capable.base_url, "scripted"), timeout)
@@ -42,6 +44,12 @@ def tour(console: Console, real: Endpoint | None, file: ChartFile, timeout: floa
         results = _in_each_framework(console, job)
         last = _through_the_fallback(console, job, Endpoint(stuck.base_url, "scripted"), file)
     return last.status == "fallback" and (real is not None or all(r.status == "answered" for r in results))
+
+
+def _warm_up(file: ChartFile) -> None:
+    """The renderer takes seconds to start, which it can spend while the frameworks are imported."""
+    for output_format in ("svg", file.output_format):
+        PlotAction().invoke({"query": "", "dataset": [{"n": 1}], "output_format": output_format})
 
 
 def _in_each_framework(console: Console, job: Job) -> list[RunResult]:

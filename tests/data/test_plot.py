@@ -1,0 +1,280 @@
+import base64
+import json
+import math
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from portact import LLM, ActionOutput, DefinitionError, action
+from portact.core.references import HANDLE
+from portact.testing import Reply, ScriptedModel, say
+from portact_actions import PlotAction
+from portact_actions.plot import renderer
+
+GDP = [
+    {"country": "Burkina Faso", "year": year, "value": billions * 1e9}
+    for year, billions in zip(range(2020, 2024), (17.7, 19.6, 18.8, 20.3), strict=True)
+]
+SALES = [
+    {"city": city, "year": year, "amount": amount}
+    for city, year, amount in [("Lyon", 2020, 1), ("Oslo", 2020, 2), ("Lyon", 2021, 4), ("Oslo", 2021, 8)]
+]
+CITIES = [{"city": "Oslo", "people": 7, "area": 4}, {"city": "Lyon", "people": 5, "area": 1}]
+
+
+def drawn(rows, query="", llm=None):
+    """The chart's mark, the field of each channel, and its rows."""
+    chart = PlotAction(llm).execute(query, rows).output_value
+    spec = chart.to_dict(validate=False)
+    fields = {
+        name: c["field"] for name, c in spec["encoding"].items() if name in ("x", "y", "color", "theta")
+    }
+    return spec["mark"]["type"], fields, chart.data["values"]
+
+
+def picture(rows, query=""):
+    """The texts of the rendered chart, and how many marks stand for rows."""
+    output = PlotAction().execute(query, rows, "svg")
+    assert output.ok, output.text
+    nodes = list(ElementTree.fromstring(output.output_value).iter())
+    texts = ["".join(node.itertext()).replace("\u2060", "") for node in nodes if node.tag.endswith("}text")]
+    marks = [node for group in nodes if "role-mark" in group.get("class", "") for node in group]
+    assert not any("NaN" in mark.get("d", "") for mark in marks)
+    return texts, len(marks)
+
+
+def test_the_reference_rows_in_each_format():
+    results = {f: PlotAction().execute("PIB", GDP, f) for f in ("altair", "html", "base64", "svg")}
+    assert results["altair"].output_value.to_dict()["mark"]["type"] == "line"
+    assert results["html"].output_value.startswith("<!DOCTYPE html>")
+    assert base64.b64decode(results["base64"].output_value).startswith(b"\x89PNG")
+    assert results["svg"].output_value.startswith("<svg")
+    assert all(output.artifact and len(output.text) < 250 for output in results.values())
+
+
+@pytest.mark.parametrize(
+    "years",
+    [
+        [2020, 2021, 2022],
+        ["2020", "2021", "2022"],
+        [2020.0, 2021.0, 2022.0],
+        [2020, 2022, 2023],
+        [date(2020, 1, 1), date(2021, 1, 1), date(2022, 1, 1)],
+        list(range(1960, 2024)),
+    ],
+)
+@pytest.mark.parametrize("name", ["Année", "t"])
+def test_years_read_as_years(name, years):
+    texts, _ = picture([{name: year, "v": 1e10 + n * 1e9} for n, year in enumerate(years)])
+    assert "2020" in texts
+    assert not [text for text in texts if text.startswith(("2,0", "1,9", "2019")) or text.endswith("G")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "query", "mark", "fields"),
+    [
+        (GDP, "", "line", {"x": "year", "y": "value"}),
+        (GDP, "en barres", "bar", {"x": "year", "y": "value"}),
+        (GDP, "as a histogram", "bar", {"x": "year", "y": "value"}),
+        (SALES, "", "line", {"x": "year", "y": "amount", "color": "city"}),
+        (SALES, "an area chart", "area", {"x": "year", "y": "amount", "color": "city"}),
+        (SALES, "total amount by city and year", "line", {"x": "year", "y": "amount", "color": "city"}),
+        (CITIES, "people by product line", "bar", {"y": "city", "x": "people"}),
+        (CITIES, "", "bar", {"y": "city", "x": "value", "color": "_series"}),
+        (CITIES, "a pie of the people", "arc", {"theta": "people", "color": "city"}),
+        (CITIES, "scatter", "circle", {"x": "people", "y": "area"}),
+        ([{"k": "a", "v": 1}, {"k": "b", "v": -1}], "pie", "bar", {"y": "k", "x": "v"}),
+        ([{"k": "a", "v": 1}, {"k": "a", "v": 2}, {"k": "b", "v": 2}], "", "circle", {"y": "k", "x": "v"}),
+        ([{"month": "Jan", "v": 2}, {"month": "Feb", "v": 1}], "", "line", {"x": "month", "y": "v"}),
+        ([{"month": 1, "v": 2}, {"month": 2, "v": 1}], "", "line", {"x": "month", "y": "v"}),
+        ([{"zip": "01000", "v": 2}, {"zip": "75001", "v": 1}], "", "bar", {"y": "zip", "x": "v"}),
+        ([{"v": n % 7} for n in range(50)], "", "bar", {"x": "v", "y": "count"}),
+    ],
+)
+def test_types_and_words_choose_the_chart(rows, query, mark, fields):
+    assert drawn(rows, query)[:2] == (mark, fields)
+    assert picture(rows, query)[1] > 0
+
+
+def test_rows_are_merged_only_on_request():
+    assert drawn(SALES, "total by city")[2] == [{"city": "Lyon", "_y": 5}, {"city": "Oslo", "_y": 10}]
+    assert drawn(SALES, "moyenne par city")[2] == [{"city": "Lyon", "_y": 2.5}, {"city": "Oslo", "_y": 5}]
+    assert drawn([{"k": k} for k in "aab"])[2] == [{"k": "a", "count": 2}, {"k": "b", "count": 1}]
+
+
+def test_a_measure_on_another_scale_is_left_out_and_said_to_be():
+    rows = [{"year": 2020 + n, "gdp": 1e9 + n, "growth": n} for n in range(3)]
+    assert drawn(rows)[1] == {"x": "year", "y": "gdp"}
+    assert "Not drawn: growth" in PlotAction().execute("", rows).note
+    assert drawn(rows, "growth")[1] == {"x": "year", "y": "growth"}
+
+
+@pytest.mark.parametrize(
+    "row", [GDP[0], {"year": 2020, "v": 1}, {"n": 3}, {"a": "x"}, {"d": "2020-05-01", "v": 2}]
+)
+def test_one_row_draws(row):
+    assert picture([row], "as a line chart")[1] == 1
+
+
+def test_python_values_become_json():
+    values = [Decimal("1.5"), None, math.nan, math.inf, 2**70, 10**400]
+    rows = [{"at": datetime(2020, 1, 1 + n, 6), "v": value} for n, value in enumerate(values)]
+    output = PlotAction().execute("", rows)
+    assert [row["v"] for row in output.output_value.data["values"]] == [1.5, None, None, None, 2.0**70, None]
+    assert "4 missing values are not drawn" in output.note
+    assert picture(rows)[1] > 0
+
+
+@pytest.mark.parametrize(
+    "name", ["a.b", "a[0]", "it's", 'say "x"', "back\\", '\\"+1+"', "constructor", "__proto__", "é%"]
+)
+def test_odd_names_and_cells_are_drawn_as_written(name):
+    texts, marks = picture([{"k" + name: name, name: 1}, {"k" + name: "other", name: 2}])
+    assert texts.count(name) == 2
+    assert marks == 2
+
+
+def test_many_categories_are_cut_to_the_largest_and_the_reader_is_told():
+    texts, marks = picture([{"k": f"k{n}", "v": n * 7 % 2000} for n in range(2000)])
+    assert marks == 40
+    assert "Only the 40 largest of 2,000 are shown." in texts
+    assert drawn([{"k": f"k{n}", "v": n} for n in range(100)])[2][0] == {"k": "k0", "v": 0}
+
+
+def test_a_long_series_keeps_its_peak():
+    rows = [
+        {"day": date(1950, 1, 1) + timedelta(n), "v": 99 if n == 12_345 else n % 5} for n in range(20_000)
+    ]
+    points = drawn(rows)[2]
+    assert len(points) <= 5_000
+    assert max(point["v"] for point in points) == 99
+
+
+@pytest.mark.parametrize(
+    ("dataset", "cause"),
+    [
+        ([], "no rows"),
+        ([{"a": None}], "no values"),
+        ("the rows above", "must be rows"),
+        ([1, 2], "must be rows"),
+        ("ref_" + "0" * 32, "expired"),
+        ([{"year": 2020, "v": None}, {"year": 2021, "v": None}, {"year": None, "v": 1}], "No row has both"),
+        ([{"year": 2020, "v": None}, {"year": 2021, "v": None}], "'v' has no values"),
+        ([dict.fromkeys(range(501), 1)], "at most 500 columns"),
+    ],
+)
+def test_nothing_to_draw_is_a_failure_with_its_cause(dataset, cause):
+    output = PlotAction().execute("", dataset)
+    assert (output.grade, output.artifact) == (0, False)
+    assert cause in output.text
+
+
+def test_a_wrong_format_or_model_is_named():
+    assert "altair, html, base64, svg" in PlotAction().execute("", GDP, "pdf").text
+    with pytest.raises(DefinitionError, match="Give LLM"):
+        PlotAction("gpt-4o")
+
+
+def test_rows_come_as_a_handle_as_text_or_as_a_frame():
+    import polars
+
+    @action(by_reference=True)
+    def fetch() -> ActionOutput:
+        return ActionOutput("fetch", GDP)
+
+    expected = drawn(GDP)[2]
+    for dataset in (HANDLE.search(fetch.invoke().text)[0], json.dumps(GDP)):
+        output = PlotAction().invoke({"query": "", "dataset": dataset})
+        assert output.output_value.data["values"] == expected
+    assert drawn(polars.DataFrame(GDP))[2] == expected
+
+
+KINDS = [st.booleans(), st.integers(), st.integers(2019, 2022), st.floats(), st.text(max_size=4), st.dates()]
+NAMES = st.sampled_from(["year", "month", "v", "value", "count", "", "a.b", "id"]) | st.text(max_size=3)
+COLUMNS = st.dictionaries(NAMES, st.sampled_from([*KINDS, *(st.none() | kind for kind in KINDS)]), max_size=4)
+
+
+@pytest.mark.slow
+@settings(max_examples=150)
+@given(
+    COLUMNS.flatmap(lambda columns: st.lists(st.fixed_dictionaries(columns), min_size=1, max_size=6)),
+    st.sampled_from(["", "pie", "bar", "scatter", "histogram", "area chart", "total", "mean bar"]),
+)
+def test_any_rows_give_a_picture_or_a_reason(rows, query):
+    output = PlotAction().execute(query, rows, "html")
+    assert picture(rows, query)[1] > 0 if output.ok else "nothing" in output.text.lower()
+
+
+def choosing(*replies):
+    return ScriptedModel([say(json.dumps(reply)) if isinstance(reply, dict) else reply for reply in replies])
+
+
+def test_a_model_picks_from_closed_lists_and_sees_few_cells():
+    rows = [{"city": f"c{n}", "people": n, "area": n + 1} for n in range(30)]
+    with choosing({"chart": "scatter", "x": "area", "y": ["people"], "title": "Dense"}) as model:
+        output = PlotAction(LLM("m", api_base=model.base_url)).execute("Compare them", rows)
+    spec = output.output_value.to_dict()
+    assert (spec["title"]["text"], spec["encoding"]["x"]["field"]) == ("Dense", "area")
+    [request] = model.requests
+    schema = request.body["response_format"]["json_schema"]["schema"]
+    assert schema["properties"]["x"]["enum"] == ["city", "people", "area"]
+    assert "c29" not in request.text
+
+
+@pytest.mark.parametrize(
+    ("rows", "query", "x", "y", "expected"),
+    [
+        (CITIES, "", "city", "area", ("bar", {"y": "city", "x": "area"})),
+        (CITIES, "a pie", "city", "area", ("arc", {"theta": "area", "color": "city"})),
+        (GDP, "", "country", "value", ("line", {"x": "year", "y": "value"})),
+        (SALES, "", "year", "amount", ("line", {"x": "year", "y": "amount", "color": "city"})),
+    ],
+)
+def test_the_data_overrules_a_line_for_everything(rows, query, x, y, expected):
+    with choosing({"chart": "line", "x": x, "y": [y], "title": "T"}) as model:
+        assert drawn(rows, query, LLM("m", api_base=model.base_url))[:2] == expected
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        say("alt.Chart(df).mark_bar()"),
+        {"mark": "image", "data": {"url": "other.json"}},
+        {"chart": "bar", "x": "Year", "y": ["gdp"], "title": "T"},
+        Reply(status=401, text="no"),
+    ],
+)
+def test_a_bad_reply_costs_one_request_and_the_types_decide(reply):
+    with choosing(reply) as model:
+        assert drawn(GDP, "", LLM("m", api_base=model.base_url)) == drawn(GDP)
+    assert len(model.requests) == 1
+
+
+def test_each_thread_gets_its_own_picture():
+    with ThreadPoolExecutor(8) as pool:
+        pictures = pool.map(lambda n: picture([{"k": f"only{n}", "v": 1}])[0], range(16))
+        assert all(f"only{n}" in texts for n, texts in enumerate(pictures))
+
+
+@pytest.mark.slow
+def test_a_dead_renderer_is_replaced_and_other_threads_run_meanwhile():
+    picture(GDP)
+    process = renderer._renderers[os.getpid()]._process
+    process.kill()
+    process.wait()
+    worker = threading.Thread(target=picture, args=(GDP,))
+    began, ticks = time.monotonic(), 0
+    worker.start()
+    while worker.is_alive():
+        worker.join(0.01)
+        ticks += 1
+    assert ticks > 10 * (time.monotonic() - began)
+    assert picture(GDP)[1] > 0
