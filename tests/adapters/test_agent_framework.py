@@ -1,8 +1,196 @@
-from portact.testing import harnesses
+import asyncio
+import copy
+from datetime import date
+from typing import Annotated
+
+import pytest
+from agent_framework import (
+    AgentSession,
+    Content,
+    FunctionInvocationContext,
+    FunctionTool,
+    Message,
+    WorkflowBuilder,
+    tool,
+)
+from pydantic import AfterValidator, BaseModel, Field
+
+from benchmarks import schema_matrix
+from portact import BaseAction, DefinitionError, action
+from portact.testing import call, harnesses, say, turns
 from portact.testing.conformance import Conformance
+from portact.testing.conformance.samples import Add
+from tests.adapters.driving import Driving, echo, echo_script, guarded
 
 (HARNESS,) = harnesses("agent_framework")
 
 
 class TestConformance(Conformance):
     harness = HARNESS
+
+
+class TestDriver(Driving):
+    harness = HARNESS
+
+    def test_native_history(self, model):
+        self.check_native_history(
+            model, [Message("user", ["I like plums."]), Message("assistant", ["Noted."])]
+        )
+
+
+@pytest.mark.slow
+def test_awkward_schemas():
+    from tests.adapters.test_schema_matrix import awkward_cases
+
+    outcomes = schema_matrix.run(HARNESS, list(awkward_cases()))
+    assert [o for o in outcomes if o.wire_fault or not (o.delivers and o.protects)] == []
+
+
+def test_tool_is_called_copied_and_saved_as_any_other():
+    add = Add()
+    exported = copy.deepcopy(add.as_tool("agent_framework", name="plus"))
+    assert asyncio.run(exported(a=1)).text == "2"
+    assert asyncio.run(exported.invoke(arguments={"a": "2"}))[0].text == "3"
+    assert add.received == [(1, 1), (2, 1)]
+    assert '"name": "plus"' in exported.to_json()
+
+
+def test_deps_come_from_the_keywords_of_the_run(model):
+    model.play(echo_script)
+    running = HARNESS.agent([echo], model.endpoint).run("tea", function_invocation_kwargs={"deps": "Ada"})
+    assert asyncio.run(running).text == "tea for Ada"
+
+
+def test_parameter_called_raw_is_not_given_cut_off_json(model):
+    @action
+    def note(raw: str) -> str:
+        return f"kept {raw}"
+
+    model.play([call("note", raw="{tea"), call("note", '{"raw": "te'), say("Done.")])
+    HARNESS.ask(HARNESS.agent([note], model.endpoint), "Go.")
+    kept, refused = model.requests[-1].results
+    assert kept == "kept {tea" and "cut off" in refused
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_approval_needs_no_guard(model, approved):
+    add = Add().with_options(requires_approval=True)
+    agent, session = HARNESS.agent([add], model.endpoint), AgentSession()
+
+    async def converse():
+        (request,) = (await agent.run("Go.", session=session)).user_input_requests
+        assert not add.received
+        return await agent.run(
+            Message("user", [request.to_function_approval_response(approved)]), session=session
+        )
+
+    model.play([call("add", a=1), say("Done.")])
+    assert asyncio.run(converse()).text == "Done."
+    assert add.received == [(1, 1)] * approved
+
+
+def test_call_that_nobody_approved_is_refused(model):
+    add = Add().with_options(requires_approval=True)
+    assert "nobody" in asyncio.run(add.as_tool("agent_framework").invoke(arguments={"a": 1}))[0].text
+    model.play([call("add", a=1), say("Done.")])
+    HARNESS.ask(HARNESS.agent([add.with_options(requires_approval=lambda a: a > 0)], model.endpoint), "Go.")
+    assert "nobody" in model.requests[-1].results[0] and not add.received
+
+
+@pytest.mark.parametrize(
+    ("limits", "reason"),
+    [({"max_iterations": 2}, "max_steps"), ({"max_function_calls": 2}, "max_tool_calls"), ({}, "error")],
+)
+def test_answer_forced_by_a_limit_of_the_framework_is_refused(model, limits, reason):
+    def broken(n: int) -> str:
+        raise RuntimeError
+
+    model.play(lambda request: call("broken", n=len(request.results)))
+    agent = HARNESS.build([tool(broken)], model.endpoint)
+    agent.client.function_invocation_configuration.update(limits)
+    assert guarded(agent, max_steps=10).run("Go.").stop_reason == reason
+    assert len(model.requests) == (2 if limits else 3)
+
+
+def test_session_remembers_answers_and_no_stopped_run(model):
+    agent, session = HARNESS.agent([Add()], model.endpoint), AgentSession()
+    model.play([say("Noted."), call("add", a=1), say("Plums.")])
+    guard = guarded(agent, max_steps=1)
+    outputs = [guard.run(query, session=session).output for query in ("I like plums.", "Add.", "Well?")]
+    assert outputs == ["Noted.", "spare", "Plums."]
+    assert model.requests[-1].text.startswith("I like plums.\nNoted.")
+    assert not any(message.get("tool_calls") for message in model.requests[-1].messages)
+    assert agent.context_providers == []
+
+
+def test_structured_answer(model):
+    class Total(BaseModel):
+        crates: int
+
+    model.play([say('{"crates": 49}')])
+    agent = HARNESS.build([], model.endpoint, default_options={"response_format": Total})
+    assert guarded(agent).run("Go.").output == Total(crates=49)
+
+
+def test_workflow_is_bounded_through_its_actions(model):
+    def workflow():
+        inner = HARNESS.agent([Add()], model.endpoint, name="adder")
+        return WorkflowBuilder(start_executor=inner).build().as_agent()
+
+    model.play([call("add", a=1), say("Two.")])
+    assert guarded(workflow()).run("Go.").output == "Two."
+    model.play(turns(call("add", a=1)))
+    assert guarded(workflow()).run("Go.").stop_reason == "loop"
+
+
+def even(number):
+    if number % 2:
+        raise ValueError("must be even")
+    return number
+
+
+def test_imported_tool_keeps_its_schema_and_validators():
+    @tool
+    def book(
+        seats: Annotated[int, Field(le=8), AfterValidator(even)], on: date, ctx: FunctionInvocationContext
+    ):
+        """Book a table."""
+        return {"seats": seats, "year": on.year}
+
+    imported = BaseAction.from_tool(book)
+    assert (imported.description, list(imported.parameters["properties"])) == (
+        "Book a table.",
+        ["seats", "on"],
+    )
+    assert imported.invoke({"seats": "2", "on": "2031-05-06"}).output_value == {"seats": 2, "year": 2031}
+    assert "seats: must be even" in imported.invoke({"seats": 3, "on": "2031-05-06"}).text
+    assert not imported.invoke({"seats": 2, "on": "2031-05-06", "ctx": 1}).ok
+
+
+def test_imported_tool_keeps_approval_files_and_limits():
+    @tool(approval_mode="always_require", max_invocations=1)
+    async def draw():
+        return [Content.from_text("A dot."), Content.from_data(b"\x89PNG", "image/png")]
+
+    assert "nobody" in BaseAction.from_tool(draw).invoke().text
+    approved = BaseAction.from_tool(draw, approver=lambda request: True)
+    output = approved.invoke()
+    assert (output.output_value, output.artifact, output.note) == (b"\x89PNG", True, "A dot.")
+    assert approved.invoke().text.startswith("Error: Function 'draw' has reached its maximum")
+
+
+def test_imported_tool_sees_the_run_that_calls_it(model):
+    @tool
+    def visit(ctx: FunctionInvocationContext):
+        ctx.session.state["visitor"] = ctx.kwargs["deps"]
+
+    model.play([call("visit"), say("Done.")])
+    session = AgentSession()
+    agent = HARNESS.agent([BaseAction.from_tool(visit)], model.endpoint)
+    assert len(guarded(agent).run("Go.", deps="Ada", session=session).tool_calls) == 1
+    assert session.state["visitor"] == "Ada"
+
+
+def test_tool_with_no_function_is_not_imported():
+    with pytest.raises(DefinitionError, match="locate has no function"):
+        BaseAction.from_tool(FunctionTool(name="locate"))

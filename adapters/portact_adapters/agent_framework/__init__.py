@@ -23,6 +23,11 @@ class AgentFrameworkAdapter(Adapter):
 
         return ActionTool(action, **kwargs)
 
+    def action(self, tool: Any) -> BaseAction | None:
+        from portact_adapters.agent_framework.importer import as_action
+
+        return as_action(tool)
+
     def driver(self, agent: Any) -> Driver | None:
         from portact_adapters.agent_framework.driver import AgentFrameworkDriver
 

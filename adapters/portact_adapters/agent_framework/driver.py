@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from portact.core.run import Run
 from portact.core.waiting import Waiter
 from portact.errors import DefinitionError
 from portact.guard.clients import prepare_clients
+from portact.guard.history import said
 from portact.guard.threads import prepare_loop
 from portact_adapters.agent_framework.reporter import ModelReporter, ToolReporter
 
@@ -80,7 +81,7 @@ class AgentFrameworkDriver(Driver):
 
     def _options(self, run: Run, question: Question) -> dict[str, Any]:
         options = dict(question.options)
-        options.setdefault("messages", [*map(_native, question.history), Message("user", [question.query])])
+        options.setdefault("messages", [*_native(question.history), Message("user", [question.query])])
         options["session"] = options.get("session") or self.agent.create_session()
         if question.deps is not None:
             given = options.get("function_invocation_kwargs") or {}
@@ -100,11 +101,15 @@ def _answer(run: Run, response: AgentResponse[Any]) -> Any:
         return None
     last = response.messages[-1]
     if last.role == "tool":  # Middleware ended the loop, with a tool's result for the answer.
-        return None if last.contents[-1].exception else last.contents[-1].result
+        return None if last.contents[-1].exception is not None else last.contents[-1].result
     if any(content.type == "function_call" and not content.informational_only for content in last.contents):
         run.refuse("error", "the agent ended with a tool call that nothing answered")
     return last.text if not last.text.strip() or response.value is None else response.value
 
 
-def _native(message: Any) -> Any:
-    return Message(message["role"], [message["content"]]) if isinstance(message, Mapping) else message
+def _native(history: Sequence[Any]) -> Iterator[Any]:
+    for message in history:
+        if not isinstance(message, Mapping):
+            yield message
+        elif (turn := said(message))[1]:
+            yield Message(turn[0], [turn[1]])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,8 @@ from agent_framework import (
     Content,
     FunctionInvocationContext,
     FunctionMiddleware,
+    FunctionTool,
+    Message,
 )
 
 from portact.adapter import is_pause
@@ -35,7 +37,7 @@ class ModelReporter(ChatMiddleware):
             self._refuse_forced_answer(context)
         self._requests += 1
         model = options.get("model") or getattr(context.client, "model", None) or "unknown"
-        step = self._run.before_request(model, _Prompt(context))
+        step = self._run.before_request(model, partial(_prompt, list(context.messages), options))
         try:
             await call_next()
         except Exception:
@@ -70,7 +72,7 @@ class ModelReporter(ChatMiddleware):
             run.refuse("max_steps", "the agent reached its own max_iterations")
         if (most := limits.get("max_function_calls")) and len(run.tool_calls) >= most:
             run.refuse("max_tool_calls", "the agent reached its own max_function_calls")
-        if any(content.exception for content in context.messages[-1].contents):
+        if any(content.exception is not None for content in context.messages[-1].contents):
             run.refuse("error", "the framework gave up after too many failed calls in a row")
         if limits.get("max_duration_seconds"):
             run.refuse("timeout", "the agent reached its own max_duration_seconds")
@@ -94,19 +96,13 @@ class ToolReporter(FunctionMiddleware):
         run.after_tool(record, _as_read(context.result))
 
 
-class _Prompt:
-    """A message's own `str` shows none of its content, and the text is seldom needed."""
-
-    def __init__(self, context: ChatContext) -> None:
-        self._messages, self._options = list(context.messages), context.options or {}
-
-    def __str__(self) -> str:
-        contents = [content for message in self._messages for content in message.contents]
-        said = [each.text or each.arguments or each.result for each in contents]
-        tools = [
-            getattr(tool, "to_json_schema_spec", tool.__str__)() for tool in self._options.get("tools") or ()
-        ]
-        return str([self._options.get("instructions"), said, tools])
+def _prompt(messages: list[Message], options: Mapping[str, Any]) -> Any:
+    """A message's own `str` shows none of its content."""
+    said = [each.text or each.arguments or each.result for message in messages for each in message.contents]
+    tools = [
+        t.to_json_schema_spec() if isinstance(t, FunctionTool) else t for t in options.get("tools") or ()
+    ]
+    return options.get("instructions"), said, tools
 
 
 def _as_read(result: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from agent_framework import Content, FunctionInvocationContext, FunctionTool
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 _CONTEXT = "<context>"  # No exported parameter has such a name.
 _CALL_ID = "portact_call_id"
 _FIRST_KEY = re.compile(r"""\s*(?:```\w*\s*)?\{\s*["']?([\w.-]+)""")
+
+calling: ContextVar[FunctionInvocationContext | None] = ContextVar("portact_calling", default=None)
+"""The context of the call in progress, which an imported tool is given in turn."""
 
 
 class ActionTool(FunctionTool):
@@ -64,7 +68,11 @@ class ActionTool(FunctionTool):
 
     async def _invoke_function(self, call_kwargs: Mapping[str, Any]) -> Any:
         context = call_kwargs[_CONTEXT]
-        return await self(self._payload(context.arguments), _LoopOrigin(context))
+        token = calling.set(context)
+        try:
+            return await self(self._payload(context.arguments), _LoopOrigin(context))
+        finally:
+            calling.reset(token)
 
     def _payload(self, arguments: dict[str, Any]) -> Any:
         """What is no JSON object comes as `{"raw": ...}`, and an action may have a parameter of that name."""

@@ -14,13 +14,18 @@ if TYPE_CHECKING:
 
 class GoogleADKAdapter(Adapter):
     extra = "google-adk"
-    packages = ("google.adk", "portact_adapters.google_adk")
+    packages = ("google.adk",)
     control_flow = ("ConfirmationRequested",)
 
     def export(self, action: BaseAction, **kwargs: Any) -> Any:
         from portact_adapters.google_adk.tool import ActionTool
 
         return ActionTool(action, **kwargs)
+
+    def action(self, tool: Any) -> BaseAction | None:
+        from portact_adapters.google_adk.importer import as_action
+
+        return as_action(tool)
 
     def driver(self, agent: Any) -> Driver | None:
         from portact_adapters.google_adk.driver import GoogleADKDriver
@@ -33,6 +38,6 @@ class GoogleADKAdapter(Adapter):
         return [GoogleADKHarness()]
 
     def own_classes(self, thing: object) -> list[type]:
-        """`google` is a namespace that many unrelated packages share."""
-        prefixes = tuple(f"{package}." for package in self.packages)
+        """`google` is a namespace that unrelated packages share, and the exception for a pause is our own."""
+        prefixes = ("google.adk.", f"{__name__}.")
         return [cls for cls in type(thing).__mro__ if cls.__module__.startswith(prefixes)]

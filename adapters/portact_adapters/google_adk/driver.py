@@ -9,28 +9,31 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from google.adk.agents import RunConfig
+from google.adk.agents import BaseAgent, RunConfig
 from google.adk.agents.invocation_context import LlmCallsLimitExceededError
-from google.adk.agents.run_config import StreamingMode
+from google.adk.agents.run_config import StreamingMode  # type: ignore[attr-defined]
 from google.adk.apps import App
 from google.adk.events import Event
+from google.adk.models.lite_llm import LiteLlm, _ensure_litellm_imported
 from google.adk.plugins import PluginManager
 from google.adk.runners import Runner
 from google.adk.sessions import InMemorySessionService
 from google.adk.utils._sync_runner import use_executor_for_sync_callables
 from google.adk.workflow import BaseNode
 from google.genai import types
+from pydantic import BaseModel, TypeAdapter
 
 from portact.agents.driver import Driver, Outcome, Question
+from portact.core.arguments.parse import decode
 from portact.core.job import Job
 from portact.core.run import Run
 from portact.core.waiting import Waiter
 from portact.errors import DefinitionError
-from portact.guard.clients import prepare_clients
+from portact.guard.clients import prepare_client, reachable
 from portact.guard.threads import RunExecutor, prepare_loop
-from portact_adapters.google_adk.reporter import Reporter, is_error, text_of
+from portact_adapters.google_adk.reporter import Reporter, text_of
 from portact_adapters.google_adk.sessions import close_session, open_session, plain
-from portact_adapters.google_adk.tool import as_read
+from portact_adapters.google_adk.tool import as_read, is_error
 
 _THREADS = RunExecutor()
 _USER = "user"
@@ -50,7 +53,10 @@ class GoogleADKDriver(Driver):
         else:
             app = agent if isinstance(agent, App) else App(name="portact", root_agent=agent)
             self._runner = Runner(app=app, session_service=InMemorySessionService())
-        prepare_clients(agent)
+        for part in reachable(agent):
+            prepare_client(part)
+            if issubclass(type(part), LiteLlm):
+                _ensure_litellm_imported()  # It takes seconds, which no deadline should pay for.
 
     @staticmethod
     def drives(agent: Any) -> bool:
@@ -69,7 +75,7 @@ class GoogleADKDriver(Driver):
             answer = types.UserContent([_verdict(call, answer) for call in paused.output])
         if not isinstance(answer, types.Content):
             raise DefinitionError(
-                f"The answer is {answer!r}. Give True or False for confirmations, or Content with the responses."
+                f"The answer is {answer!r}. Give True or False for confirmations, or else a Content."
             )
         return replace(question, options={**question.options, **paused.carried, "new_message": answer})
 
@@ -98,7 +104,7 @@ class GoogleADKDriver(Driver):
             paused = _Paused(waiting, events, paused=True)
             paused.carried = {"_runner": base, "session_id": session.id}
             return paused
-        return Outcome(_answer(run, events), events)
+        return Outcome(_answer(run, events, base.agent), events)
 
     def _runner_for(self, question: Question) -> Runner:
         """A run that names no user and no session leaves no conversation behind."""
@@ -139,7 +145,7 @@ def _waiting(events: list[Event]) -> list[types.FunctionCall]:
     ]
 
 
-def _answer(run: Run, events: list[Event]) -> Any:
+def _answer(run: Run, events: list[Event], root: BaseNode) -> Any:
     if run.last_reply is not None and run.last_reply.truncated:
         return None
     for event in reversed(events):
@@ -150,7 +156,7 @@ def _answer(run: Run, events: list[Event]) -> Any:
         if event.output is not None:
             return event.output
         if event.content is not None and (said := _said(event)) is not None:
-            return said
+            return _structured(said, root.find_agent(event.author) if isinstance(root, BaseAgent) else None)
     return None
 
 
@@ -161,6 +167,13 @@ def _said(event: Event) -> Any:
     if results := event.get_function_responses():
         return "" if is_error(results[-1].response) else as_read(results[-1].response)
     return text_of(event.content)
+
+
+def _structured(said: Any, author: BaseAgent | None) -> Any:
+    """ADK gives an answer as text, and checks it against `output_schema` only to save it."""
+    schema = getattr(author, "output_schema", None)
+    is_model = isinstance(schema, type) and issubclass(schema, BaseModel)
+    return TypeAdapter(schema).validate_python(decode(said)) if is_model and isinstance(said, str) else said
 
 
 def _verdict(call: types.FunctionCall, approved: bool) -> types.Part:

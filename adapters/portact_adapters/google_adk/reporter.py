@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-from google.adk.models import LlmRequest, LlmResponse
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins import BasePlugin
 from google.genai import types
 
@@ -12,10 +14,10 @@ from portact.agents.driver import distinct_ids
 from portact.core.metering import AskedCall, Reply
 from portact.core.records import Step, ToolCall
 from portact.core.run import Run
-from portact_adapters.google_adk.tool import as_read
+from portact_adapters.google_adk.tool import DEPS, as_read, is_error
 
 _OUTPUT_TOOLS = ("set_model_response", "finish_task")
-_FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
+_FILTERED = ("BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
 
 
 class Reporter(BasePlugin):
@@ -25,8 +27,12 @@ class Reporter(BasePlugin):
         self._steps: dict[tuple[Any, ...], Step] = {}
         self._calls: dict[Any, ToolCall] = {}
 
+    async def before_run_callback(self, *, invocation_context: Any) -> None:
+        if self._run.deps is not None:  # Not as a `state_delta`, which would be copied with its event.
+            invocation_context.session.state[DEPS] = self._run.deps
+
     async def before_model_callback(self, *, callback_context: Any, llm_request: LlmRequest) -> None:
-        step = self._run.before_request(llm_request.model or "unknown", _Prompt(llm_request))
+        step = self._run.before_request(llm_request.model or "unknown", partial(_prompt, llm_request))
         self._steps[_speaker(callback_context)] = step
 
     async def after_model_callback(self, *, callback_context: Any, llm_response: LlmResponse) -> None:
@@ -58,23 +64,10 @@ class Reporter(BasePlugin):
             self._run.after_tool(call, error, failed=True)
 
 
-class _Prompt:
-    """The text is seldom needed, and a request's own `str` is mostly unset fields."""
-
-    def __init__(self, request: LlmRequest) -> None:
-        self._request = request
-
-    def __str__(self) -> str:
-        return self._request.model_dump_json(
-            include={"contents": True, "config": {"system_instruction", "tools"}},
-            exclude_none=True,
-            warnings=False,
-            fallback=str,
-        )
-
-
-def is_error(result: Any) -> bool:
-    return isinstance(result, dict) and bool(result.get("error"))
+def _prompt(request: LlmRequest) -> str:
+    """A request's own `str` is mostly unset fields."""
+    sent: Any = {"contents": True, "config": {"system_instruction", "tools"}}
+    return request.model_dump_json(include=sent, exclude_none=True, warnings=False, fallback=str)
 
 
 def text_of(content: types.Content | None) -> str:

@@ -11,6 +11,7 @@ from google.adk.sessions import Session
 from google.genai import types
 
 from portact.core.records import OUTCOME_UNKNOWN
+from portact.guard.history import said
 from portact_adapters.google_adk.reporter import text_of
 
 _CUT_SHORT = {"error": f"Error: The run was stopped before this call returned. {OUTCOME_UNKNOWN}."}
@@ -26,8 +27,8 @@ async def open_session(
     ):
         return found
     session = await service.create_session(app_name=app, user_id=user_id, session_id=session_id)
-    for message in history:
-        await service.append_event(session, _event(message, runner.agent.name))
+    for event in filter(None, (_event(message, runner.agent.name) for message in history)):
+        await service.append_event(session, event)
     return session
 
 
@@ -57,12 +58,14 @@ def plain(message: Any) -> list[Any]:
     return [{"role": "assistant" if content.role == "model" else "user", "content": text}]
 
 
-def _event(message: Any, agent: str) -> Event:
+def _event(message: Any, agent: str) -> Event | None:
     if isinstance(message, Event):
         return message
     if isinstance(message, Mapping):
-        role = "model" if message["role"] == "assistant" else "user"
-        message = types.Content(role=role, parts=[types.Part(text=message["content"])])
+        role, text = said(message)
+        if not text:
+            return None
+        message = types.ModelContent(text) if role == "assistant" else types.UserContent(text)
     return Event(author=agent if message.role == "model" else "user", content=message)
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, cast
 
-from google.adk.models import LlmRequest
-from google.adk.tools import BaseTool, ToolContext
+from google.adk.agents.context import Context
+from google.adk.models.llm_request import LlmRequest
+from google.adk.tools.base_tool import BaseTool
 from google.genai import types
 
 from portact import BaseAction
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
 
 DEPS = "temp:deps"  # ADK never saves state under this prefix.
 _RESULT, _ERROR = "result", "error"
+
+calling: ContextVar[Context | None] = ContextVar("portact_calling", default=None)
+"""The context of the call in progress, which an imported tool is given in turn."""
 
 
 class ConfirmationRequested(Exception):
@@ -35,17 +40,20 @@ class ActionTool(BaseTool):
             name=self.name, description=self.description, parameters_json_schema=self._schema
         )
 
-    async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext | None = None) -> Any:
+    async def run_async(self, *, args: dict[str, Any], tool_context: Context | None = None) -> Any:
         origin = Origin() if tool_context is None else _ContextOrigin(tool_context)
+        token = calling.set(tool_context)
         try:
             output = await call.ainvoke(self.action, args, origin)
         except ConfirmationRequested:
             return {_ERROR: "This call waits for a person's approval."}
+        finally:
+            calling.reset(token)
         if output.artifact and tool_context and tool_context.get_invocation_context().artifact_service:
             await tool_context.save_artifact(f"{self.name}-{origin.call_id}", _part(output.output_value))
         return {_RESULT if output.ok else _ERROR: output.text}
 
-    async def process_llm_request(self, *, tool_context: ToolContext, llm_request: LlmRequest) -> None:
+    async def process_llm_request(self, *, tool_context: Context, llm_request: LlmRequest) -> None:
         await super().process_llm_request(tool_context=tool_context, llm_request=llm_request)
         if _takes_text(getattr(tool_context._invocation_context.agent, "canonical_model", None)):
             for content in llm_request.contents:
@@ -60,7 +68,7 @@ class ActionTool(BaseTool):
 
 
 class _ContextOrigin(Origin):
-    def __init__(self, context: ToolContext) -> None:
+    def __init__(self, context: Context) -> None:
         super().__init__(context.state.get(DEPS), context.function_call_id)
         self._context = context
 
@@ -84,6 +92,10 @@ def as_read(result: Any) -> Any:
     if isinstance(result, dict) and len(result) == 1:
         return result.get(_RESULT, result.get(_ERROR, result))
     return result
+
+
+def is_error(result: Any) -> bool:
+    return isinstance(result, dict) and bool(result.get(_ERROR))
 
 
 def _takes_text(model: object) -> bool:

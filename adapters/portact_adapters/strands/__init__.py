@@ -22,6 +22,11 @@ class StrandsAdapter(Adapter):
 
         return ActionTool(action, **kwargs)
 
+    def action(self, tool: Any) -> BaseAction | None:
+        from portact_adapters.strands.importer import as_action
+
+        return as_action(tool)
+
     def driver(self, agent: Any) -> Driver | None:
         from portact_adapters.strands.driver import StrandsDriver
 

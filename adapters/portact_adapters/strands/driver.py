@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,6 +19,7 @@ from portact.core.run import Run
 from portact.core.waiting import Waiter
 from portact.errors import DefinitionError
 from portact.guard.clients import prepare_clients
+from portact.guard.history import said
 from portact.guard.threads import prepare_loop
 from portact_adapters.strands.isolation import twin_of
 from portact_adapters.strands.plugin import repair
@@ -32,6 +33,7 @@ _GIVEN_UP: dict[str, StopReason] = {
     "limit_structured_output_attempts": "error",
     "cancelled": "error",
     "refusal": "error",
+    "guardrail_intervened": "rejected",
 }
 
 
@@ -67,13 +69,14 @@ class StrandsDriver(Driver):
 
     def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
         turns = ({"role": m["role"], "content": text_of(m)} if _is_native(m) else m for m in history)
-        return [turn for turn in turns if not isinstance(turn, Mapping) or turn["content"]]
+        return [turn for turn in turns if not isinstance(turn, Mapping) or turn.get("content")]
 
     async def _run(self, run: Run, question: Question) -> Outcome:
         prepare_loop()
         options = dict(question.options)
         twin = options.pop("_twin", None) or self._twin(run)
-        options.setdefault("prompt", [*map(_native, question.history), _said("user", question.query)])
+        asked = {"role": "user", "content": [{"text": question.query}]}
+        options.setdefault("prompt", [*_native(question.history), asked])
         options["invocation_state"] = {"deps": question.deps, **(options.get("invocation_state") or {})}
         try:
             result = await twin.invoke_async(**options)
@@ -104,14 +107,14 @@ def _is_response(answer: Any) -> bool:
 
 
 def _is_native(message: Any) -> bool:
-    return isinstance(message, Mapping) and isinstance(message["content"], list)
+    """Unlike OpenAI's parts, Strands' blocks have no `type`."""
+    content = message.get("content") if isinstance(message, Mapping) else None
+    return isinstance(content, list) and all(isinstance(b, Mapping) and "type" not in b for b in content)
 
 
-def _native(message: Any) -> Any:
-    if _is_native(message):
-        return dict(message)  # Strands stamps an id on each.
-    return _said("assistant" if message["role"] == "assistant" else "user", message["content"])
-
-
-def _said(role: str, text: str) -> dict[str, Any]:
-    return {"role": role, "content": [{"text": text}]}
+def _native(turns: Sequence[Any]) -> Iterator[Any]:
+    for message in turns:
+        if _is_native(message):
+            yield dict(message)  # Strands stamps an id on each.
+        elif (turn := said(message))[1]:
+            yield {"role": "assistant" if turn[0] == "assistant" else "user", "content": [{"text": turn[1]}]}

@@ -13,12 +13,6 @@ from portact.core.metering import AskedCall, Reply
 from portact.core.run import Run
 from portact_adapters.strands.plugin import tool_uses
 
-_CUT_OFF = {
-    "content_filtered": "content_filter",
-    "guardrail_intervened": "content_filter",
-    "model_context_window_exceeded": "length",
-}
-
 
 async def report_request(run: Run, context: InvokeModelContext, proceed: Any) -> AsyncGenerator[Any, None]:
     config = context.model.get_config()
@@ -84,7 +78,7 @@ def _reply(event: ModelStopReason, dynamic_tools: dict[str, Any]) -> Reply:
         calls=[
             AskedCall(u["name"], u["input"], not _takes_answer(dynamic_tools.get(u["name"]))) for u in uses
         ],
-        finish_reason=_CUT_OFF.get(reason, reason),
+        finish_reason=reason,
         # Some providers count cached tokens in the total alone.
         input_tokens=max(usage["inputTokens"], usage["totalTokens"] - received),
         output_tokens=received,

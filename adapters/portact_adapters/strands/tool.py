@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from strands.types.tools import AgentTool, ToolContext, ToolSpec, ToolUse
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
 _TYPING = frozenset({"type", "$ref", "anyOf", "oneOf", "allOf", "not"})
 _EVERY_TYPE = ("string", "number", "boolean", "object", "array", "null")
+
+calling: ContextVar[ToolContext | None] = ContextVar("portact_calling", default=None)
+"""The context of the call in progress, which an imported tool is given in turn."""
 
 
 class ActionTool(AgentTool):
@@ -46,9 +50,13 @@ class ActionTool(AgentTool):
     async def stream(
         self, tool_use: ToolUse, invocation_state: dict[str, Any], **extras: Any
     ) -> AsyncGenerator[Any, None]:
-        call_id = tool_use.get("toolUseId")
-        origin = _AgentOrigin(invocation_state.get("deps"), call_id, extras.get("_tool_context"))
-        output = await call.ainvoke(self.action, tool_use.get("input"), origin)
+        call_id, context = tool_use.get("toolUseId"), extras.get("_tool_context")
+        origin = _AgentOrigin(invocation_state.get("deps"), call_id, context)
+        token = calling.set(context)
+        try:
+            output = await call.ainvoke(self.action, tool_use.get("input"), origin)
+        finally:
+            calling.reset(token)
         if output.artifact:  # All but the last value go to the agent's stream, and not to the model.
             yield {"artifact": as_data(output.output_value)}
         status = "success" if output.ok else "error"

@@ -1,0 +1,95 @@
+"""A Strands `AgentTool` as an action."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from pydantic import ValidationError
+from strands.interrupt import InterruptException
+from strands.middleware import ToolResultEvent
+from strands.tools.decorator import DecoratedFunctionTool
+from strands.types.tools import AgentTool, ToolContext
+
+from portact import ActionContext, ActionError, BaseAction
+from portact.core.imported import (
+    ApprovalWanted,
+    Approved,
+    ImportedAction,
+    Rejected,
+    from_signature,
+    with_artifact,
+)
+from portact.core.rendering import render
+from portact.guard.threads import prepare_loop
+from portact_adapters.strands.tool import ActionTool, calling
+
+_MEDIA = ("image", "document", "video")
+
+
+def as_action(tool: Any) -> BaseAction | None:
+    if isinstance(tool, ActionTool):
+        return tool.action
+    if not isinstance(tool, AgentTool):
+        return None
+
+    async def acall(arguments: dict[str, Any], context: ActionContext) -> Any:
+        prepare_loop()
+        native = _context({"toolUseId": context.call_id, "name": tool.tool_name, "input": arguments}, context)
+        events = tool.stream(native.tool_use, native.invocation_state, _tool_context=native)
+        last = None
+        async for event in events:
+            last = event
+        return _result(tool.tool_name, _unwrapped(last))
+
+    spec = tool.tool_spec
+    schema = spec["inputSchema"].get("json", spec["inputSchema"])
+    if isinstance(tool, DecoratedFunctionTool):
+        schema = from_signature(schema)
+    return ImportedAction(tool.tool_name, spec["description"], schema, acall=acall, source="a Strands tool")
+
+
+class _LoneContext(ToolContext):
+    """There is no agent to interrupt, so the question goes to whoever approves the action's calls."""
+
+    is_approved = False
+
+    def interrupt(self, name: str, reason: Any = None, response: Any = None) -> Any:
+        if response is None and not self.is_approved:
+            raise ApprovalWanted(f"{self.tool_use['name']} needs a person's approval.")
+        return True if response is None else response
+
+
+def _context(use: Any, context: ActionContext) -> ToolContext:
+    """Inside a Strands run, it has that run's agent."""
+    if (real := calling.get()) is not None:
+        return replace(real, tool_use=use)
+    lone = _LoneContext(use, None, {"deps": context.deps})
+    lone.is_approved = isinstance(context, Approved)
+    return lone
+
+
+def _unwrapped(event: Any) -> Any:
+    """Strands turns what a function raises into text. Retries and `mask_errors` need the exception."""
+    if event is None:
+        raise ActionError("The tool gave no result.")
+    if "tool_interrupt_event" in event:
+        raise InterruptException(event.interrupts[0])
+    if not isinstance(event, ToolResultEvent):
+        return event
+    if (error := event.exception) is None:
+        return event.tool_result
+    if isinstance(error.__cause__, ValidationError) and str(error).startswith("Validation failed"):
+        raise Rejected(error.__cause__) from error
+    raise error
+
+
+def _result(name: str, result: Any) -> Any:
+    blocks = result["content"]
+    said = [block.get("text", block.get("json")) for block in blocks if block.keys() & {"text", "json"}]
+    value = said[0] if len(said) == 1 else "\n".join(map(render, said))
+    if result["status"] == "error":
+        raise ActionError(render(value).removeprefix("Error: "))
+    sources = [block[kind]["source"] for block in blocks for kind in _MEDIA if kind in block]
+    files = [source.get("bytes", source) for source in sources]
+    return with_artifact(name, value, files[0] if len(files) == 1 else files or None)
