@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
+from langchain.agents.structured_output import OutputToolBinding
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables.config import merge_configs
-from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
@@ -39,7 +39,7 @@ class LangGraphDriver(Driver):
         for part in parts:
             prepare_client(part)
         self._is_sync = any(map(is_sync_only, parts))
-        self._tool_names = {name for p in parts if issubclass(type(p), ToolNode) for name in p.tools_by_name}
+        self._outputs = {part.tool.name for part in parts if type(part) is OutputToolBinding}
 
     @staticmethod
     def drives(agent: Any) -> bool:
@@ -49,7 +49,7 @@ class LangGraphDriver(Driver):
         config = question.options.get("config")
         if self.agent.checkpointer and self._thread(question) is None:
             config = merge_configs(config, {"configurable": {"thread_id": str(uuid4())}})
-        invocation = Invocation(self.agent, run, question, config, self._tool_names)
+        invocation = Invocation(self.agent, run, question, config, self._outputs)
         return Job(invocation.run if self._is_sync else invocation.arun)
 
     def resuming(self, question: Question, paused: Outcome, answer: Any) -> Question:

@@ -35,10 +35,10 @@ class PausedState(dict[str, Any]):
 
 class Invocation:
     def __init__(
-        self, graph: Pregel[Any], run: Run, question: Question, config: Any, tool_names: Collection[str]
+        self, graph: Pregel[Any], run: Run, question: Question, config: Any, outputs: Collection[str]
     ) -> None:
         self._graph, self._run, self._question, self._config = graph, run, question, config
-        self._reporter = Reporter(run, tool_names)
+        self._reporter = Reporter(run, outputs)
         self._first: dict[str, Any] | None = None
         self._state: dict[str, Any] = {}
         self._interrupts: list[Any] | None = None

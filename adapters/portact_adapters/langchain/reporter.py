@@ -35,12 +35,13 @@ class Reporter(BaseCallbackHandler):
     run_inline = True
     watches_nodes = False
 
-    def __init__(self, run: Run, tool_names: Collection[str]) -> None:
+    def __init__(self, run: Run, outputs: Collection[str]) -> None:
+        """`outputs` names the tools that only carry a structured answer."""
         self.replies: dict[str | None, Reply] = {}
         self.failure: BaseException | None = None
         self._run = run
-        self._tool_names = tool_names
-        self._steps: dict[UUID, tuple[Step, Collection[str]]] = {}
+        self._outputs = outputs
+        self._steps: dict[UUID, tuple[Step, bool]] = {}
         self._calls: dict[UUID, ToolCall] = {}
 
     @property
@@ -59,7 +60,7 @@ class Reporter(BaseCallbackHandler):
             except Stop:
                 _close_unsent_events()
                 raise
-            self._steps[run_id] = step, self._output_tools(offered)
+            self._steps[run_id] = step, "ls_structured_output_format" in (details.get("options") or ())
 
     on_llm_start = on_chat_model_start  # type: ignore[assignment]
 
@@ -71,13 +72,13 @@ class Reporter(BaseCallbackHandler):
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **details: Any) -> None:
         if (pending := self._steps.pop(run_id, None)) is None:
             return
-        step, outputs = pending
+        step, is_structured = pending
         generations = response.generations[0]
         message = getattr(generations[0], "message", None) if generations else None
         if not isinstance(message, AIMessage):
             message = AIMessage(generations[0].text if generations else "")
         self.failure = None
-        reply = self.replies[message.id] = _reply(message, outputs)
+        reply = self.replies[message.id] = _reply(message, None if is_structured else self._outputs)
         self._run.on_reply(step, reply)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
@@ -112,11 +113,6 @@ class Reporter(BaseCallbackHandler):
         let_process_exit()
         return is_nearest(self._run)
 
-    def _output_tools(self, offered: Any) -> set[str]:
-        """A tool that the model is offered but that no node runs carries a structured answer."""
-        names = {tool.get("function", tool).get("name", "") for tool in offered if isinstance(tool, dict)}
-        return names - set(self._tool_names) if names & set(self._tool_names) else set()
-
 
 def _content(prompts: list[Any], offered: Any) -> str:
     """What the model is sent, without the ids and metadata that messages carry."""
@@ -142,7 +138,8 @@ def _message_in(output: Any) -> Any:
     return messages[-1] if isinstance(messages, list) and messages else output
 
 
-def _reply(message: AIMessage, outputs: Collection[str]) -> Reply:
+def _reply(message: AIMessage, outputs: Collection[str] | None) -> Reply:
+    """With `None` for `outputs`, every call is a structured answer."""
     calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
     for call, own_id in zip(calls, distinct_ids(call["id"] for call in calls), strict=True):
         call["id"] = own_id
@@ -154,7 +151,10 @@ def _reply(message: AIMessage, outputs: Collection[str]) -> Reply:
     )
     return Reply(
         text=str(message.text),
-        calls=[AskedCall(call["name"] or "", call["args"], call["name"] not in outputs) for call in calls],
+        calls=[
+            AskedCall(call["name"] or "", call["args"], outputs is not None and call["name"] not in outputs)
+            for call in calls
+        ],
         finish_reason=next(filter(None, stop_reasons), incomplete),
         model=metadata.get("model_name"),
         input_tokens=usage.get("input_tokens"),

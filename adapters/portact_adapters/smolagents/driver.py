@@ -26,7 +26,7 @@ _DEFAULT_MAX_STEPS = 20
 class SmolagentsDriver(Driver):
     def __init__(self, agent: MultiStepAgent) -> None:
         super().__init__(agent)
-        prepare_clients(agent.tools)  # Of agents inside tools, which cannot be given a copy.
+        prepare_clients(_tools(agent))  # Those of agents inside tools, which cannot be given a copy.
 
     @staticmethod
     def drives(agent: Any) -> bool:
@@ -65,6 +65,12 @@ class _Turn(MemoryStep):
         (role, text), content = said(self.turn), self.turn.get("content")
         parts = content if isinstance(content, list) else [{"type": "text", "text": text}]
         return [ChatMessage(role=MessageRole(role), content=parts)] if content else []
+
+
+def _tools(agent: MultiStepAgent) -> list[Any]:
+    """`@tool` keeps the function on a class, where nobody would look for it."""
+    own = [(tool, tool.forward) for tool in agent.tools.values()]
+    return [own, *map(_tools, agent.managed_agents.values())]
 
 
 def _plain(step: Any) -> list[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+from dataclasses import replace
 from typing import Any
 
 from portact import ActionContext, SafeReactAgent, action
@@ -27,7 +28,7 @@ def _guarded(
 ) -> RunResult:
     trial.model.play(script)
     agent = trial.harness.agent([tool], trial.model.endpoint)
-    guard = SafeReactAgent(agent, fallback=lambda query: _FALLBACK, **limits)
+    guard = SafeReactAgent(agent, **{"fallback": lambda query: _FALLBACK, **limits})
     if trial.is_async:
         return block_on(guard.arun("Use the tools.", **asked or {}))
     return guard.run("Use the tools.", **asked or {})
@@ -68,6 +69,40 @@ class GuardCases(Cases):
         result = _guarded(trial, turns(call("square", number=7)), max_steps=20)
         _assert_fell_back(result, "loop")
         assert len(result.tool_calls) == 3
+
+    @case
+    def guard_runs_no_tool_past_the_limit(self, trial: Trial) -> None:
+        script = turns(call("square", number=7), say("It is 49."))
+        result = _guarded(trial, script, max_tool_calls=0)
+        _assert_fell_back(result, "max_tool_calls")
+        assert result.tool_calls == []
+
+    @case
+    def guard_estimates_missing_usage(self, trial: Trial) -> None:
+        result = _guarded(trial, turns(replace(call("square", number=7), usage=None)), max_tokens=5)
+        _assert_fell_back(result, "max_tokens")
+        assert result.usage.estimated and len(trial.model.requests) == 1, result.usage
+
+    @case
+    def guard_refuses_a_cut_off_answer(self, trial: Trial) -> None:
+        _assert_fell_back(_guarded(trial, turns(replace(say("It is"), finish_reason="length"))), "truncated")
+
+    @case
+    def guard_repeats_no_effect_in_the_fallback(self, trial: Trial) -> None:
+        posted = []
+
+        @action
+        def post_parcel(number: int) -> str:
+            """Post a parcel."""
+            posted.append(number)
+            return f"receipt {len(posted)}"
+
+        def fallback(query: str) -> list[str]:
+            return [post_parcel.invoke({"number": number}).text for number in (7, 8)]
+
+        script = turns(call("post_parcel", number=7), Reply(status=401, text="Incorrect API key."))
+        result = _guarded(trial, script, post_parcel, fallback=fallback)
+        assert (posted, result.output) == ([7, 8], ["receipt 1", "receipt 2"]), (posted, result)
 
     @case
     def guard_leaves_a_model_that_hangs(self, trial: Trial) -> None:
