@@ -20,21 +20,29 @@ from portact.errors import (
 
 if TYPE_CHECKING:
     from portact.agents.llm import LLM
+    from portact.agents.planning.agent import PlanAndExecuteAgent
+    from portact.agents.planning.plan import Plan
+    from portact.agents.react.agent import ReActAgent
     from portact.agents.result import RunResult, current_run
     from portact.agents.route import Route
     from portact.agents.router import RouterAgent
     from portact.guard.agent import SafeReactAgent
     from portact.guard.breaker import CircuitBreaker
+    from portact.tracing import instrument
 
 # Someone who only writes tools does not pay for importing agents.
 _LAZY = {
     "CircuitBreaker": "portact.guard.breaker",
     "LLM": "portact.agents.llm",
+    "Plan": "portact.agents.planning.plan",
+    "PlanAndExecuteAgent": "portact.agents.planning.agent",
+    "ReActAgent": "portact.agents.react.agent",
     "Route": "portact.agents.route",
     "RouterAgent": "portact.agents.router",
     "RunResult": "portact.agents.result",
     "SafeReactAgent": "portact.guard.agent",
     "current_run": "portact.agents.result",
+    "instrument": "portact.tracing",
 }
 
 __all__ = [
@@ -50,7 +58,10 @@ __all__ = [
     "DefinitionError",
     "MissingExtra",
     "ModelError",
+    "Plan",
+    "PlanAndExecuteAgent",
     "PortactError",
+    "ReActAgent",
     "Route",
     "RouterAgent",
     "RunResult",
@@ -58,6 +69,7 @@ __all__ = [
     "Toolkit",
     "action",
     "current_run",
+    "instrument",
 ]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from portact.agents.driver import Question
@@ -11,6 +12,7 @@ from portact.agents.listening import Inbox, Listener
 from portact.agents.result import RunResult
 from portact.core.run import Run, active_run
 from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
+from portact.core.watch import watchers
 from portact.errors import DefinitionError
 from portact.events import Event, Finished
 
@@ -107,6 +109,7 @@ class Agent(ABC):
     async def _serve(
         self, run: Run, question: Question, wait: Waiter, on_event: OnEvent | None = None
     ) -> RunResult:
+        run.agent, run.query = type(self).__name__, question.query
         return await served(run, lambda: self._respond(run, question, wait), on_event)
 
 
@@ -117,6 +120,8 @@ async def served(
     listener = Listener(on_event)
     if on_event is not None:
         run.listeners += (listener,)
+    for watcher in watchers:
+        respond = partial(watcher.agent, run, respond)
     try:
         with run.entered():
             result = await respond()

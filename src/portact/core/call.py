@@ -11,13 +11,15 @@ from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from portact.adapter import is_control_flow
+from portact.core import references
 from portact.core.context import DIRECT, ActionContext, Origin
 from portact.core.job import Job, block_on
 from portact.core.log import logger
 from portact.core.output import ActionOutput
 from portact.core.records import OUTCOME_UNKNOWN
-from portact.core.run import Run, active_run, current
+from portact.core.run import active_run, current
 from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
+from portact.core.watch import watchers
 from portact.errors import ActionError
 
 if TYPE_CHECKING:
@@ -32,18 +34,18 @@ _NEEDS_WORK = (ActionOutput, CoroutineType)
 def invoke(action: BaseAction, payload: Any, origin: Origin = DIRECT) -> ActionOutput:
     definition = action._definition or action._define()
     try:
-        if definition.is_plain and current.get() is None:
+        if definition.is_plain and not watchers and current.get() is None:
             value = action.execute(**definition.bind(payload))
             if isinstance(value, _NEEDS_WORK):
-                return _output(action, block_on(value) if type(value) is CoroutineType else value)
+                return presented(action, block_on(value) if type(value) is CoroutineType else value)
             output = ActionOutput(action.name, value)
             output._presenter = definition.presenter
             return output
-        if definition.needs_loop:
-            return block_on(Call(action, payload, origin, AWAITING)._perform())
-        return complete(Call(action, payload, origin, BLOCKING)._perform())
     except Exception as error:
         return _failure(action, error)
+    if definition.needs_loop:
+        return block_on(_call(action, payload, origin, AWAITING))
+    return complete(_call(action, payload, origin, BLOCKING))
 
 
 async def ainvoke(
@@ -54,15 +56,34 @@ async def ainvoke(
         return invoke(action, payload, origin)
     if action._definition is None:
         action._define()
-    try:
-        return await Call(action, payload, origin, wait)._perform()
-    except Exception as error:
-        return _failure(action, error)
+    return await _call(action, payload, origin, wait)
 
 
 def needs_origin(action: BaseAction) -> bool:
     """Whether an adapter has to find out who is calling, which costs more than a plain call does."""
-    return (action._definition or action._define()).needs_origin
+    return (action._definition or action._define()).needs_origin or bool(watchers)
+
+
+async def _call(action: BaseAction, payload: Any, origin: Origin, wait: Waiter) -> ActionOutput:
+    proceed: Proceed = partial(_unwatched, action, payload, origin, wait)
+    for watcher in watchers:
+        proceed = partial(watcher.action, action, payload, origin, proceed)
+    return await proceed()
+
+
+async def _unwatched(action: BaseAction, payload: Any, origin: Origin, wait: Waiter) -> ActionOutput:
+    """Handles are read from a store, and written to it. A remote one must not hold up the event loop."""
+    try:
+        if wait is AWAITING and references.may_wait(payload):
+            call: Call = await wait.call(Call, action, payload, origin, wait)
+        else:
+            call = Call(action, payload, origin, wait)
+        output = await call._perform()
+        if wait is AWAITING and output._presenter.may_wait:
+            await wait.call(lambda: output.text)
+        return output
+    except Exception as error:
+        return _failure(action, error)
 
 
 class Call:
@@ -90,7 +111,7 @@ class Call:
 
     def failure(self, message: str) -> ActionOutput:
         """A failure that the model reads."""
-        return _output(self.action, ActionOutput(self.action.name, message, 0))
+        return presented(self.action, ActionOutput(self.action.name, message, 0))
 
     def _unknown(self, how: str) -> ActionOutput:
         return self.failure(
@@ -110,23 +131,25 @@ class Call:
             return None
         if (error := self._job.future.exception()) is not None:
             return None if isinstance(error, Exception) else self._unknown("was interrupted")
-        return output if (output := self._job.future.result()).ok else None
+        output = self._job.future.result()
+        return output if output.ok or OUTCOME_UNKNOWN in str(output.output_value) else None
 
     async def _perform(self) -> ActionOutput:
+        watching = tuple(policy for watcher in watchers for policy in watcher.policies) if watchers else ()
         if (run := self._run) is None:
-            return _output(self.action, await self._through(self._definition.policies))
+            return presented(self.action, await self._through(watching + self._definition.policies))
         record = run.before_action(self.action.name, self.arguments)
         try:
-            output = await self._through(run.policies + self._definition.policies)
+            output = await self._through(watching + run.policies + self._definition.policies)
         except Exception as error:
             if record is not None and is_control_flow(error):
                 run.pause_tool(record)
             output = _failure(self.action, error)
-        output = _output(self.action, output)
+        output = presented(self.action, output)
         if record is not None:
             run.after_tool(record, output.output_value, failed=not output.ok)
         if output.ok and output.artifact:
-            _keep_artifact(run, output.output_value)
+            run.keep_artifact(output.output_value)
         return output
 
     async def _through(self, policies: Sequence[Policy]) -> ActionOutput:
@@ -149,13 +172,13 @@ class Call:
     def _do(self, function: Callable[..., Any]) -> ActionOutput:
         try:
             value = self._begin(function)
-            return _output(self.action, block_on(value) if type(value) is CoroutineType else value)
+            return presented(self.action, block_on(value) if type(value) is CoroutineType else value)
         except Exception as error:
             return _failure(self.action, error)
 
     async def _await(self, function: Callable[..., Any]) -> ActionOutput:
         try:
-            return _output(self.action, await self._begin(function))
+            return presented(self.action, await self._begin(function))
         except Exception as error:
             return _failure(self.action, error)
 
@@ -176,24 +199,26 @@ class Raised(ActionOutput):
     error: BaseException
 
 
+class Settled(ActionOutput):
+    """An output whose text is given. Presenting it again would give the model another handle."""
+
+    __slots__ = ()
+
+
 def raised(output: ActionOutput, error: BaseException) -> Raised:
     failure = Raised(output.action_name, output.output_value, 0)
     failure.error, failure._presenter = error, output._presenter
     return failure
 
 
-def _keep_artifact(run: Run, artifact: Any) -> None:
-    for above in run.lineage():
-        if not any(kept is artifact for kept in above.artifacts):
-            above.artifacts.append(artifact)
-
-
-def _output(action: BaseAction, value: Any) -> ActionOutput:
+def presented(action: BaseAction, value: Any) -> ActionOutput:
     if isinstance(value, ActionOutput):
         output = ActionOutput(value.action_name, value.output_value, value.grade, value.note, value.artifact)
     else:
         output = ActionOutput(action.name, value)
     output._presenter = (action._definition or action._define()).presenter
+    if isinstance(value, Settled):
+        output._text = value._text
     return output
 
 
@@ -206,4 +231,4 @@ def _failure(action: BaseAction, error: Exception) -> ActionOutput:
         logger.error("Action %r raised %s", action.name, type(error).__name__, exc_info=error)
         masked = f"{action.name} failed with an internal error."
         message = masked if action.mask_errors else f"{type(error).__name__}: {error}".removesuffix(": ")
-    return raised(_output(action, ActionOutput(action.name, message, 0)), error)
+    return raised(presented(action, ActionOutput(action.name, message, 0)), error)

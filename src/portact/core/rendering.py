@@ -23,8 +23,12 @@ def render(value: Any) -> str:
 
 def as_data(value: Any) -> Any:
     """Any value as text, bytes or JSON data, which every framework can save."""
-    if type(value) in (str, bytes):
-        return value
+    if type(value) is str:
+        return render(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if hasattr(type(value), "getpixel"):  # An image.
+        return value._repr_png_()
     is_document = hasattr(value, "to_dict") and not hasattr(value, "columns")  # Such as a chart.
     text = render(value.to_dict() if is_document else value)
     try:

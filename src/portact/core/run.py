@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
+from itertools import count
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from portact import events
@@ -21,6 +22,7 @@ from portact.core.metering import Reply, measure
 from portact.core.names import tool_name
 from portact.core.output import FailureText
 from portact.core.records import OUTCOME_UNKNOWN, Step, StopReason, ToolCall
+from portact.core.watch import Ending, watchers
 from portact.errors import AgentStopped
 
 if TYPE_CHECKING:
@@ -52,6 +54,8 @@ class Run:
         history: Sequence[Any] = (),
     ) -> None:
         self.parent = parent
+        self.agent = "agent"
+        self.query = ""
         self.deps: Any = parent.deps if deps is None and parent else deps
         self.history: Sequence[Any] = history or (parent.history if parent else ())
         self.policies: tuple[Policy, ...] = parent.policies if parent else ()
@@ -64,6 +68,7 @@ class Run:
         self.streaming: bool = parent is not None and parent.streaming and not self.depth
         """Whether someone reads the text as it arrives, so that models should stream."""
         self.has_spoken = False
+        self.serials = count()
         self.steps: list[Step] = []
         self.tool_calls: list[ToolCall] = []
         self.artifacts: list[Any] = []
@@ -78,6 +83,7 @@ class Run:
         self._deadline = None if limits.timeout is None else time.monotonic() + limits.timeout
         self._open: Counter[str] = Counter()
         self._prompts: dict[int, tuple[Step, Any]] = {}
+        self._endings: dict[int, list[Ending | None]] = {}
         self._on_stop: dict[object, Callable[[], object]] = {}
 
     @property
@@ -117,6 +123,8 @@ class Run:
                 run._budget.requests += 1
                 run.steps.append(step)
                 run.has_spoken = False
+        if watchers:
+            self._endings[id(step)] = [watcher.request(step, prompt) for watcher in watchers]
         self.emit(events.ModelRequested, model)
         return step
 
@@ -132,11 +140,12 @@ class Run:
         with self._lock:
             self.last_reply = reply
             pending = self._prompts.pop(id(step), None)
-            if reply is None:
-                return
-            if pending is not None:
+            if reply is not None and pending is not None:
                 step.text, step.calls = reply.text, [(c.name, as_dict(c.arguments)) for c in reply.calls]
                 self._spend(step, pending[1], reply)
+        self._end(id(step), reply)
+        if reply is None:
+            return
         self.emit(events.ModelReplied, step)
         asked = [(call.name, call.arguments) for call in reply.calls if call.is_tool]
         with self._lock:
@@ -184,6 +193,21 @@ class Run:
             for run in self.lineage():
                 run._budget.calls -= Counter([call.name])
         self._close_call(call)
+
+    def keep_artifact(self, artifact: Any) -> None:
+        for run in self.lineage():
+            if not any(kept is artifact for kept in run.artifacts):
+                run.artifacts.append(artifact)
+
+    def absorb(self, steps: Sequence[Step], calls: Sequence[ToolCall]) -> None:
+        """Count what happened inside a tool that is replayed, and so does not run."""
+        with self._lock:
+            for run in self.lineage():
+                run.steps += steps
+                run.tool_calls += calls
+                run._budget.requests += len(steps)
+                for step in steps:
+                    run._budget.spend(step.usage)
 
     def emit(self, kind: Callable[..., events.Event], *fields: Any) -> None:
         """Tell the listeners. Records are copied, as the run goes on changing them."""
@@ -240,6 +264,8 @@ class Run:
             self._finished_at = time.monotonic()
             while self._prompts:
                 self._spend(*self._prompts.popitem()[1], Reply())
+        for key in list(self._endings):
+            self._end(key)
 
     def reopen(self) -> None:
         """Go on after a pause, with the time that was left."""
@@ -258,13 +284,20 @@ class Run:
             self._open[name] += 1
             for run in self.lineage():
                 run.tool_calls.append(call)
+        if watchers:
+            self._endings[id(call)] = [watcher.tool(self, call) for watcher in watchers]
         self.emit(events.ToolStarted, call)
         return call
 
     def _close_call(self, call: ToolCall) -> None:
         with self._lock:
             self._open -= Counter([call.name])
+        self._end(id(call))
         self.emit(events.ToolEnded, call)
+
+    def _end(self, key: int, reply: Reply | None = None) -> None:
+        for ending in filter(None, self._endings.pop(key, ())):
+            ending(reply)
 
     def _answering(self) -> Iterator[Run]:
         """This run, and those above it whose answer will be this one's."""

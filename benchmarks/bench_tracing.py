@@ -1,0 +1,50 @@
+"""What `instrument()` adds to a guarded run of two requests and one tool call, with the real SDK."""
+
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from benchmarks.measure import compare
+from benchmarks.model_process import model_process
+from portact import SafeReactAgent, action, instrument
+from portact.testing import call, harnesses, say, turns
+
+SCRIPT = turns(call("add", a=2), say("It is 3."))
+RUNS = 5
+
+
+@action
+def add(a: int, b: int = 1) -> int:
+    """Add two numbers."""
+    return a + b
+
+
+def measure():
+    with model_process(f"{__name__}:SCRIPT") as endpoint:
+        for harness in harnesses("smolagents", "langchain", "pydantic_ai"):
+            yield traced_against_not(harness, SafeReactAgent(harness.agent([add], endpoint)))
+
+
+def traced_against_not(harness, guard):
+    """Spans are batched and kept in memory: encoding and sending them is the exporter's own cost."""
+    exporter, spans, meters = (
+        InMemorySpanExporter(),
+        TracerProvider(),
+        MeterProvider([InMemoryMetricReader()]),
+    )
+    spans.add_span_processor(BatchSpanProcessor(exporter))
+
+    def plain():
+        for _ in range(RUNS):
+            assert guard.run("Add one to two.").status == "answered"
+
+    def traced():
+        with instrument(tracer_provider=spans, meter_provider=meters):
+            plain()
+
+    ratio = compare(f"{RUNS} traced runs of {harness} / untraced", traced, plain, 1.05, rounds=40)
+    spans.shutdown()
+    assert exporter.get_finished_spans()
+    return ratio

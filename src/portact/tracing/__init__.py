@@ -1,0 +1,56 @@
+"""OpenTelemetry spans and metrics, by the GenAI conventions."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Self
+
+from portact.core.watch import Watcher, watchers
+from portact.errors import MissingExtra
+
+if TYPE_CHECKING:
+    from opentelemetry.metrics import MeterProvider
+    from opentelemetry.trace import TracerProvider
+
+__all__ = ["Instrumentation", "instrument"]
+
+
+class Instrumentation:
+    """Tracing that is on. `close()`, or the end of a `with` block, turns it off."""
+
+    def __init__(self, tracer: Watcher) -> None:
+        self._tracer = tracer
+
+    def close(self) -> None:
+        with suppress(ValueError):
+            watchers.remove(self._tracer)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.close()
+
+
+def instrument(
+    *,
+    content: bool = False,
+    model_spans: bool = True,
+    tracer_provider: TracerProvider | None = None,
+    meter_provider: MeterProvider | None = None,
+) -> Instrumentation:
+    """Trace every agent, model request and tool call of this process. A second call replaces the first.
+
+    Args:
+        content: Also send queries, replies, arguments and results. Keys are masked.
+        model_spans: Turn this off if a framework or a model client traces its own requests already,
+            or their tokens are counted twice.
+        tracer_provider: By default the application's global one, as for `meter_provider`.
+    """
+    try:
+        from portact.tracing.tracer import Tracer
+    except ModuleNotFoundError as error:
+        raise MissingExtra.naming("otel", error) from error
+    tracer = Tracer(content, model_spans, tracer_provider, meter_provider)
+    watchers[:] = [*(watcher for watcher in watchers if not isinstance(watcher, Tracer)), tracer]
+    return Instrumentation(tracer)
