@@ -6,7 +6,7 @@ READY := .venv/.ready
 .PRECIOUS: .venv-%/.ready
 
 demo: $(READY)
-	$(BIN)/portact demo
+	$(BIN)/portact demo --chart portact-demo.html
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2 -m 'not slow'

@@ -14,6 +14,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+pytest_plugins = ["tests.servers"]
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

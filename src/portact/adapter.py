@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,41 @@ from portact.errors import DefinitionError, MissingExtra
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
-    from portact.agents.driver import Driver
+    from portact.agents.driver import Driver, Outcome, Question
     from portact.core.action import BaseAction
+    from portact.core.call import ainvoke, invoke
+    from portact.core.context import Origin
+    from portact.core.job import Job
+    from portact.core.metering import AskedCall, Reply
+    from portact.core.run import Run
     from portact.testing import Harness
+    from portact.testing.recording.tape import Detour
 
 GROUP = "portact.adapters"
+
+# What an adapter's author needs. These modules import this one, so they are loaded on first use.
+_LAZY = {
+    "portact.agents.driver": ("Driver", "Outcome", "Question"),
+    "portact.core.call": ("ainvoke", "invoke"),
+    "portact.core.context": ("Origin",),
+    "portact.core.job": ("Job",),
+    "portact.core.metering": ("AskedCall", "Reply"),
+    "portact.core.run": ("Run",),
+}
+
+__all__ = [
+    "Adapter",
+    "AskedCall",
+    "Driver",
+    "Job",
+    "Origin",
+    "Outcome",
+    "Question",
+    "Reply",
+    "Run",
+    "ainvoke",
+    "invoke",
+]
 
 
 class Adapter:
@@ -57,6 +88,13 @@ class Adapter:
         """One for each kind of agent that the framework has."""
         return []
 
+    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+        """For the length of the block, send calls of the framework's own tools through `detour`.
+
+        This lets them be recorded and replayed. Actions need no such help.
+        """
+        return nullcontext()
+
     def tool(self, action: BaseAction, **kwargs: Any) -> Any:
         try:
             return self.export(action, **kwargs)
@@ -83,7 +121,7 @@ def find_adapter(name: str) -> Adapter:
 def adapters_for(thing: object) -> Iterator[Adapter]:
     """The adapters of the frameworks that `thing` belongs to."""
     if any(cls.__module__ != "builtins" for cls in type(thing).__mro__):
-        yield from (adapter for adapter in _all_adapters() if adapter.own_classes(thing))
+        yield from (adapter for adapter in all_adapters() if adapter.own_classes(thing))
 
 
 def is_control_flow(error: BaseException) -> bool:
@@ -109,7 +147,7 @@ def _entry_points() -> dict[str, EntryPoint]:
 
 
 @cache
-def _all_adapters() -> list[Adapter]:
+def all_adapters() -> list[Adapter]:
     adapters = []
     for name in _entry_points():
         try:
@@ -117,3 +155,14 @@ def _all_adapters() -> list[Adapter]:
         except Exception:
             logger.exception("The adapter %r cannot be loaded", name)
     return adapters
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        from importlib import import_module
+
+        for module, names in _LAZY.items():
+            if name in names:
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,6 +5,7 @@ PortactError
 ├── DefinitionError   an action, toolkit, route or agent is declared wrongly
 ├── MissingExtra      an optional package is not installed
 ├── ModelError        a model could not be reached, or gave no valid reply
+├── ReplayError       a recording cannot be used, or a run departs from it (in `portact.testing`)
 ├── StoreUnavailable  a store could not be reached (in `portact.stores`)
 ├── AgentStopped      why an agent was given up, when no exception says so
 ├── AgentFailed       neither the agent nor any fallback answered
@@ -53,6 +54,10 @@ class ModelError(PortactError):
     status_code: int | None = None
     retry_after: float = 0.0
     spoke = False
+
+
+class ReplayError(PortactError):
+    """A recording cannot be written or read, or a run departs from it."""
 
 
 class AgentStopped(PortactError):

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 from portact.adapter import Adapter
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from portact import BaseAction
     from portact.agents.driver import Driver
     from portact.testing import Harness
+    from portact.testing.recording.tape import Detour
 
 
 class PydanticAIAdapter(Adapter):
@@ -39,6 +42,11 @@ class PydanticAIAdapter(Adapter):
         from portact_adapters.pydantic_ai.driver import PydanticAIDriver
 
         return PydanticAIDriver(agent) if PydanticAIDriver.drives(agent) else None
+
+    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+        from portact_adapters.pydantic_ai.detour import divert
+
+        return divert(detour)
 
     def harnesses(self) -> list[Harness]:
         from portact_adapters.pydantic_ai.harness import PydanticAIHarness

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 from portact.adapter import Adapter
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from portact import BaseAction
     from portact.agents.driver import Driver
     from portact.testing import Harness
+    from portact.testing.recording.tape import Detour
 
 
 class SmolagentsAdapter(Adapter):
@@ -30,6 +33,11 @@ class SmolagentsAdapter(Adapter):
         from portact_adapters.smolagents.driver import SmolagentsDriver
 
         return SmolagentsDriver(agent) if SmolagentsDriver.drives(agent) else None
+
+    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+        from portact_adapters.smolagents.detour import divert
+
+        return divert(detour)
 
     def harnesses(self) -> list[Harness]:
         from portact_adapters.smolagents.harness import CodeHarness, ToolCallingHarness

@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 from portact.core.job import Job
-from portact.core.run import Run
+from portact.core.run import Run, active_run
 from portact.core.waiting import Waiter
 from portact.errors import DefinitionError
 
@@ -71,8 +72,17 @@ class Driver(ABC):
 
 def distinct_ids(ids: Iterable[str | None]) -> Iterator[str]:
     """The ids of one turn's calls, with a fresh one for each repeat. Frameworks lose such calls, or crash."""
-    seen = set()
+    seen: set[str] = set()
     for given in ids:
-        own = given if given and given not in seen else uuid4().hex[:9]  # Mistral takes only nine characters.
+        own = given if given and given not in seen else _fresh_id()
         seen.add(own)
         yield own
+
+
+def _fresh_id() -> str:
+    """Made from the call's place in the conversation, so that a replayed run gives it the same id."""
+    run = active_run()
+    place = (
+        uuid4() if run is None else (len(run.history), [r.query for r in run.lineage()], next(run.serials))
+    )
+    return sha256(ascii(place).encode()).hexdigest()[:9]  # Mistral takes only nine characters.

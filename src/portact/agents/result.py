@@ -19,14 +19,14 @@ class Attempt:
 
     agent: str
     stop_reason: StopReason | None = None
-    error: BaseException | None = None
+    error: BaseException | None = field(default=None, compare=False)
     usage: Usage = field(default_factory=Usage)
     seconds: float = field(default=0.0, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
-    """How a run ended. It is the same for every agent.
+    """How a run ended. It is the same for every agent. `==` leaves out `error`, `native` and times.
 
     Attributes:
         output: The answer. For a paused run, what the framework asks a person.
@@ -42,7 +42,7 @@ class RunResult:
     status: Status
     output: Any = None
     stop_reason: StopReason | None = None
-    error: BaseException | None = None
+    error: BaseException | None = field(default=None, compare=False)
     steps: list[Step] = field(default_factory=list, repr=False)
     tool_calls: list[ToolCall] = field(default_factory=list, repr=False)
     attempts: list[Attempt] = field(default_factory=list, repr=False)

@@ -83,3 +83,11 @@ class ToolCall:
     arguments: Any
     status: Literal["ok", "failed", "paused", "unknown"] = "unknown"
     result: Any = None
+
+    def __eq__(self, other: object) -> bool:
+        return self._compared() == other._compared() if isinstance(other, ToolCall) else NotImplemented
+
+    def _compared(self) -> tuple[Any, ...]:
+        """An exception is equal only to itself, so it is compared by what it says."""
+        result = repr(self.result) if isinstance(self.result, BaseException) else self.result
+        return self.name, self.arguments, self.status, result

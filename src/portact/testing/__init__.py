@@ -1,8 +1,10 @@
 """Test agents with everything real but the model, which follows a script."""
 
+from portact.errors import ReplayError
 from portact.testing.faults import FAULTS, Fault
 from portact.testing.harness import Endpoint, Harness, harnesses
 from portact.testing.offline import go_offline
+from portact.testing.recording import record, replay
 from portact.testing.script import Reply, Request, Script, call, calls, say, turns
 from portact.testing.server import ScriptedModel
 
@@ -11,6 +13,7 @@ __all__ = [
     "Endpoint",
     "Fault",
     "Harness",
+    "ReplayError",
     "Reply",
     "Request",
     "Script",
@@ -19,6 +22,8 @@ __all__ = [
     "calls",
     "go_offline",
     "harnesses",
+    "record",
+    "replay",
     "say",
     "turns",
 ]

@@ -14,6 +14,7 @@ _SETTINGS = {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "CREWAI_DISABLE_TELEMETRY": "true",
     "CREWAI_DISABLE_VERSION_CHECK": "true",
+    "CREWAI_TESTING": "true",  # Otherwise it asks about the traces of a machine's first run.
     "CREWAI_TRACING_ENABLED": "false",
     "FASTMCP_CHECK_FOR_UPDATES": "off",
 }

@@ -1,0 +1,40 @@
+"""smolagents' own tools, sent through a recording."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+from smolagents import FinalAnswerTool, Tool, local_python_executor
+
+from portact.testing.recording.tape import Detour
+
+
+class _InContext(ThreadPoolExecutor):
+    """`CodeAgent` runs code on a thread that has lost the caller's context, and with it the recording."""
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return super().submit(copy_context().run, fn, *args, **kwargs)
+
+
+@contextmanager
+def divert(detour: Detour) -> Iterator[None]:
+    original: Any = Tool.__call__
+
+    def call(tool: Tool, /, *args: Any, **kwargs: Any) -> Any:
+        work = partial(original, tool, *args, **kwargs)
+        if isinstance(tool, FinalAnswerTool):
+            return work()
+        named = {name: value for name, value in kwargs.items() if name != "sanitize_inputs_outputs"}
+        return detour(tool.name, dict(zip(tool.inputs, args, strict=False)) | named, work)
+
+    with (
+        patch.object(Tool, "__call__", call),
+        patch.object(local_python_executor, "ThreadPoolExecutor", _InContext),
+    ):
+        yield

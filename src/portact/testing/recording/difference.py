@@ -1,0 +1,61 @@
+"""What is compared between a run and its recording, and how the first difference is told."""
+
+from __future__ import annotations
+
+import json
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any
+
+from portact.testing.recording.file import Entry
+from portact.testing.recording.values import encode
+
+if TYPE_CHECKING:
+    from portact import RunResult
+
+_ABSENT = object()
+_BEFORE, _SHOWN = 60, 200
+
+
+def summary(result: RunResult) -> Entry:
+    """Without what may rightly change: the order of parallel calls, prices, and the wording of errors."""
+    return {
+        "status": result.status,
+        "stop_reason": result.stop_reason,
+        "output": encode(result.output),
+        "attempts": [[each.agent, each.stop_reason] for each in result.attempts],
+        "tool_calls": sorted([call.name, call.status] for call in result.tool_calls),
+        "requests": result.usage.requests,
+        "tokens": result.usage.tokens,
+        "artifacts": len(result.artifacts),
+    }
+
+
+def first_difference(recorded: Any, now: Any, where: str = "") -> str | None:
+    if isinstance(recorded, dict) and isinstance(now, dict):
+        names = dict.fromkeys([*recorded, *now])
+        pairs = [(f"{where}.{name}", recorded.get(name, _ABSENT), now.get(name, _ABSENT)) for name in names]
+    elif isinstance(recorded, list) and isinstance(now, list):
+        both = zip_longest(recorded, now, fillvalue=_ABSENT)
+        pairs = [(f"{where}[{index}]", *pair) for index, pair in enumerate(both)]
+    elif recorded == now and type(recorded) is type(now):
+        return None
+    else:
+        old, new = _written(recorded), _written(now)
+        same = next((n for n, (a, b) in enumerate(zip_longest(old, new)) if a != b), 0)
+        start = max(0, same - _BEFORE)
+        return f"at {where.lstrip('.')}\n  recorded: {_window(old, start)}\n  now:      {_window(new, start)}"
+    return next(filter(None, (first_difference(old, new, inner) for inner, old, new in pairs)), None)
+
+
+def brief(entry: Entry) -> str:
+    if entry["event"] == "tool":
+        return f"a call of {entry['name']} with {_window(_written(entry['arguments']), 0)}"
+    return "a model request" if entry["event"] == "request" else "the end of a run"
+
+
+def _written(value: Any) -> str:
+    return "(nothing)" if value is _ABSENT else json.dumps(value, ensure_ascii=False)
+
+
+def _window(text: str, start: int) -> str:
+    return "…" * (start > 0) + text[start : start + _SHOWN] + "…" * (len(text) > start + _SHOWN)

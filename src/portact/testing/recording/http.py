@@ -1,0 +1,104 @@
+"""Model requests at the level of HTTP, where every framework and provider looks alike.
+
+`httpx` stands for either of httpx and httpx2, whose classes differ and whose interface does not.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from portact.testing.recording.file import Entry
+from portact.testing.recording.values import decode
+
+_KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
+_SECRET = re.compile("key|token|auth|secret|cookie|sig", re.IGNORECASE)
+
+
+def asked(request: Any) -> Entry | None:
+    """What is kept of a model request. `None` for any other, such as a sign-in, whose reply is a key."""
+    if request.method != "POST" or "json" not in request.headers.get("content-type", ""):
+        return None
+    with suppress(ValueError, RuntimeError):  # httpx raises the second for a body that is streamed.
+        body = json.loads(request.content)
+        names = body.keys() if isinstance(body, dict) else set()
+        if names & {"messages", "contents"} or ("model" in names and names & {"input", "prompt"}):
+            return {"path": request.url.path, "body": body}
+    return None
+
+
+def keys_in(request: Any) -> set[str]:
+    given = [*request.headers.items(), *request.url.params.items()]
+    return {value.rpartition(" ")[2] for name, value in given if _SECRET.search(name)}
+
+
+def overhear(httpx: Any, response: Any, end: Callable[[Entry, BaseException | None], None]) -> None:
+    """Call `end` with the reply once the client has read it, and with the error that broke it off."""
+    chunks: list[bytes] = []
+
+    def finish(error: BaseException | None = None) -> None:
+        whole = httpx.Response(200, headers=response.headers, content=b"".join(chunks))  # Decompresses.
+        end(_reply(response, whole), error)
+
+    class Overheard(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
+        def __iter__(self) -> Iterator[bytes]:
+            try:
+                for chunk in stream:
+                    chunks.append(chunk)
+                    yield chunk
+            except Exception as error:
+                finish(error)
+                raise
+
+        async def __aiter__(self) -> AsyncIterator[bytes]:
+            try:
+                async for chunk in stream:
+                    chunks.append(chunk)
+                    yield chunk
+            except Exception as error:
+                finish(error)
+                raise
+
+        def close(self) -> None:
+            finish()
+            stream.close()
+
+        async def aclose(self) -> None:
+            finish()
+            await stream.aclose()
+
+    if response.is_closed:  # A mock transport's, which has been read already.
+        return end(_reply(response, response), None)
+    stream, response.stream = response.stream, Overheard()
+    return None
+
+
+def rebuilt(httpx: Any, outcome: Entry) -> Any:
+    """The recorded response. It breaks off as the first one did."""
+    if "status" not in outcome:
+        raise decode(outcome["raised"])
+    body = (json.dumps(outcome["json"]) if "json" in outcome else outcome["text"]).encode()
+
+    class Replayed(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
+        def __iter__(self) -> Iterator[bytes]:
+            yield body
+            if "raised" in outcome:
+                raise decode(outcome["raised"])
+
+        async def __aiter__(self) -> AsyncIterator[bytes]:
+            for chunk in self:
+                yield chunk
+
+    return httpx.Response(outcome["status"], headers=outcome["headers"], stream=Replayed())
+
+
+def _reply(response: Any, read: Any) -> Entry:
+    headers = {name: response.headers[name] for name in _KEPT_HEADERS if name in response.headers}
+    try:
+        body = {"json": read.json()}
+    except ValueError:
+        body = {"text": read.text}
+    return {"status": response.status_code, "headers": headers, **body}

@@ -1,0 +1,150 @@
+"""What tools return and raise, as JSON and back. Reading imports no module and unpickles nothing."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import sys
+from base64 import b64decode, b64encode
+from contextlib import suppress
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel, TypeAdapter
+
+from portact.core.rendering import as_data, render
+from portact.errors import ReplayError
+
+CLASS = "$class"
+_SCALARS = (Enum, date, time, timedelta, Decimal, UUID, PurePath)
+_COLLECTIONS = (tuple, set, frozenset, list)
+_DEEPEST = 60
+
+
+class Opaque:
+    """Stands for an object that cannot be rebuilt, such as a chart. `data` is its JSON form."""
+
+    def __init__(self, saved: dict[str, Any]) -> None:
+        self.data = saved.get("data")
+        self._saved = saved
+
+    def __str__(self) -> str:
+        return str(self._saved["text"])
+
+    def __repr__(self) -> str:
+        return str(self._saved["repr"])
+
+
+def encode(value: Any, within: tuple[int, ...] = ()) -> Any:
+    kind = type(value)
+    if value is None or kind in (str, int, bool) or (kind is float and math.isfinite(value)):
+        return value
+    if kind is Opaque:
+        return value._saved
+    if id(value) in within or len(within) > _DEEPEST:
+        return "..."
+    within += (id(value),)
+    if kind is list:
+        return [encode(item, within) for item in value]
+    if kind is dict and CLASS not in value and all(type(key) is str for key in value):
+        return {key: encode(item, within) for key, item in value.items()}
+    name = f"{kind.__module__}:{kind.__qualname__}"
+    parts = _parts(value) if _find(name) is kind or isinstance(value, BaseException) else None
+    if parts is None:
+        return {CLASS: name, "text": str(value), "repr": repr(value), "data": as_json(value)}
+    return {CLASS: name, **{key: encode(part, within) for key, part in parts.items()}}
+
+
+def as_json(value: Any) -> Any:
+    data = as_data(value)
+    return render(data) if isinstance(data, bytes) else data
+
+
+def decode(saved: Any) -> Any:
+    if isinstance(saved, list):
+        return [decode(item) for item in saved]
+    if not isinstance(saved, dict):
+        return saved
+    if "data" in saved and CLASS in saved:
+        return Opaque(saved)
+    parts = {key: decode(item) for key, item in saved.items()}
+    if CLASS not in saved:
+        return parts
+    kind = _find(saved[CLASS])
+    if "args" in parts:
+        return _exception(kind, parts)
+    if kind is None:
+        raise ReplayError(f"The recording holds a {saved[CLASS]}. Import its module before the replay.")
+    return _rebuilt(kind, parts)
+
+
+def _parts(value: Any) -> dict[str, Any] | None:
+    if isinstance(value, BaseException):
+        return {"text": str(value), "repr": repr(value), "args": list(value.args), "fields": vars(value)}
+    if isinstance(value, _SCALARS):
+        return {"value": TypeAdapter(type(value)).dump_python(value, mode="json")}
+    if type(value) in (bytes, float):
+        return {"value": b64encode(value).decode() if isinstance(value, bytes) else str(value)}
+    if isinstance(value, str):
+        return {"value": str.__str__(value), "fields": getattr(value, "__dict__", {})}
+    if isinstance(value, BaseModel):
+        return {"fields": dict(value)}
+    if dataclasses.is_dataclass(value):
+        return {"fields": {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}}
+    if isinstance(value, dict):
+        return {"items": [list(pair) for pair in value.items()]}
+    return {"items": list(value)} if isinstance(value, _COLLECTIONS) else None
+
+
+def _rebuilt(kind: Any, parts: dict[str, Any]) -> Any:
+    if issubclass(kind, _SCALARS):
+        return TypeAdapter(kind).validate_python(parts["value"])
+    if kind in (bytes, float):
+        return b64decode(parts["value"]) if kind is bytes else float(parts["value"])
+    if issubclass(kind, str):
+        return _filled(str.__new__(kind, parts["value"]), parts["fields"])
+    if issubclass(kind, BaseModel):
+        return kind.model_construct(**parts["fields"])
+    if dataclasses.is_dataclass(kind):
+        return _filled(object.__new__(kind), parts["fields"])  # type: ignore[arg-type]
+    base: Any = next((base for base in (dict, *_COLLECTIONS) if issubclass(kind, base)), None)
+    if base is None:
+        raise ReplayError(f"The recording holds a {parts[CLASS]}, which is not data. Record it again.")
+    made = base.__new__(kind, parts["items"])
+    if base is dict:
+        for key, item in parts["items"]:
+            made[key] = item
+    elif base in (set, list):
+        base.__init__(made, parts["items"])
+    return made
+
+
+def _exception(kind: Any, parts: dict[str, Any]) -> BaseException:
+    """Of its own class if that prints as it did. Otherwise of a class with the same name, that does."""
+    module, _, name = parts[CLASS].partition(":")
+    printing = {"__module__": module, "__str__": lambda _: parts["text"], "__repr__": lambda _: parts["repr"]}
+    for base, is_own in ((kind, True), (kind, False)) if kind and issubclass(kind, Exception) else ():
+        with suppress(Exception):
+            cls: Any = base if is_own else type(base.__name__, (base,), printing)
+            error: BaseException = _filled(cls.__new__(cls), {**parts["fields"], "args": parts["args"]})
+            if (str(error), repr(error)) == (parts["text"], parts["repr"]):
+                return error
+    return type(name.rpartition(".")[2], (Exception,), printing)(*parts["args"])  # type: ignore[no-any-return]
+
+
+def _filled(thing: Any, fields: dict[str, Any]) -> Any:
+    for name, value in fields.items():
+        object.__setattr__(thing, name, value)
+    return thing
+
+
+def _find(name: str) -> type | None:
+    module, _, path = name.partition(":")
+    found: Any = sys.modules.get(module)
+    for part in path.split("."):
+        found = getattr(found, "__dict__", {}).get(part)
+    return found if isinstance(found, type) else None

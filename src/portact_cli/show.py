@@ -1,0 +1,116 @@
+"""`portact show`: a recording, as a timeline."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from portact.core.printable import printable
+from portact.core.rendering import render
+from portact.testing.recording.file import Entry, read
+from portact.testing.recording.values import CLASS
+
+_LONGEST = 300
+_SAID = {"content", "text", "name", "arguments", "args", "input", "partial_json", "message"}
+_STYLES = {"stop": "red", "failed": "red", "fallback": "yellow", "answered": "green", "model": "cyan"}
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="A file that portact.testing.record wrote.")],
+    full: Annotated[bool, typer.Option("--full", help="Do not shorten long text.")] = False,
+) -> None:
+    """Print a recorded run."""
+    table = Table(
+        Column(justify="right", style="dim"), "", Column(overflow="fold"), box=None, show_header=False
+    )
+    for at, label, text in _rows(read(file)):
+        shown = text if full or len(text) <= _LONGEST else f"{text[:_LONGEST]}… ({len(text):,} characters)"
+        table.add_row(
+            f"{at:.2f} s", Text(printable(label), _STYLES.get(label, "bold")), Text(printable(shown))
+        )
+    Console().print(table)
+
+
+def _rows(entries: list[Entry]) -> Iterator[tuple[float, str, str]]:
+    begun: dict[int, Entry] = {}
+    unfinished: dict[int, Entry] = {}
+    for entry in entries:
+        at, event = entry["at"], entry["event"]
+        if event in ("request", "tool") or entry.get("outermost"):
+            begun[entry["id"]] = unfinished[entry["id"]] = entry
+        elif event in ("outcome", "result"):
+            unfinished.pop(entry["id"], None)
+        if event == "run":
+            yield at, "query", f"{entry['query']} (to {entry['agent']})"
+        elif event == "tool":
+            yield at, "tool", f"{entry['name']} {render(entry['arguments'])}"
+        elif event == "outcome" and "name" in (call := begun.get(entry["id"], {})):
+            yield at, "late result" if entry.get("late") else "result", f"{call['name']}: {_returned(entry)}"
+        elif event == "outcome":
+            yield at, "model", _replied(entry)
+        elif event == "stop":
+            yield at, "stop", f"{entry['reason']}: {entry['text']}"
+        elif event == "fallback":
+            yield at, "fallback", f"{entry['agent']} takes over ({entry['reason']})"
+        elif event == "result":
+            yield from _ending(entry)
+    if unfinished:
+        yield entries[-1]["at"], "cut off", "The recording ends before the run does."
+
+
+def _ending(entry: Entry) -> Iterator[tuple[float, str, str]]:
+    result = entry["result"]
+    failed = result["status"] == "failed"
+    yield entry["at"], result["status"], "\n".join(entry["errors"]) if failed else _shown(result["output"])
+    cost = "cost unknown" if entry["cost"] is None else f"${entry['cost']:.4f}"
+    yield entry["at"], "usage", f"requests: {result['requests']}, tokens: {result['tokens']:,}, {cost}"
+
+
+def _returned(outcome: Entry) -> str:
+    if "returned" not in outcome:
+        return _failure(outcome)
+    value = outcome["returned"]
+    if isinstance(value, dict) and {"output_value", "grade"} <= value.keys():  # An action's.
+        return str(value.get("text", "")) or "Error: " * (value["grade"] <= 0) + _shown(value["output_value"])
+    return _shown(value)
+
+
+def _replied(outcome: Entry) -> str:
+    if "status" not in outcome or "raised" in outcome:
+        return _failure(outcome)
+    documents = [outcome["json"]] if "json" in outcome else []
+    for line in outcome.get("text", "").splitlines():
+        with suppress(ValueError):
+            documents.append(json.loads(line.removeprefix("data:")))
+    said = "".join(_words(documents)).strip() or ("(nothing)" if documents else outcome["text"])
+    return said if outcome["status"] == 200 else f"HTTP {outcome['status']}: {said}"
+
+
+def _words(data: Any, key: str = "") -> Iterator[str]:
+    """A reply's text and calls, whole or streamed. Providers nest them differently, but name them alike."""
+    if isinstance(data, str) and key in _SAID:
+        yield f"\n{data} " if key == "name" else data
+    elif isinstance(data, dict) and key in ("args", "input"):
+        yield render(data)
+    elif isinstance(data, dict | list):
+        for name, item in data.items() if isinstance(data, dict) else (("", item) for item in data):
+            yield from _words(item, name) if name != "tools" else ()
+
+
+def _failure(outcome: Entry) -> str:
+    return "(it was given up)" if "cut" in outcome else _shown(outcome["raised"])
+
+
+def _shown(saved: Any) -> str:
+    if not isinstance(saved, dict) or CLASS not in saved:
+        return render(saved)
+    parts = (saved[name] for name in ("text", "value", "items", "fields") if name in saved)
+    return f"{saved[CLASS].rpartition(':')[2]}: {render(next(parts))}"

@@ -1,0 +1,327 @@
+"""Each replay runs on an address where no model is served."""
+
+import asyncio
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Annotated
+
+import pytest
+
+from portact import LLM, ActionOutput, ReActAgent, Route, RouterAgent, SafeReactAgent, action
+from portact.events import TextArrived
+from portact.stores.memory import DEFAULT
+from portact.testing import (
+    FAULTS,
+    Endpoint,
+    Fault,
+    ReplayError,
+    ScriptedModel,
+    call,
+    calls,
+    record,
+    replay,
+    say,
+    turns,
+)
+from portact.testing.faults import QUERY
+
+QUICK = ("Same call forever", "Tool raises, once", "Tool hangs", "Endpoint hangs", "401")
+
+
+@pytest.fixture(scope="module")
+def nowhere():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield Endpoint(f"http://127.0.0.1:{held.getsockname()[1]}/v1")
+
+
+@pytest.fixture
+def tape(tmp_path):
+    return tmp_path / "run.jsonl"
+
+
+@pytest.fixture
+def sent():
+    return []
+
+
+@pytest.fixture
+def send_mail(sent):
+    def send_mail(to: str) -> str:
+        """Send a mail.
+
+        Args:
+            to: The address.
+        """
+        sent.append(to)
+        return f"mail {len(sent)} went to {to}"
+
+    return send_mail
+
+
+def sorry(query):
+    return "Sorry."
+
+
+def settled(result):
+    """Parallel calls start in any order, and exceptions are equal only to themselves."""
+    calls = sorted(result.tool_calls, key=lambda call: str(call.arguments))
+    return replace(result, tool_calls=calls), type(result.error).__name__, str(result.error)
+
+
+def llm(endpoint):
+    return LLM("gpt-4o", api_base=endpoint.base_url)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [pytest.param(f, marks=() if f.name in QUICK else pytest.mark.slow, id=f.name) for f in FAULTS],
+)
+def test_a_fault_replays_to_the_same_result(framework, fault, model, nowhere, tape, released):
+    def guard(endpoint):
+        agent = framework.build([framework.own_tool(tool) for tool in Fault.tools(released)], endpoint)
+        return SafeReactAgent(agent, timeout=1.5 if "hangs" in fault.name else 30, fallback=sorry)
+
+    model.play(fault.script)
+    first, second = guard(model.endpoint), guard(nowhere)
+    with record(tape):
+        recorded = first.run(QUERY)
+    with replay(tape):
+        replayed = second.run(QUERY)
+    assert settled(replayed) == settled(recorded)
+
+
+@pytest.mark.parametrize("is_action", [True, False], ids=["action", "own tool"])
+@pytest.mark.parametrize("guarded", [True, False], ids=["guarded", "bare"])
+def test_no_side_effect_is_repeated(harness, is_action, guarded, send_mail, sent, model, nowhere, tape):
+    def ask(endpoint):
+        tool = action(send_mail).as_tool(harness.framework) if is_action else harness.own_tool(send_mail)
+        agent = harness.build([tool], endpoint)
+        return SafeReactAgent(agent).run("Write.").output if guarded else harness.ask(agent, "Write.")
+
+    model.play(turns(call("send_mail", to="ana"), lambda request: say(request.results[0])))
+    with record(tape):
+        recorded = ask(model.endpoint)
+    with replay(tape):
+        assert ask(nowhere) == recorded == "mail 1 went to ana"
+    assert sent == ["ana"]
+
+
+def test_async_and_streamed_runs_replay(framework, send_mail, sent, model, nowhere, tape):
+    async def events(endpoint):
+        guard = SafeReactAgent(framework.agent([action(send_mail)], endpoint))
+        return [event async for event in guard.astream("Write.")]
+
+    model.play(turns(call("send_mail", to="ana"), say("It has been sent to Ana.")))
+    with record(tape):
+        recorded = asyncio.run(events(model.endpoint))
+    with replay(tape):
+        assert asyncio.run(events(nowhere)) == recorded
+    assert sum(isinstance(event, TextArrived) for event in recorded) > 1
+    assert sent == ["ana"]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_our_own_agents_replay_with_the_requests_inside_their_tools(
+    is_async, send_mail, sent, model, nowhere, tape
+):
+    def ask(endpoint):
+        clerk = ReActAgent(llm(endpoint), [send_mail]).as_action("clerk", "Sends mail.")
+        agent = ReActAgent(llm(endpoint), [clerk])
+        return asyncio.run(agent.arun("Write.")) if is_async else agent.run("Write.")
+
+    model.play([call("clerk", query="To Ana."), call("send_mail", to="ana"), say("Sent."), say("Done.")])
+    with record(tape):
+        recorded = ask(model.endpoint)
+    with replay(tape):
+        assert ask(nowhere) == recorded
+    assert (recorded.output, recorded.usage.requests, sent) == ("Done.", 4, ["ana"])
+
+
+def test_a_limit_that_was_reached_inside_a_tool_is_reached_again(send_mail, model, nowhere, tape):
+    def ask(endpoint):
+        clerk = ReActAgent(llm(endpoint), [send_mail]).as_action("clerk", "Sends mail.")
+        return SafeReactAgent(ReActAgent(llm(endpoint), [clerk]), max_steps=2, fallback=sorry).run("Write.")
+
+    model.play([call("clerk", query="To Ana."), call("send_mail", to="ana"), say("Sent.")])
+    with record(tape):
+        recorded = ask(model.endpoint)
+    with replay(tape):
+        assert settled(ask(nowhere)) == settled(recorded)
+    assert recorded.stop_reason == "max_steps"
+
+
+def test_a_timeout_is_replayed_without_waiting_for_the_deadline(framework, model, nowhere, tape, released):
+    def ask(endpoint, timeout):
+        agent = framework.agent(map(action, Fault.tools(released)), endpoint)
+        return SafeReactAgent(agent, timeout=timeout, fallback=sorry).run(QUERY)
+
+    model.play([calls(call("inspect_bay", how="hang"), call("count_crates", bay=7))])
+    with record(tape):
+        recorded = ask(model.endpoint, 1.5)
+    with replay(tape):
+        assert settled(ask(nowhere, None)) == settled(recorded)
+    assert sorted(call.status for call in recorded.tool_calls) == ["ok", "unknown"]
+
+
+def test_a_deadline_that_passed_between_two_retries_is_replayed(frameworks, model, nowhere, tape):
+    def ask(endpoint, timeout):
+        return SafeReactAgent(frameworks[2].build([], endpoint), timeout=timeout, fallback=sorry).run(QUERY)
+
+    model.play([replace(say("Slow down."), status=429, headers={"Retry-After": "1.5"})])
+    with record(tape):
+        recorded = ask(model.endpoint, 1)
+    with replay(tape):
+        assert ask(nowhere, None) == recorded
+    assert recorded.stop_reason == "timeout"
+
+
+def test_handles_and_artifacts_replay(framework, model, nowhere, tape):
+    @action
+    def load() -> list[dict[str, int]]:
+        """Load the rows."""
+        return [{"n": n} for n in range(9_000)]
+
+    @action
+    def draw(rows: list[dict[str, int]]) -> ActionOutput:
+        """Draw the rows."""
+        return ActionOutput("draw", b"\x89PNG" + bytes([len(rows) % 256]), artifact=True)
+
+    def pass_on(request):
+        return call("draw", rows="ref_" + request.results[0].split("ref_")[1][:32])
+
+    model.play(turns(call("load"), pass_on, say("Drawn.")))
+    with record(tape):
+        recorded = SafeReactAgent(framework.agent([load, draw], model.endpoint)).run("Draw.")
+    DEFAULT.delete(recorded.steps[1].calls[0][1]["rows"])
+    with replay(tape):
+        assert SafeReactAgent(framework.agent([load, draw], nowhere)).run("Draw.") == recorded
+    assert recorded.artifacts == [b"\x89PNG("]
+
+
+@pytest.mark.parametrize("which", [1, 2], ids=["langchain", "pydantic_ai"])
+def test_a_pause_and_its_resumption_replay(which, frameworks, send_mail, sent, model, nowhere, tape):
+    from langgraph.checkpoint.memory import InMemorySaver
+    from pydantic_ai import DeferredToolRequests
+
+    def converse(endpoint):
+        built = (
+            {"checkpointer": InMemorySaver()} if which == 1 else {"output_type": [str, DeferredToolRequests]}
+        )
+        asked = {"config": {"configurable": {"thread_id": "1"}}} if which == 1 else {}
+        tool = action(send_mail, requires_approval=True)
+        guard = SafeReactAgent(frameworks[which].agent([tool], endpoint, **built))
+        paused = guard.run("Write.", **asked)
+        return paused.status, guard.resume(paused, True).output
+
+    model.play(turns(call("send_mail", to="ana"), say("Sent.")))
+    with record(tape):
+        recorded = converse(model.endpoint)
+    with replay(tape):
+        assert converse(nowhere) == recorded == ("paused", "Sent.")
+    assert sent == ["ana"]
+
+
+def test_a_langchain_tool_keeps_its_injected_arguments_and_its_command(frameworks, model, nowhere, tape):
+    from langchain_core.messages import ToolMessage
+    from langchain_core.runnables import RunnableConfig
+    from langchain_core.tools import InjectedToolCallId, tool
+    from langgraph.prebuilt import InjectedState
+    from langgraph.types import Command
+
+    def note(text, state, call_id, config):
+        """Take a note."""
+        return Command(update={"messages": [ToolMessage(f"noted {text}", tool_call_id=call_id)]})
+
+    note.__annotations__ = {
+        "text": str,
+        "state": Annotated[dict, InjectedState],
+        "call_id": Annotated[str, InjectedToolCallId],
+        "config": RunnableConfig,
+    }
+    model.play(turns(call("note", text="milk"), lambda request: say(request.results[0])))
+    with record(tape):
+        recorded = frameworks[1].ask(frameworks[1].build([tool(note)], model.endpoint), "Note.")
+    with replay(tape):
+        assert (
+            frameworks[1].ask(frameworks[1].build([tool(note)], nowhere), "Note.") == recorded == "noted milk"
+        )
+
+
+def test_only_the_block_is_recorded_and_other_threads_go_on_live(send_mail, sent, tmp_path):
+    router = RouterAgent([Route(action(send_mail), match=r"(?P<to>\w+)")])
+
+    def recorded(name):
+        with record(tmp_path / name):
+            time.sleep(0.01)
+            return router.run(name).output
+
+    with ThreadPoolExecutor(8) as pool:
+        names = [f"user{n}" for n in range(8)]
+        for name, answer in zip(names, list(pool.map(recorded, names)), strict=True):
+            with replay(tmp_path / name):
+                pool.submit(router.run, "live").result()
+                assert router.run(name).output == answer
+    assert sorted(sent) == ["live"] * 8 + names
+
+
+class TestDepartures:
+    @pytest.fixture
+    def ask(self, frameworks, send_mail, model, nowhere, tape):
+        def ask(query="Write to Ana, on 2026-01-05.", endpoint=nowhere, fallback=sorry, **limits):
+            agent = frameworks[1].agent([action(send_mail)], endpoint)
+            return SafeReactAgent(agent, fallback=fallback, **{"max_steps": 2, **limits}).run(query)
+
+        model.play([call("send_mail", to="ana"), call("send_mail", to="bob")])
+        with record(tape):
+            ask(endpoint=model.endpoint)
+        return ask
+
+    def test_the_first_difference_is_shown_and_no_fallback_starts(self, framework, model, nowhere, tape):
+        model.play([say("Hello.")])
+        with record(tape):
+            SafeReactAgent(framework.build([], model.endpoint)).run("Greet Ana.")
+        fell_back = []
+        shown = r'(?s)at body\.messages\[\d\]\.content.*recorded: .*Greet Ana\."\n  now: .*Greet Bob\."'
+        with pytest.raises(ReplayError, match=shown), replay(tape):
+            SafeReactAgent(framework.build([], nowhere), fallback=fell_back.append).run("Greet Bob.")
+        assert not fell_back
+
+    def test_text_that_may_differ_is_ignored(self, ask, tape):
+        with replay(tape, ignore=r"\d{4}-\d\d-\d\d"):
+            assert ask("Write to Ana, on 2027-03-09.").stop_reason == "max_steps"
+
+    def test_a_run_that_goes_further(self, ask, tape):
+        with (
+            pytest.raises(ReplayError, match="came to a model request where the recording has the end"),
+            replay(tape),
+        ):
+            ask(max_steps=3)
+
+    def test_a_run_that_ends_sooner(self, ask, tape):
+        with (
+            pytest.raises(ReplayError, match="came to the end of a run where the recording has a model"),
+            replay(tape),
+        ):
+            ask(max_steps=1)
+
+    def test_another_answer(self, ask, tape):
+        with pytest.raises(ReplayError, match=r'result\.output\n  recorded: "Sorry."'), replay(tape):
+            ask(fallback=lambda query: "No.")
+
+    def test_a_block_that_does_nothing(self, ask, tape):
+        with pytest.raises(ReplayError, match="the recording goes on with a model request"), replay(tape):
+            pass
+
+
+def test_the_fixture_makes_a_recording_a_regression_test(replay_run, frameworks, send_mail, sent, tape):
+    history = [{"role": "user", "content": "I am Ana."}, {"role": "assistant", "content": "Hello."}]
+    with ScriptedModel(turns(call("send_mail", to="ana"), say("Sent."))) as model, record(tape):
+        guard = SafeReactAgent(frameworks[2].agent([action(send_mail)], model.endpoint))
+        *_, finished = guard.stream("Write to me.", history=history)
+    assert replay_run(tape, guard) == finished.result
+    assert sent == ["ana"]
+    with pytest.raises(ReplayError, match=r"at body\.tool"):
+        replay_run(tape, SafeReactAgent(frameworks[2].agent([], model.endpoint)))
