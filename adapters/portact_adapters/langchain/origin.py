@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from langchain_core.messages import AIMessage, ToolCall
 from langchain_core.runnables import ensure_config
 
 from portact.core.context import Origin
 
 if TYPE_CHECKING:
+    from portact import BaseAction
     from portact.policies import ApprovalRequest
 
 
 class GraphOrigin(Origin):
     def __init__(self, call_id: str | None) -> None:
-        self._settings = ensure_config().get("configurable", {})
+        self._config = ensure_config()
+        self._settings = self._config.get("configurable", {})
         super().__init__(getattr(self._settings.get("__pregel_runtime"), "context", None), call_id)
 
     @property
@@ -26,3 +29,22 @@ class GraphOrigin(Origin):
         from langgraph.types import interrupt
 
         return interrupt(request.as_json())
+
+    def replayed(self, action: BaseAction) -> list[tuple[str | None, BaseAction]]:
+        """The prebuilt agents send each call to a task of its own. A node on an edge gets the whole turn.
+
+        Such a node starts again after a pause, and hands out the answers in the order that its threads ask.
+        """
+        if "__pregel_pull" not in self._config["metadata"].get("langgraph_path", ()):
+            return []
+        task = self._settings["__pregel_call"].args[0]()
+        tools = getattr(task.proc.steps[0], "tools_by_name", {})
+        actions = {name: tool.action for name, tool in tools.items() if hasattr(tool, "action")}
+        actions.setdefault(action.tool_name, action)
+        return [(call["id"], actions[call["name"]]) for call in _turn(task.input) if call["name"] in actions]
+
+
+def _turn(state: Any) -> list[ToolCall]:
+    channels = [state] if isinstance(state, list) else dict(getattr(state, "__dict__", state)).values()
+    lasts = [channel[-1] for channel in channels if isinstance(channel, list) and channel]
+    return [call for last in lasts if isinstance(last, AIMessage) for call in last.tool_calls]

@@ -39,7 +39,7 @@ class ActionTool(BaseTool):
         if call_id is None:
             return output.text
         status = "success" if output.ok else "error"
-        artifact = as_data(output.output_value) if output.artifact else None  # A checkpoint must hold it.
+        artifact = _savable(as_data(output.output_value)) if output.artifact else None
         return ToolMessage(
             output.text, tool_call_id=call_id, name=self.name, status=status, artifact=artifact
         )
@@ -50,6 +50,15 @@ def export(action: BaseAction, **fields: Any) -> ActionTool:
     schema = rewrite(inline(action._parameters.exported(), action.name), _shielded)
     defaults = {"name": action.tool_name, "description": action.description, "args_schema": schema}
     return ActionTool(action=action, **{**defaults, **fields})
+
+
+def _savable(data: Any) -> Any:
+    """A checkpoint is MessagePack, whose integers have 64 bits. A longer one would end the run."""
+    if isinstance(data, dict):
+        return {key: _savable(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_savable(item) for item in data]
+    return str(data) if isinstance(data, int) and not -(2**63) <= data < 2**64 else data
 
 
 def _shielded(node: Schema) -> Schema:

@@ -10,6 +10,7 @@ from smolagents.local_python_executor import BASE_PYTHON_TOOLS
 
 from portact.core import call
 from portact.core.context import DIRECT, Origin
+from portact.core.references import Held
 from portact.core.rendering import render
 from portact.core.schema.inline import inline
 from portact.errors import ActionError, DefinitionError
@@ -18,6 +19,22 @@ from portact_adapters.smolagents.prompt import code_prompt
 
 if TYPE_CHECKING:
     from portact import ActionOutput, BaseAction
+
+_FEW_ROWS = 100
+
+
+class _Rows(list[Any]):
+    """A long list for a model's code. Printing one that is too large gives a preview and a handle."""
+
+    def __init__(self, output: ActionOutput) -> None:
+        super().__init__(output.output_value)
+        self.__portact__ = output._presenter
+
+    def __str__(self) -> str:
+        return self.__portact__.preview(list(self)) or repr(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
 
 
 class ActionTool(Tool):
@@ -49,10 +66,12 @@ class ActionTool(Tool):
         return self._invoke(kwargs).text
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
-        output = self._invoke(self.action._parameters.by_name(args, kwargs))
+        named = self.action._parameters.by_name(args, kwargs)
+        output = self._invoke({k: Held(list(v)) if type(v) is _Rows else v for k, v in named.items()})
         if not output.ok:
             raise ActionError(output.text)
-        return output.output_value
+        value = output.output_value
+        return _Rows(output) if type(value) is list and len(value) > _FEW_ROWS else value
 
     def _invoke(self, arguments: Any) -> ActionOutput:
         action, deps = self.__portact__

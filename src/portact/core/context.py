@@ -10,6 +10,7 @@ from typing_extensions import TypeVar
 from portact.core.run import active_run
 
 if TYPE_CHECKING:
+    from portact.core.action import BaseAction
     from portact.policies.approval import ApprovalRequest
 
 Deps = TypeVar("Deps", default=Any)
@@ -68,6 +69,10 @@ class Origin:
     def ask(self, request: ApprovalRequest) -> Any:
         """A person's answer, as an approver would give it. Until it comes, raise the framework's pause."""
         raise NotImplementedError
+
+    def replayed(self, action: BaseAction) -> list[tuple[str | None, BaseAction]]:
+        """The id and action of each call that a pause in `action` would start again, if it is not alone."""
+        return []
 
 
 DIRECT = Origin()

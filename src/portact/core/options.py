@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from portact.core.budget import check_amount
@@ -43,14 +44,25 @@ class Options(TypedDict, total=False):
 NAMES = frozenset(Options.__annotations__)
 DEPENDENT = {"retry_on": "retries", "cache_scope": "cache_ttl"}
 
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
+_RATE = rf"\s*([1-9]\d*)\s*(?:/|per)\s*([1-9]\d*)?\s*({'|'.join(_SECONDS)})s?\s*"
+_WHOLE = ("args", "arguments", "kwargs", "params")
 
-def refuse_unknown(given: Iterable[str]) -> None:
+
+def refuse_unknown(given: Mapping[str, Any]) -> None:
     known = ["name", "description", *Options.__annotations__]
     for name in given:
         if name not in known:
             close = _closest(name, known, 0.6)
             remedy = f"Did you mean {close!r}?" if close else f"The options are {', '.join(known)}."
             raise DefinitionError(f"{name!r} is not an option. {remedy}")
+    if (store := given.get("store")) is not None:  # An attribute of that name may be the author's own.
+        from portact.stores.base import Store
+
+        if not isinstance(store, Store):
+            raise DefinitionError(
+                f"store is a {type(store).__name__}. Give portact.stores.RedisStore(url) or MemoryStore()."
+            )
 
 
 def check_options(action: Any) -> None:
@@ -66,14 +78,25 @@ def check_options(action: Any) -> None:
     for name in ("timeout", "cache_ttl"):
         check_amount(name, getattr(action, name))
     check_amount("retries", action.retries, whole=True, least=0)
+    if action.rate_limit is not None:
+        read_rate(action.rate_limit)
     if faults := [*_contradictions(action), *_misspelt(type(action))]:
         raise DefinitionError("\n".join(faults))
+
+
+def read_rate(rate: object) -> tuple[int, int]:
+    """The calls and the seconds of a `rate_limit`."""
+    if not isinstance(rate, str) or not (found := re.fullmatch(_RATE, rate, re.IGNORECASE)):
+        raise DefinitionError(f'rate_limit is {rate!r}. Write it like "10/second" or "100/5 minutes".')
+    return int(found[1]), int(found[2] or 1) * _SECONDS[found[3].lower()]
 
 
 def suits(action: Any, option: str) -> bool:
     """Whether `option` is safe for an action of this kind."""
     if option in ("retries", "retry_on"):
         return bool(action.read_only or action.idempotent)
+    if option == "idempotency_key":
+        return not action.read_only
     return bool(action.read_only) if option in ("cache_ttl", "cache_scope") else True
 
 
@@ -129,7 +152,8 @@ def call_function(
         return lambda call: function(
             **{n: call.context if n in contexts else call.arguments.get(n) for n in names}
         )
-    if len(names) == 1:
+    # A slip in a name would hand over the dict, and a predicate on that may never ask for approval.
+    if len(names) == 1 and (names[0] in _WHOLE or not _closest(names[0], known, 0.75)):
         return lambda call: function(dict(call.arguments))
     raise DefinitionError(f"{option} takes {', '.join(names)}. Take some of: {', '.join(known)}.")
 

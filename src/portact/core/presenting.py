@@ -53,6 +53,13 @@ class Presenter:
         text = render(value) if text is None else text
         if len(text) + len(note) <= self._limit:
             return f"{text}{note}\n[{self._offer(value, len(text))}]" if self._by_reference else text + note
+        return self._shortened(value, text, note)
+
+    def preview(self, value: Any) -> str | None:
+        """What stands for `value` if it is too large to read."""
+        return self._shortened(value, text, "") if len(text := render(value)) > self._limit else None
+
+    def _shortened(self, value: Any, text: str, note: str) -> str:
         items = f"{len(value):,} items, " if isinstance(value, Sized) and not isinstance(value, str) else ""
         notes = (
             f"\n[Output truncated: cut from {items}{len(text):,} characters. {self._offer(value, len(text))}]"

@@ -35,7 +35,9 @@ async def retrying(
 
     def delay(state: RetryCallState) -> float:
         assert state.outcome is not None
-        return max(_BACKOFF(state), retry_after(state.outcome.exception()))
+        # An action's failure is a result, which keeps its exception.
+        error = state.outcome.exception() or getattr(state.outcome.result(), "error", None)
+        return max(_BACKOFF(state), retry_after(error))
 
     def exhausted(state: RetryCallState) -> bool:
         left = None if (run := active_run()) is None else run.time_left

@@ -12,13 +12,16 @@ from portact.core.arguments.parameters import Parameters
 from portact.core.arguments.parse import parse_arguments
 from portact.core.call import Call, Proceed
 from portact.core.job import block_on
+from portact.core.log import logger
 from portact.core.options import call_function, unbound
 from portact.core.output import ActionOutput
 from portact.core.rendering import render
-from portact.errors import DefinitionError
+from portact.errors import ActionError, DefinitionError
 
 if TYPE_CHECKING:
     from portact.core.action import BaseAction
+
+_LONGEST_NOTE = 1_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,8 +68,8 @@ class Approval:
         name, context = call.action.name, call.context
         if self._needed is not None and not await self._is_needed(call, self._needed(call)):
             return await proceed()
-        if self._approver is None and not call._origin.can_ask:
-            return call.failure(f"{name} needs a person's approval, and nobody can be asked. It did not run.")
+        if self._approver is None and (hindrance := _hindrance(call)):
+            return call.failure(f"{name} did not run. It needs a person's approval, {hindrance}")
         call._withheld = call.failure(f"{name} was not approved, and did not run. Do not call it again.")
         request = ApprovalRequest(
             action=name, arguments=dict(call.arguments), call_id=context.call_id, deps=context.deps
@@ -78,9 +81,9 @@ class Approval:
                 f"A person refused this call of {name}. Do not call it again.{reason}"
             )
             return call._withheld
-        _edit(call, {**request.arguments, **(decision.arguments or {})})
+        edits = _edit(call, {**request.arguments, **(decision.arguments or {})})
         call._withheld = None
-        return await proceed()
+        return _noting(await proceed(), edits)
 
     async def _is_needed(self, call: Call, verdict: Any) -> Any:
         if isawaitable(verdict):
@@ -93,17 +96,67 @@ class Approval:
         return await call._wait.call(self._approver, request)
 
 
+def _hindrance(call: Call) -> str | None:
+    """Why the framework's pause cannot be used for this call."""
+    if not call._origin.can_ask:
+        return "and nobody can be asked."
+    turn = call._origin.replayed(call.action)
+    if len(turn) < 2:
+        return None
+    # Only the first may ask, or an answer could reach another call than the one that it was given for.
+    is_first = [call_id for call_id, each in turn if _pauses(each)][:1] == [call._origin.call_id]
+    others = [each for call_id, each in turn if call_id != call._origin.call_id]
+    has_ledger = call._run is not None and bool(call._run.policies)
+    if is_first and (has_ledger or all(map(_may_repeat, others))):
+        return None
+    return "so call it again on its own, with no other call in that turn."
+
+
+def _may_repeat(action: BaseAction) -> bool:
+    """One that always pauses is not the first, and so does not run at all."""
+    return action.read_only or action.idempotent or (_pauses(action) and action.requires_approval is True)
+
+
+def _pauses(action: BaseAction) -> bool:
+    return bool(action.requires_approval) and action.approver is None
+
+
 def _decision(answer: Any) -> Decision:
     """Only `True` approves. A truthy `"no"` must not."""
     if isinstance(answer, Mapping):
-        return Decision(answer.get("approved", False), answer.get("arguments"), answer.get("reason"))
-    return answer if isinstance(answer, Decision) else Decision(answer)
+        approved: Any = answer.get("approved")
+        answer = Decision(approved, answer.get("arguments"), answer.get("reason"))
+    decision = answer if isinstance(answer, Decision) else Decision(answer)
+    if not isinstance(decision.approved, bool):
+        logger.warning('An approval counts as refused. Answer True, False, a Decision or {"approved": ...}.')
+    return decision
 
 
-def _edit(call: Call, edited: Mapping[str, Any]) -> None:
-    """Start again from what the model sent, as a validator must not run twice on one value."""
-    known = call.arguments
-    if changes := {
-        key: value for key, value in edited.items() if key not in known or value is not known[key]
-    }:
-        call.arguments = call._definition.bind({**parse_arguments(call._payload), **changes})
+def _edit(call: Call, edited: Mapping[str, Any]) -> dict[str, Any]:
+    """Apply a person's changes, and give those that changed anything, as the model names them."""
+    known, parameters = call.arguments, call._definition.parameters
+    names = dict(zip(parameters.keywords, parameters.names, strict=True))
+    changes = {
+        names.get(k, k): value for k, value in edited.items() if k not in known or value is not known[k]
+    }
+    if not changes:
+        return {}
+    # From what the model sent, as a validator must not run twice on one value.
+    sent = parameters._under_original_names(parse_arguments(call._payload))
+    try:
+        bound = parameters.bind(sent | changes)
+    except ActionError as error:
+        raise ActionError(f"{call.action.name} did not run, as a person's changes failed. {error}") from None
+    # The rest stay as they were shown: a default may be a fresh id each time.
+    call.arguments = {k: v if names.get(k, k) in changes else known.get(k, v) for k, v in bound.items()}
+    differing = (k for k, v in call.arguments.items() if k not in known or render(v) != render(known[k]))
+    return {names.get(k, k): call.arguments[k] for k in differing}
+
+
+def _noting(output: ActionOutput, edits: dict[str, Any]) -> ActionOutput:
+    """Otherwise the model would tell the user that what it asked for was done."""
+    if not edits or not isinstance(output, ActionOutput):
+        return output
+    note = f"A person changed these arguments first: {render(edits)[:_LONGEST_NOTE]}"
+    note = f"{output.note}\n{note}" if output.note else note
+    return ActionOutput(output.action_name, output.output_value, output.grade, note, output.artifact)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
 from portact.core.call import Call, Proceed
@@ -13,7 +12,8 @@ from portact.core.options import unbound
 from portact.core.output import ActionOutput
 from portact.core.rendering import render
 from portact.errors import DefinitionError
-from portact.policies.keys import Home, as_entry, digest
+from portact.policies.entries import Entries
+from portact.policies.keys import Home, digest
 from portact.policies.places import Place
 from portact.stores.base import StoreUnavailable, using
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 class Cache:
     def __init__(self, home: Home, action: BaseAction, ttl: float) -> None:
-        self._store, self._ttl = home.store, ttl
+        self._store, self._ttl, self._entries = home.store, ttl, Entries(action.execute)
         self._scope = unbound(action, "cache_scope")
         if self._scope is None:
             self._scope = uuid4().hex
@@ -34,34 +34,30 @@ class Cache:
         deps, store, wait = call.context.deps, self._store, call._wait
         scope = [self._scope(deps)] if callable(self._scope) else [self._scope, deps]
         key = f"cache:{call.action.name}:{digest([scope, call.arguments])}"
-        place, taken = Place(store, f"{key}:filling"), False
+        place = Place(store, f"{key}:filling")  # An equal call that is under way fills the cache.
         try:
-            try:
-                if (entry := await using(store, wait, partial(store.get, key))) is None:
-                    taken = await place.take(call)  # An equal call that is under way fills the cache.
-                    entry = await using(store, wait, partial(store.get, key))
-            except StoreUnavailable as error:
-                _skipped(call, error)
-                return await proceed()
-            if entry is not None:
-                return ActionOutput(**self._own_copy(entry))
+            kept = await place.take_unless(call, partial(self._kept, key))
+        except (StoreUnavailable, TypeError) as error:
+            _skipped(call, error)
+            return await proceed()
+        if kept is not None:
+            return kept
+        try:
             if (output := await proceed()).ok:
                 await using(store, wait, partial(self._keep, call, key, output))
             return output
         finally:
-            if taken:
+            if place.is_held:
                 await using(store, wait, place.give_back)
+
+    def _kept(self, key: str) -> ActionOutput | None:
+        return None if (entry := self._store.get(key)) is None else self._entries.output(self._store, entry)
 
     def _keep(self, call: Call, key: str, output: ActionOutput) -> None:
         try:
-            entry = self._own_copy(as_entry(output))
-            self._store.set(key, entry, self._ttl, size=len(render(output.output_value)))
+            self._entries.keep(self._store, key, output, self._ttl, size=len(render(output.output_value)))
         except (StoreUnavailable, TypeError) as error:
             _skipped(call, error)
-
-    def _own_copy(self, entry: dict[str, Any]) -> dict[str, Any]:
-        """A caller that changes its result must not change the next caller's."""
-        return entry if self._store.remote else copy.deepcopy(entry)
 
 
 def _skipped(call: Call, error: Exception) -> None:

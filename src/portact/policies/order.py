@@ -32,7 +32,7 @@ def _in_order(action: BaseAction, definition: Definition, home: Home) -> Iterato
         yield Approval(action, definition.parameters)
     yield from _own(action.policies)
     if definition.idempotency_key is not None:
-        yield Idempotency(home, definition.idempotency_key)
+        yield Idempotency(home, definition.idempotency_key, action.execute)
     if action.cache_ttl:
         yield Cache(home, action, action.cache_ttl)
     if action.retries:

@@ -10,9 +10,13 @@ from portact.core.output import ActionOutput
 from portact.core.run import Run, Stop
 
 
+class Try(Run):
+    """The run around one try, which is no agent's."""
+
+
 async def timeout(call: Call, proceed: Proceed) -> ActionOutput:
     action, wait = call.action, call._wait
-    run, job = Run(Limits(timeout=action.timeout), parent=call._run), wait.job(proceed)
+    run, job = Try(Limits(timeout=action.timeout), parent=call._run), wait.job(proceed)
     try:
         with run.entered(), suppress(Stop):
             wait.start(job)

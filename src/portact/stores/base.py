@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
 from typing import Any, TypeVar
 
-from portact.core.waiting import Waiter
+from portact.core.waiting import BLOCKING, Waiter
 from portact.errors import PortactError
 
 T = TypeVar("T")
@@ -59,7 +63,30 @@ class Store(ABC):
         return self
 
 
-async def using(store: Store, wait: Waiter, operations: Callable[[], T]) -> T:
-    """Run operations of `store` without blocking an event loop."""
-    result: T = await wait.call(operations) if store.remote else operations()
-    return result
+async def using(
+    store: Store, wait: Waiter, operations: Callable[[], T], undo: Callable[[T], object] | None = None
+) -> T:
+    """Run operations of `store` without blocking an event loop.
+
+    They run to their end even if the caller is cancelled, and `undo` then gets their result.
+    """
+    if not store.remote or wait is BLOCKING:
+        return operations()
+    future = _threads().submit(copy_context().run, operations)
+    try:
+        await wait.until(future)
+    except BaseException:
+        if undo is not None:
+            _threads().submit(lambda: undo(future.result()))
+        raise
+    return future.result()
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    """Few, so that a thousand tasks start no thousand threads, and apart from those that a tool may hang."""
+    return ThreadPoolExecutor(32, "portact-store")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_threads.cache_clear)

@@ -7,12 +7,14 @@ import threading
 import time
 from collections import OrderedDict
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 from portact.core.budget import check_amount
 from portact.errors import DefinitionError
 from portact.stores.base import Store
 
 _SWEEP_SECONDS = 60.0
+_all: WeakSet[MemoryStore] = WeakSet()
 
 
 class _Entry(NamedTuple):
@@ -42,6 +44,7 @@ class MemoryStore(Store):
         self._evictable: OrderedDict[str, _Entry] = OrderedDict()
         self._size = 0
         self._sweep_at = time.monotonic() + _SWEEP_SECONDS
+        _all.add(self)
 
     def get(self, key: str) -> Any | None:
         with self._lock:
@@ -104,9 +107,14 @@ class MemoryStore(Store):
                 self.delete(key)
 
 
+def _after_fork() -> None:
+    for store in _all:  # Another thread may have held its lock at that moment.
+        store._lock = threading.RLock()
+
+
 DEFAULT = MemoryStore()
-if hasattr(os, "register_at_fork"):  # Another thread may hold the lock at the moment of the fork.
-    os.register_at_fork(after_in_child=lambda: setattr(DEFAULT, "_lock", threading.RLock()))
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def store_of(action: Any) -> Store:

@@ -46,7 +46,7 @@ class ContextCases(Cases):
             return len(rows)
 
         def get(request: Request) -> Reply:
-            return _in_code("rows = fetch()\nprint(rows[:3])", call("fetch"), request)
+            return _in_code("rows = fetch()\nprint(rows)", call("fetch"), request)
 
         def hand_on(request: Request) -> Reply:
             handle = "".join(HANDLE.findall(request.results[0]))
