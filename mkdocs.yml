@@ -1,0 +1,66 @@
+site_name: portact
+site_description: Write an LLM tool once, run it natively in any agent framework, behind a fallback.
+theme:
+  name: readthedocs
+  highlightjs: false
+
+nav:
+  - Quick start: index.md
+  - Tools:
+      - Writing actions: actions.md
+      - Policies: policies.md
+      - Changing framework: frameworks.md
+      - Providers: providers.md
+      - Importing tools: importing.md
+      - MCP: mcp.md
+  - Agents:
+      - Guarding an agent: guard.md
+      - Choosing an agent: agents.md
+      - Models and routers: models.md
+  - Data:
+      - Data actions: data.md
+      - SQLExecutor: sql-executor.md
+      - Charts: charts.md
+  - Testing:
+      - Scripted models: testing.md
+      - Record and replay: replay.md
+  - Production:
+      - Running in production: production.md
+      - Events and tracing: observing.md
+      - Stores: stores.md
+      - Performance: performance.md
+      - Limits: limits.md
+  - Reference:
+      - Command line: cli.md
+      - API: api.md
+  - Contributing:
+      - Architecture: architecture.md
+      - Writing an adapter: adapters.md
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.superfences
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src, actions, adapters]
+          options:
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            docstring_options:
+              warn_missing_types: false
+              warn_unknown_params: false
