@@ -1,10 +1,13 @@
 """CPU time of an MCP call: our server beside FastMCP, and our client beside the bare SDK's."""
 
 import asyncio
+import socket
+import subprocess
 import sys
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
+from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 from mcp.server import MCPServer
 
@@ -12,7 +15,9 @@ from benchmarks.measure import Ratio, best_times, duration
 from portact import Toolkit
 
 ARGUMENTS = {"a": 2, "b": 3}
-CALLS = 100
+CALLS = 50
+ROOT = Path(__file__).parents[1]
+SERVE = [sys.executable, "-m", "benchmarks.bench_mcp"]
 
 
 def add(a: int, b: int = 1) -> int:
@@ -34,11 +39,12 @@ def sdk_server():
 def measure():
     with asyncio.Runner() as runner:
         yield from servers(runner)
-        stdio = StdioServerParameters(
-            command=sys.executable, args=["-m", __spec__.name], cwd=Path(__file__).parents[1]
-        )
-        yield from clients(runner, "over stdio", stdio)
         yield from clients(runner, "in process", sdk_server())
+        yield from clients(
+            runner, "over stdio", StdioServerParameters(command=SERVE[0], args=SERVE[1:], cwd=ROOT)
+        )
+        with http_server() as url:
+            yield from clients(runner, "over HTTP", url)
 
 
 def servers(runner):
@@ -49,61 +55,83 @@ def servers(runner):
         peer = FastMCP("bench")
         peer.tool(function)
         both = Toolkit([function]).as_mcp_server(), peer._mcp_server
-        with Held(runner, *(Client(server, validate_tool_results=False) for server in both)) as opened:
-            sides = [repeated(runner, client.call_tool, function.__name__) for client in opened]
+        with held(runner, *(Client(server, validate_tool_results=False) for server in both)) as opened:
+            sides = [awaited(runner, client.call_tool, function.__name__) for client in opened]
             yield ratio(f"MCP server, {kind} tool / FastMCP", *sides, limit=1.0)
 
 
 def clients(runner, where, server):
-    """Over stdio the server is another process, so only the clients are timed."""
-    with Held(runner, Client(server)) as (bare,), Toolkit.from_mcp(server) as toolkit:
-        theirs = repeated(runner, bare.call_tool, "add")
-        assert toolkit.invoke("add", ARGUMENTS).output_value == 5
+    """Where the server is another process, only the client is timed."""
+    with held(runner, Toolkit.from_mcp(server), Client(server)) as (toolkit, bare):
+        sides = awaited(runner, toolkit.ainvoke, "add"), awaited(runner, bare.call_tool, "add")
+        yield ratio(f"MCP client {where}, async / bare SDK", *sides, limit=1.2)
+    # The SDK has no sync client. Sync code reaches it through anyio's portal.
+    with (
+        Toolkit.from_mcp(server) as toolkit,
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(Client(server)) as bare,
+    ):
+        sides = blocking(toolkit.invoke, "add"), blocking(portal.call, bare.call_tool, "add")
+        yield ratio(f"MCP client {where}, sync / bare SDK through a portal", *sides, limit=1.2)
 
-        def blocking():
-            for _ in range(CALLS):
-                toolkit.invoke("add", ARGUMENTS)
 
-        yield ratio(
-            f"MCP client {where}, async / bare SDK", repeated(runner, toolkit.ainvoke, "add"), theirs, 1.2
-        )
-        yield ratio(f"MCP client {where}, sync / bare SDK", blocking, theirs, 1.2)
-
-
-def repeated(runner, call, name):
+def awaited(runner, call, name):
     async def calls():
-        for _ in range(CALLS):
-            result = await call(name, ARGUMENTS)
-        assert (result.text if hasattr(result, "text") else result.content[0].text) == "5"
+        check([await call(name, ARGUMENTS) for _ in range(CALLS)][-1])
 
     return lambda: runner.run(calls())
 
 
+def blocking(call, *first):
+    return lambda: check([call(*first, ARGUMENTS) for _ in range(CALLS)][-1])
+
+
+def check(result):
+    assert (result.text if hasattr(result, "text") else result.content[0].text) == "5"
+
+
 def ratio(label, ours, theirs, limit):
-    mine, other = best_times(ours, theirs)
+    mine, other = best_times(ours, theirs, rounds=25)
     return Ratio(label, mine / other, limit, f"{duration(mine / CALLS)} against {duration(other / CALLS)}")
 
 
-class Held:
+@contextmanager
+def held(runner, *managers):
     """Keeps clients open between runs of the loop. One task must both open and close them."""
+    loop, done = runner.get_loop(), asyncio.Event()
+    opened = loop.create_future()
 
-    def __init__(self, runner, *clients):
-        self.loop, self.clients, self.done = runner.get_loop(), clients, asyncio.Event()
-
-    async def hold(self, opened):
+    async def hold():
         async with AsyncExitStack() as stack:
-            opened.set_result([await stack.enter_async_context(client) for client in self.clients])
-            await self.done.wait()
+            opened.set_result([await stack.enter_async_context(manager) for manager in managers])
+            await done.wait()
 
-    def __enter__(self):
-        opened = self.loop.create_future()
-        self.task = self.loop.create_task(self.hold(opened))
-        return self.loop.run_until_complete(opened)
+    task = loop.create_task(hold())
+    loop.run_until_complete(asyncio.wait([opened, task], return_when=asyncio.FIRST_COMPLETED))
+    try:
+        yield task.result() if task.done() else opened.result()
+    finally:
+        done.set()
+        loop.run_until_complete(task)
 
-    def __exit__(self, *failure):
-        self.done.set()
-        self.loop.run_until_complete(self.task)
+
+@contextmanager
+def http_server():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with subprocess.Popen(
+            [*SERVE, str(listener.fileno())], cwd=ROOT, pass_fds=[listener.fileno()]
+        ) as child:
+            try:
+                yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+            finally:
+                child.kill()
 
 
 if __name__ == "__main__":
-    sdk_server().run()
+    if sys.argv[1:]:
+        import uvicorn
+
+        uvicorn.run(sdk_server().streamable_http_app(), fd=int(sys.argv[1]), log_level="error", ws="none")
+    else:
+        sdk_server().run()

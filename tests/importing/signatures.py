@@ -149,14 +149,15 @@ async def awaited(count: int) -> str:
     return got(count)
 
 
-def check_in_agent(target, model, actions, cases):
+def check_in_agent(target, model, actions, cases, lenient=None):
     """One real run, in which the model makes a valid and an invalid call of each tool."""
-    asked = [call(c.name, c.valid) for c in cases] + [call(c.name, c.invalid) for c in cases]
+    invalid = [call(c.name, c.invalid) for c in cases if c.name != lenient]
+    asked = [call(c.name, c.valid) for c in cases] + invalid
     model.play([calls(*asked), say("done")])
     assert target.ask(target.agent(actions, model.endpoint), "Go.") == "done"
     first, last = model.requests
     read = "\n".join(last.results)
-    assert read.count("got (") == len(cases) == read.count("Error:")
+    assert (read.count("got ("), read.count("Error:")) == (len(cases), len(invalid))
     for each in cases:
         assert got(*each.received) in read
         assert set(each.valid) <= set(first.tools[each.name]["parameters"]["properties"])

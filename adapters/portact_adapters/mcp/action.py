@@ -10,12 +10,12 @@ from portact import ActionError, ActionOutput, BaseAction
 from portact.core.arguments.parameters import Parameters
 from portact.core.records import OUTCOME_UNKNOWN
 from portact.core.rendering import as_data
-from portact.core.run import active_run
 from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact_adapters.mcp.connection import Connection, cause
 from portact_adapters.mcp.listing import Listed
 from portact_adapters.mcp.results import output
 
+_NO_ANSWER = (ConnectionClosedError, RequestTimeoutError)
 _HINTS = {"readOnlyHint": "read_only", "idempotentHint": "idempotent"}
 
 
@@ -40,21 +40,19 @@ class MCPAction(BaseAction):
         return self._tool.parameters
 
     async def _call(self, arguments: dict[str, Any], wait: Waiter) -> ActionOutput:
-        connection = self._connection
-        if not connection.is_open:
+        if not self._connection.is_open:
             raise ActionError(f"{self.name} did not run: the connection to its MCP server is closed.")
-        job = connection.start(self._tool.name, as_data(arguments))
+        patience = None if self.timeout else self._patience
         try:
-            await wait.within(active_run(), job.future, timeout=None if self.timeout else self._patience)
-            if not job.future.done():
-                raise self._unanswered(TimeoutError, f"timed out after {self._patience:g} s")
-        finally:
-            job.cancel()
-        if (error := job.future.exception()) is None:
-            return output(self.name, job.future.result())
-        if isinstance(error, MCPError) and not isinstance(error, ConnectionClosedError | RequestTimeoutError):
-            raise ActionError(error.message)
-        raise self._unanswered(ConnectionError, f"got no valid answer from its MCP server ({cause(error)})")
+            result = await self._connection.call(self._tool.name, as_data(arguments), wait, patience)
+        except Exception as error:
+            if isinstance(error, TimeoutError) and patience:
+                raise self._unanswered(TimeoutError, f"timed out after {patience:g} s") from None
+            if isinstance(error, MCPError) and not isinstance(error, _NO_ANSWER):
+                raise ActionError(error.message) from error
+            how = f"got no valid answer from its MCP server ({cause(error)})"
+            raise self._unanswered(ConnectionError, how) from error
+        return output(self.name, result)
 
     def _unanswered(self, kind: type[Exception], how: str) -> Exception:
         """What is safe to repeat fails in a way that `retries` repeats."""

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import time
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import Any
 
+from mcp import Client
+
 from portact import Toolkit
 from portact.core.budget import check_amount
+from portact.core.log import logger
 from portact.core.options import Options, refuse_unknown
+from portact.core.printable import printable
 from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.errors import DefinitionError, PortactError
 from portact_adapters.mcp.action import MCPAction
 from portact_adapters.mcp.config import clients
-from portact_adapters.mcp.connection import CLOSING_SECONDS, Connection, cause
+from portact_adapters.mcp.connection import CLOSING_SECONDS, Connection, InProcess, cause
 
 # The SDK waits ten seconds for an answer in the newest protocol before it tries the older one.
 _LEAST_STARTUP_SECONDS = 15.0
@@ -52,12 +57,13 @@ class Connected:
     async def _open(self, wait: Waiter) -> Toolkit:
         if self._connections:
             raise DefinitionError("This connection is open already. Call Toolkit.from_mcp again for another.")
-        self._connections = [Connection(name, client) for name, client in clients(self._server).items()]
+        self._connections = [_connect(name, client, wait) for name, client in clients(self._server).items()]
         deadline = time.monotonic() + self._startup
         try:
             for connection in self._connections:
-                await _until(wait, connection.tools, deadline)
+                await _until(wait, connection.listed, deadline)
                 self._check(connection)
+                _name_skipped(connection)
             return Toolkit(self._actions(), **self._defaults)
         except BaseException:
             await self._close(wait)
@@ -73,24 +79,36 @@ class Connected:
 
     def _check(self, connection: Connection) -> None:
         server = f"The MCP server {connection.name!r}"
-        if not connection.tools.done():
+        if not connection.listed.done():
             raise ServerUnavailable(
-                f"{server} did not list its tools in {self._startup:g} s. If it is slow, raise startup_timeout."
+                f"{server} did not list its tools in {self._startup:g} s. "
+                "If it is only slow to start, raise startup_timeout."
             )
-        if (error := connection.tools.exception()) is not None:
+        if (error := connection.listed.exception()) is not None:
             raise ServerUnavailable(
                 f"{server} cannot be used: {cause(error)}. Check its command, or its address and token."
             ) from error
 
     def _actions(self) -> Iterator[MCPAction]:
         """A name that several servers use gets the server's name in front."""
-        listed = [
-            (connection, tool) for connection in self._connections for tool in connection.tools.result()
-        ]
-        uses = Counter(tool.name for _, tool in listed)
-        for connection, tool in listed:
-            name = tool.name if uses[tool.name] == 1 else f"{connection.name}_{tool.name}"
-            yield MCPAction(name, tool, connection, self._patience, self._trust_hints)
+        uses = Counter(name for connection in self._connections for name in connection.listing.tools)
+        for connection in self._connections:
+            for name, tool in connection.listing.tools.items():
+                own = name if uses[name] == 1 else f"{connection.name}_{name}"
+                yield MCPAction(own, tool, connection, self._patience, self._trust_hints)
+
+
+def _connect(name: str, client: Client, wait: Waiter) -> Connection:
+    return (InProcess if wait is AWAITING and InProcess.suits(client) else Connection)(name, client)
+
+
+def _name_skipped(connection: Connection) -> None:
+    """Also as a warning, since the log is silent until the application configures it."""
+    for name, fault in connection.listing.skipped:
+        tool = f"The tool {name!r:.200} of the MCP server {connection.name!r}"
+        message = printable(f"{tool} is skipped: {fault}")
+        logger.warning("%s", message)
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
 async def _until(wait: Waiter, future: Future[Any], deadline: float) -> None:

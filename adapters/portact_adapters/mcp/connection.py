@@ -1,7 +1,7 @@
-"""One open client, on a thread and a loop of its own.
+"""One open client.
 
-A client belongs to the loop that opened it. On the caller's loop, a sync call from that loop's thread
-would wait for itself, and a client that fails would cancel the caller's task.
+A client belongs to the loop that opened it, so it gets a loop and a thread of its own. On the caller's
+loop, any sync agent that blocked that loop would wait for its tools for ever.
 """
 
 from __future__ import annotations
@@ -17,11 +17,13 @@ from typing import Any
 
 import anyio
 from mcp import Client, types
+from mcp.server import MCPServer, Server
 
 from portact.core.job import Job
 from portact.core.log import logger
-from portact.core.run import current
-from portact_adapters.mcp.listing import Listed, Listing
+from portact.core.run import active_run, current
+from portact.core.waiting import AWAITING, Waiter
+from portact_adapters.mcp.listing import Listing
 
 _GOODBYE_SECONDS = 2.0
 # The SDK closes a child's input, then terminates its process group, then kills it: two seconds each.
@@ -32,70 +34,115 @@ class Connection:
     """Starts to connect at once.
 
     Attributes:
-        tools: The server's tools, or why they could not be had.
+        listed: Done when `listing` is complete, or with the reason why it cannot be.
         closed: Done when the client is closed, and its child process gone.
     """
 
     def __init__(self, name: str, client: Client) -> None:
         self.name = name
-        self.tools: Future[list[Listed]] = Future()
+        self.listing = Listing()
+        self.listed: Future[None] = Future()
         self.closed: Future[None] = Future()
-        self._listing = Listing(name)
-        middleware = [self._listing, *(client.middleware or ())]
+        self.is_open = True
+        middleware = [self.listing, *(client.middleware or ())]
         self._client = replace(client, middleware=middleware, validate_tool_results=False)
-        self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
         self._scope: anyio.CancelScope | None = None
-        self.is_open = True
-        atexit.register(self._close_at_exit)
-        threading.Thread(target=self._serve, name="portact-mcp", daemon=True).start()
+        self._loop = self._start()
 
-    def start(self, tool: str, arguments: dict[str, Any]) -> Job[types.CallToolResult]:
+    async def call(
+        self, tool: str, arguments: dict[str, Any], wait: Waiter, timeout: float | None
+    ) -> types.CallToolResult:
+        """Raises `TimeoutError`, and tells the server to cancel, if no answer comes in time."""
         job: Job[types.CallToolResult] = Job(partial(self._call, tool, arguments))
-        job.start(self._loop)
-        return job
+        self._send(job)
+        try:
+            await wait.within(active_run(), job.future, timeout=timeout)
+            if isinstance(job.future.exception(timeout=0), asyncio.CancelledError):
+                raise ConnectionError("the connection was closed")
+            return job.future.result()
+        finally:
+            job.cancel()
 
     def close(self) -> None:
         self.is_open = False
         with suppress(RuntimeError):  # The loop has ended already.
             self._loop.call_soon_threadsafe(self._stop)
 
-    async def _call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        current.set(None)  # A server in this process is no part of the caller's run.
-        return await self._client.call_tool(tool, arguments)
+    def _start(self) -> asyncio.AbstractEventLoop:
+        loop = asyncio.new_event_loop()
 
-    def _serve(self) -> None:
-        try:
-            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+        def serve() -> None:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
                 runner.run(self._hold())
+
+        atexit.register(self._close_at_exit)
+        self.closed.add_done_callback(lambda _: atexit.unregister(self._close_at_exit))
+        threading.Thread(target=serve, name="portact-mcp", daemon=True).start()
+        return loop
+
+    def _send(self, job: Job[Any]) -> None:
+        job.start(self._loop)
+
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
+        token = current.set(None)  # A server in this process is no part of the caller's run.
+        try:
+            return await self._client.call_tool(tool, arguments)
         finally:
-            atexit.unregister(self._close_at_exit)
-            self.closed.set_result(None)
+            current.reset(token)
 
     async def _hold(self) -> None:
         try:
             with anyio.CancelScope() as self._scope:
                 if not self._closing.is_set():
                     async with self._client:
-                        self.tools.set_result(await self._listing.read(self._client))
+                        await self.listing.read(self._client)
+                        self.listed.set_result(None)
                         await self._closing.wait()
         except Exception as error:
-            if not self.tools.done():
-                self.tools.set_exception(error)
+            if not self.listed.done():
+                self.listed.set_exception(error)
             elif self.is_open:
                 logger.warning("The connection to the MCP server %r is lost: %s", self.name, cause(error))
         finally:
             self.is_open = False
+            self.closed.set_result(None)
 
     def _stop(self) -> None:
         self._closing.set()
         if self._scope is not None:
-            self._scope.deadline = self._loop.time() + (_GOODBYE_SECONDS if self.tools.done() else 0)
+            self._scope.deadline = self._loop.time() + (_GOODBYE_SECONDS if self.listed.done() else 0)
 
     def _close_at_exit(self) -> None:
         self.close()
         with suppress(TimeoutError):
             self.closed.result(CLOSING_SECONDS)
+
+
+class InProcess(Connection):
+    """A server in this process, opened by async code. It stays on that code's loop, with its resources.
+
+    The SDK runs its handlers in the caller's own task, so even while that loop is blocked it can be called.
+    """
+
+    @staticmethod
+    def suits(client: Client) -> bool:
+        return isinstance(client.server, Server | MCPServer) and client.mode != "legacy"
+
+    async def call(
+        self, tool: str, arguments: dict[str, Any], wait: Waiter, timeout: float | None
+    ) -> types.CallToolResult:
+        if wait is not AWAITING:
+            return await super().call(tool, arguments, wait, timeout)
+        async with asyncio.timeout(timeout):
+            return await self._call(tool, arguments)
+
+    def _start(self) -> asyncio.AbstractEventLoop:
+        self._holder = asyncio.create_task(self._hold())
+        return self._holder.get_loop()
+
+    def _send(self, job: Job[Any]) -> None:
+        job.start()
 
 
 def cause(error: BaseException) -> str:

@@ -9,7 +9,6 @@ from mcp import Client
 
 from portact import DefinitionError
 from portact.core.arguments.declared import DeclaredParameters
-from portact.core.log import logger
 
 MAX_PAGES = 1_000
 
@@ -23,38 +22,42 @@ class Listed:
 
 
 class Listing:
-    """Client middleware that takes each tool out of a page before the SDK checks it."""
+    """Client middleware that takes each tool out of a page before the SDK checks it.
 
-    def __init__(self, server: str) -> None:
-        self._server = server
-        self._tools: dict[str, Listed] = {}
+    Attributes:
+        tools: The sound tools, by name.
+        skipped: Each other tool's name, and its fault.
+    """
 
-    async def read(self, client: Client) -> list[Listed]:
+    def __init__(self) -> None:
+        self.tools: dict[str, Listed] = {}
+        self.skipped: list[tuple[Any, str]] = []
+
+    async def read(self, client: Client) -> None:
         cursors: list[str | None] = [None]
         while cursor := (await client.list_tools(cursor=cursors[-1], cache_mode="bypass")).next_cursor:
             if cursor in cursors or len(cursors) == MAX_PAGES:
-                raise ConnectionError(
-                    f"its list of tools goes round in a circle, or past {MAX_PAGES:,} pages"
-                )
+                raise ConnectionError(f"its list of tools repeats itself, or is over {MAX_PAGES:,} pages")
             cursors.append(cursor)
-        return list(self._tools.values())
+        # Any middleware adds a quarter to the cost of each call, and the SDK has no way to take one out.
+        client.session._layers[:] = [layer for layer in client.session._layers if layer[0] is not self]
 
     async def __call__(self, message: Any, call_next: Any) -> Any:
         result = await call_next(message)
         if message.method != "tools/list" or not isinstance(result.get("tools"), list):
             return result
-        # The SDK needs the input schemas, for headers. Without the output schemas it delivers every result.
         sound = filter(None, map(self._take, result["tools"]))
+        # The SDK reads in the schemas which arguments it must repeat as HTTP headers.
         return {**result, "tools": [{"name": t.name, "inputSchema": t.parameters.schema} for t in sound]}
 
     def _take(self, raw: Any) -> Listed | None:
         name = raw.get("name") if isinstance(raw, dict) else None
         try:
             tool = _read(name, raw)
-            if self._tools.setdefault(tool.name, tool).parameters.schema != tool.parameters.schema:
+            if self.tools.setdefault(tool.name, tool) is not tool:
                 raise DefinitionError("an earlier tool has the same name.")
         except DefinitionError as fault:
-            logger.warning("The tool %.200r of the MCP server %r is skipped: %s", name, self._server, fault)
+            self.skipped.append((name, str(fault)))
             return None
         return tool
 

@@ -53,12 +53,12 @@ def _file(kind: str, data: str) -> str | tuple[str, bytes]:
 
 def _value_and_note(structured: Any, texts: list[str]) -> tuple[Any, str | None]:
     """Servers repeat the value as text, and wrap one that is no object in `{"result": ...}`."""
-    decoded = [_decoded(text) for text in texts]
-    is_wrapped = isinstance(structured, dict) and len(structured) == 1 and "result" in structured
-    value = structured["result"] if is_wrapped and structured not in decoded else structured
-    if isinstance(value, list) and len(value) == len(texts):  # The SDK writes one block for each item.
-        if all(item in forms for item, forms in zip(value, zip(texts, decoded, strict=True), strict=True)):
-            return value, None
+    decoded, value = [_decoded(text) for text in texts], structured
+    if isinstance(value, dict) and list(value) == ["result"]:
+        is_meant = value in decoded or any(text.startswith(f"{render(value)}\n") for text in texts)
+        value = value if is_meant else value["result"]
+    if value in (texts, decoded):  # The SDK writes a list as one block for each item.
+        return value, None
     more = [text for text, data in zip(texts, decoded, strict=True) if value not in (text, data)]
     return value, "\n".join(more).removeprefix(f"{render(value)}\n") if more else None
 
