@@ -27,6 +27,11 @@ class LlamaIndexAdapter(Adapter):
 
         return ActionTool(action, **kwargs)
 
+    def action(self, tool: Any) -> BaseAction | None:
+        from portact_adapters.llama_index.importer import as_action
+
+        return as_action(tool)
+
     def driver(self, agent: Any) -> Driver | None:
         from portact_adapters.llama_index.driver import LlamaIndexDriver
 

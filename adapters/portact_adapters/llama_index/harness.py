@@ -29,7 +29,8 @@ class LlamaIndexHarness(Harness):
     name = "LlamaIndex FunctionAgent"
 
     def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
-        return FunctionAgent(tools=tools, llm=chat_model(endpoint), **options)
+        # A streaming agent parses every call again at every chunk, which is slow for a large turn.
+        return FunctionAgent(tools=tools, llm=chat_model(endpoint), **{"streaming": False, **options})
 
     def own_tool(self, function: Callable[..., Any]) -> Any:
         return FunctionTool.from_defaults(function)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from portact.policies import ApprovalRequest
 
 guarded: ContextVar[object] = ContextVar("portact_llama_index_guarded", default=None)
-"""The tool that a guarded agent is calling. The guard hears its questions, but not those of agents inside it."""
+"""The tool that a guarded agent is calling. The guard hears its questions, not those of agents in it."""
 
 
 class ToolStep:

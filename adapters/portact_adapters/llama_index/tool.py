@@ -11,7 +11,7 @@ from portact import ActionOutput, BaseAction
 from portact.core import call
 from portact.core.context import DIRECT
 from portact.core.rendering import as_data
-from portact.core.schema.carrier import carrier
+from portact.core.schema.carrier import by_name, carrier
 from portact_adapters.llama_index.step import ToolStep, guarded
 
 
@@ -33,7 +33,6 @@ class ActionTool(FunctionTool):
     def __init__(self, action: BaseAction, *, waits_for_human: bool = False, **fields: Any) -> None:
         schema = action._parameters.exported()
         self.action = action
-        self._names = list(schema.get("properties", ()))
         self._waits_for_human = waits_for_human
         defaults = {"name": action.tool_name, "description": action.description, "fn_schema": carrier(schema)}
         super().__init__(self.call, WholeSchema(**{**defaults, **fields}), self.acall)
@@ -42,23 +41,17 @@ class ActionTool(FunctionTool):
         return self.call(*args, **kwargs)
 
     def call(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
-        arguments = self._named(args, kwargs)
+        arguments = by_name(self.action, args, kwargs)
         return self._reply(call.invoke(self.action, arguments), arguments)
 
     async def acall(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
-        arguments = self._named(args, kwargs)
+        arguments = by_name(self.action, args, kwargs)
         payload, origin = arguments, DIRECT
         if step := ToolStep.calling(self.metadata.name, arguments):
             payload = await step.payload()
             if call.needs_origin(self.action):
                 origin = await step.origin(can_ask=self._waits_for_human or guarded.get() is self)
         return self._reply(await call.ainvoke(self.action, payload, origin), arguments)
-
-    def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """LlamaIndex passes a tool's only argument by position."""
-        if len(args) > len(self._names):
-            raise TypeError(f"{self.metadata.name} takes {len(self._names)} arguments, not {len(args)}.")
-        return {**dict(zip(self._names, args, strict=False)), **kwargs}
 
     def _reply(self, output: ActionOutput, arguments: dict[str, Any]) -> ToolOutput:
         return ToolOutput(

@@ -32,6 +32,11 @@ class OpenAIAgentsAdapter(Adapter):
 
         return export(action, **kwargs)
 
+    def action(self, tool: Any) -> BaseAction | None:
+        from portact_adapters.openai_agents.importer import as_action
+
+        return as_action(tool)
+
     def driver(self, agent: Any) -> Driver | None:
         from portact_adapters.openai_agents.driver import OpenAIAgentsDriver
 

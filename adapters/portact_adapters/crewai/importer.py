@@ -1,0 +1,63 @@
+"""A CrewAI tool as an action."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from crewai.tools import BaseTool
+from crewai.tools.base_tool import Tool
+from crewai.tools.tool_failure import ToolFailure
+from crewai.utilities.string_utils import sanitize_tool_name
+from pydantic import ValidationError
+
+from portact import ActionContext, ActionError, BaseAction
+from portact.core.imported import ImportedAction, Rejected, from_signature
+from portact_adapters.crewai.tool import ActionTool
+
+
+def as_action(tool: Any) -> BaseAction | None:
+    if isinstance(tool, ActionTool):
+        return tool.action
+    if not isinstance(tool, BaseTool):
+        return None
+    is_async = inspect.iscoroutinefunction(tool.func if isinstance(tool, Tool) else tool._run)
+    has_arun = is_async if isinstance(tool, Tool) else type(tool)._arun is not BaseTool._arun
+
+    def call(arguments: dict[str, Any], context: ActionContext) -> Any:
+        with _rejecting():
+            return _result(tool.run(**arguments))
+
+    async def acall(arguments: dict[str, Any], context: ActionContext) -> Any:
+        if not has_arun:  # `run` starts an event loop, so it needs a thread that has none.
+            return await asyncio.to_thread(call, arguments, context)
+        with _rejecting():
+            return _result(await tool.arun(**arguments))
+
+    return ImportedAction(
+        sanitize_tool_name(tool.name) or tool.name,
+        inspect.cleandoc(tool.description),
+        from_signature(tool.args_schema.model_json_schema()),
+        call=None if is_async else call,
+        acall=acall if is_async or has_arun else None,
+        source="a CrewAI tool",
+    )
+
+
+@contextmanager
+def _rejecting() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if isinstance(error.__cause__, ValidationError) and "arguments validation failed" in str(error):
+            raise Rejected(error.__cause__) from error
+        raise
+
+
+def _result(value: Any) -> Any:
+    if isinstance(value, ToolFailure):
+        raise ActionError(value.as_agent_message())
+    return value

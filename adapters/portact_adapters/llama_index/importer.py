@@ -1,0 +1,99 @@
+"""A LlamaIndex tool as an action."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from llama_index.core.llms import TextBlock
+from llama_index.core.tools import AsyncBaseTool, BaseTool, FunctionTool, ToolOutput
+from pydantic import ValidationError
+from workflows import Context, Workflow, step
+from workflows.errors import WorkflowRuntimeError
+from workflows.events import StartEvent, StopEvent
+
+from portact import ActionContext, ActionError, BaseAction
+from portact.core.imported import ImportedAction, Rejected, from_signature, with_artifact
+from portact.core.schema.walk import Schema, without
+from portact_adapters.llama_index.tool import ActionTool
+
+
+def as_action(tool: Any) -> BaseAction | None:
+    if isinstance(tool, ActionTool):
+        return tool.action
+    if not isinstance(tool, BaseTool):
+        return None
+    name, is_function = tool.metadata.get_name(), isinstance(tool, FunctionTool)
+    is_async = is_function and (tool.requires_context or inspect.iscoroutinefunction(tool.real_fn))
+
+    def call(arguments: dict[str, Any], context: ActionContext) -> Any:
+        return _result(name, tool(**_typed(tool, arguments)))
+
+    async def acall(arguments: dict[str, Any], context: ActionContext) -> Any:
+        hidden = {}
+        if parameter := getattr(tool, "ctx_param_name", None):
+            hidden[parameter] = await _workflow_context(context)
+        return _result(name, await tool.acall(**_typed(tool, arguments), **hidden))
+
+    return ImportedAction(
+        name,
+        _description(name, tool.metadata.description),
+        _schema(tool),
+        call=None if is_async else call,
+        acall=acall if isinstance(tool, AsyncBaseTool) else None,
+        source="a LlamaIndex tool",
+    )
+
+
+def _description(name: str, text: str) -> str:
+    """LlamaIndex puts the signature in front of the docstring. The schema says the same."""
+    return inspect.cleandoc(text.partition("\n")[2] if text.startswith(f"{name}(") else text)
+
+
+def _schema(tool: Any) -> Schema:
+    """A model's value would replace one of the `partial_params`."""
+    schema, fixed = from_signature(tool.metadata.get_parameters_dict()), getattr(tool, "partial_params", ())
+    required = [name for name in schema.get("required", ()) if name not in fixed]
+    return {**schema, "properties": without(schema.get("properties", {}), *fixed), "required": required}
+
+
+def _typed(tool: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    """LlamaIndex validates nothing. Here the tool's validators run, and an annotation gets what it names."""
+    if (model := tool.metadata.fn_schema) is None or not isinstance(tool, FunctionTool):
+        return arguments
+    try:
+        valid = dict(model.model_validate({**tool.partial_params, **arguments}))
+    except ValidationError as error:
+        raise Rejected(error) from error
+    parameters = inspect.signature(tool.real_fn).parameters.values()
+    typed = {each.name for each in parameters if each.annotation not in (each.empty, Any, dict, list)}
+    return {name: valid.get(name, sent) if name in typed else sent for name, sent in arguments.items()}
+
+
+class _Elsewhere(Workflow):
+    """A context needs a workflow, even one that never runs."""
+
+    @step
+    async def stop(self, event: StartEvent) -> StopEvent:
+        return StopEvent()
+
+
+async def _workflow_context(context: ActionContext) -> Context:
+    """The real one inside a LlamaIndex run. Elsewhere, one whose store holds `deps` and an empty state."""
+    try:
+        return Context.get_step_context()
+    except WorkflowRuntimeError:
+        fresh: Context = Context(_Elsewhere())
+    await fresh.store.set("state", {})
+    await fresh.store.set("deps", context.deps)
+    return fresh
+
+
+def _result(name: str, output: ToolOutput) -> Any:
+    if output.is_error:
+        raise ActionError(output.content)
+    if media := [block for block in output.blocks if not isinstance(block, TextBlock)]:
+        return with_artifact(name, output.content, media[0] if len(media) == 1 else media)
+    # Unless a callback, a document or a query engine has worded it, the text is only Python's for the value.
+    is_value = type(output.raw_output).__module__.partition(".")[0] != "llama_index"
+    return output.raw_output if is_value and output.content == str(output.raw_output) else output.content
