@@ -14,21 +14,15 @@ from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.errors import DefinitionError, MissingExtra, ModelError
 from portact_actions.executor import SQLExecutor
 from portact_actions.generating import prompt, reply
-from portact_actions.generating.mending import respell
-from portact_actions.generating.values import Stored, ValueCache
-from portact_actions.sql.schema import Table
+from portact_actions.generating.mending import requote, respell
+from portact_actions.generating.sheet import Sheet, by_relevance
+from portact_actions.generating.values import ValueCache
 
 FAILED, ANSWER, SQL = 0, 1, 2
 MAX_QUESTION_CHARS = 20_000
 MAX_METADATA_CHARS = 200_000
 
 Metadata = str | PathLike[str] | Mapping[str, Any]
-
-
-class _Brief(NamedTuple):
-    messages: list[dict[str, str]]
-    tables: list[Table]
-    stored: Stored
 
 
 class _Checked(NamedTuple):
@@ -79,38 +73,40 @@ class SQLGeneratorAction(BaseAction):
     async def _generate(self, question: str, wait: Waiter) -> ActionOutput:
         if not question.strip() or len(question) > MAX_QUESTION_CHARS:
             return self._output(f"Ask a question of 1 to {MAX_QUESTION_CHARS:,} characters.", FAILED)
-        brief: _Brief = await wait.call(self._brief, question)
-        messages, usable, fault = brief.messages, None, None
+        sheet: Sheet = await wait.call(self._sheet, question)
+        messages, usable, fault = prompt.messages(sheet, self._metadata), None, None
         for _ in range(2):
             try:
-                said = await self.llm._complete(messages, wait, response_format=reply.FORMAT)
+                said = await self.llm._complete(messages, wait)
             except ModelError as error:
                 return usable or self._output(str(error), FAILED)
             draft = reply.Draft() if said.truncated else reply.read(said.text)
             if draft.answer and not draft.sql:
                 return usable or self._output(draft.answer, ANSWER)
-            sql, fault, doubt = await wait.call(self._check, draft.sql, brief)
+            sql, fault, doubt = await wait.call(self._check, draft.sql, sheet)
             if not fault and not doubt:
                 return self._output(sql, SQL)
             usable = usable or (None if fault else self._output(sql, SQL, doubt))
             messages = prompt.again(messages, said.text, fault or doubt)
         return usable or self._output(f"No valid query was written. {fault}", FAILED)
 
-    def _brief(self, question: str) -> _Brief:
-        tables = prompt.by_relevance(self.executor.tables(), question) if self.executor else []
+    def _sheet(self, question: str) -> Sheet:
+        tables = by_relevance(self.executor.tables(), question) if self.executor else []
         stored = self._values.of(tables) if self._values else {}
-        schema = "\n".join(filter(None, [prompt.schema(tables, stored, question), self._metadata]))
-        dialect = self.executor.dialect if self.executor else None
-        hints = prompt.hints(tables, stored, question)
-        return _Brief(prompt.messages(dialect, schema, hints, question), tables, stored)
+        return Sheet(question, tables, stored, self.executor.dialect if self.executor else None)
 
-    def _check(self, sql: str, brief: _Brief) -> _Checked:
+    def _check(self, sql: str, sheet: Sheet) -> _Checked:
         if not sql:
-            return _Checked(fault="The reply was empty, cut off or not valid JSON.")
+            return _Checked(fault="The reply was empty, cut off or not SQL.")
         if self.executor is None:
-            return _Checked(sql)
-        sql, absent = respell(sql, brief.tables, brief.stored)
-        return _Checked(sql, self.executor.check(sql), " ".join(absent[:5]) or None)
+            return _Checked(sql, None if reply.is_query(sql) else "That is not a SELECT statement.")
+        if fault := self.executor.check(sql):
+            mended = requote(sql, sheet.tables, sheet.stored)
+            if mended == sql or (fault := self.executor.check(mended)):
+                return _Checked(sql, fault)
+            sql = mended
+        sql, absent = respell(sql, sheet.tables, sheet.stored)
+        return _Checked(sql, doubt=" ".join(absent[:5]) or None)
 
     def _output(self, text: str, grade: int, note: str | None = None) -> ActionOutput:
         return ActionOutput(self.name, text, grade, note)

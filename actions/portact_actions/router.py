@@ -18,6 +18,8 @@ from portact.errors import DefinitionError
 from portact_actions.chart_words import wants_chart
 from portact_actions.executor import SQLExecutor
 from portact_actions.generator import SQL, Metadata, SQLGeneratorAction
+from portact_actions.plot import PlotAction
+from portact_actions.plot.formats import FORMATS, Format
 
 _RECALLED_TURNS = 6
 _RECALLED_CHARS = 500
@@ -28,7 +30,7 @@ def data_router(
     executor: SQLExecutor,
     *,
     metadata: Metadata | None = None,
-    output_format: str = "altair",
+    output_format: Format = "altair",
     default: Any = None,
     timeout: float | None = None,
 ) -> RouterAgent:
@@ -45,6 +47,8 @@ def data_router(
     """
     if not isinstance(executor, SQLExecutor):
         raise DefinitionError(f"executor is a {type(executor).__name__}. Give a SQLExecutor.")
+    if output_format not in FORMATS:
+        raise DefinitionError(f"output_format is {output_format!r}. Choose from: {', '.join(FORMATS)}.")
     chain = _Chain(SQLGeneratorAction(llm, executor, metadata=metadata), executor, output_format)
     return RouterAgent([Route(chain, match=lambda query: True)], default=default, timeout=timeout)
 
@@ -72,8 +76,6 @@ class _Chain(Driver):
 
     async def _draw(self, run: Run, query: str, rows: list[dict[str, Any]], wait: Waiter) -> None:
         """The rows are the answer even if this fails. After a repair, the columns' types choose the chart."""
-        from portact_actions.plot import PlotAction
-
         plot = PlotAction(self.agent.llm if len(run.steps) < 2 else None)
         await call.ainvoke(plot, {"query": query, "dataset": rows, "output_format": self._format}, wait=wait)
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from portact_actions.generating.values import Stored, Values
-from portact_actions.generating.words import fold
-from portact_actions.sql.schema import Table, literal
+from portact_actions.generating.words import fold, words
+from portact_actions.sql.schema import Table, literal, quote
 
 _TEXT = r"'(?:[^']|'')*+'"
 _NAME = r'"(?:[^"]|"")*+"|\w++'
@@ -16,6 +16,35 @@ _COMPARISON = re.compile(
     rf"|{_TEXT}|{_NAME}|--[^\n]*+",
     re.IGNORECASE,
 )
+
+
+def requote(sql: str, tables: Sequence[Table], stored: Stored) -> str:
+    """The query with the quotes that its names and values need: `Unit_price` becomes `"Unit price"`."""
+    for value in (v for values in stored.values() for v in values.all if "'" in v):
+        sql = sql.replace(f"'{value}'", literal(value))
+    names = {name for table in tables for name in (table.name, *(column.name for column in table.columns))}
+    known = {name.casefold() for name in names}
+    awkward = sorted((name for name in names if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)), key=len)
+    by_key: dict[str, list[str]] = {}
+    for name in awkward:
+        by_key.setdefault(_key(name), []).append(name)
+
+    def mend(token: re.Match[str]) -> str:
+        bare = token[0].strip('`"')
+        if token[0].startswith("'") or bare.isdigit():
+            return token[0]
+        if bare.casefold() in known:
+            return token[0] if bare.isidentifier() and token[0] == bare else quote(bare)
+        fitting = by_key.get(_key(bare), [])
+        return quote(fitting[0]) if len(fitting) == 1 and _key(bare) else token[0]
+
+    unquoted = "".join(rf"{re.escape(name)}(?!\w)|" for name in reversed(awkward) if name[:1].isalpha())
+    return re.sub(rf"{_TEXT}|`[^`]*+`|{unquoted}{_NAME}", mend, sql, flags=re.IGNORECASE)
+
+
+def _key(name: str) -> str:
+    """Models drop the "d'" of "Date d'achat"."""
+    return "".join(word for word in words(name) if word not in ("d", "l", "de", "du", "of"))
 
 
 def respell(sql: str, tables: Sequence[Table], stored: Stored) -> tuple[str, list[str]]:
@@ -36,10 +65,12 @@ def _compared(sql: str) -> Iterator[tuple[str, re.Match[str]]]:
     for comparison in _COMPARISON.finditer(sql):
         if comparison["column"]:
             for text in re.compile(_TEXT).finditer(sql, *comparison.span("texts")):
-                yield comparison["column"], text
+                yield comparison["column"].strip('"'), text
 
 
 def _values_of(column: str, sql: str, tables: Sequence[Table], stored: Stored) -> list[Values]:
+    if re.search(rf'\bAS\s+"?{re.escape(column)}(?!\w)', sql, re.IGNORECASE):
+        return []  # The query makes a column of this name, whose values are not the stored ones.
     used = {table.sql_name for table in tables if f" {fold(table.name)} " in f" {fold(sql)} "}
     return [
         values for (table, name), values in stored.items() if table in used and fold(name) == fold(column)
@@ -48,8 +79,5 @@ def _values_of(column: str, sql: str, tables: Sequence[Table], stored: Stored) -
 
 def _absent(column: str, text: str, columns: list[Values]) -> str:
     near = [literal(match.value) for values in columns for match in values.resembling(text)[:3]]
-    if near:
-        return f"{column} never holds {literal(text)}. It holds {', '.join(near)}."
-    return (
-        f"{column} never holds {literal(text)}. It may be stored under another name, or in another language."
-    )
+    hint = f"It holds {', '.join(near)}" if near else "It may be stored in another language, such as English"
+    return f"{quote(column)} never holds {literal(text)}. {hint}."

@@ -1,142 +1,72 @@
 """What the model reads. The question comes last, so that a server can cache all that is before it."""
 
-from __future__ import annotations
+from portact_actions.generating.sheet import Sheet
 
-import json
-import re
-from collections.abc import Sequence
+Messages = list[dict[str, str]]
 
-from portact_actions.generating.values import Stored, Values
-from portact_actions.generating.words import words
-from portact_actions.sql.schema import Column, Table, literal, quote
+_DIALECTS = {"duckdb": " for DuckDB", "sqlite": " for SQLite", "postgresql": " for PostgreSQL", None: ""}
 
-_SCHEMA_CHARS = 12_000
-_MAX_COLUMNS = 60
-_MAX_MATCHES = 12
-_LISTED_WHOLE = 8
-_DIALECTS = {"duckdb": "DuckDB", "sqlite": "SQLite", "postgresql": "PostgreSQL"}
+_INSTRUCTIONS = """\
+You translate questions into SQL{dialect}. Reply with one SELECT statement and nothing else.
+Use only the tables of the last message, and spell names and values as they are stored.
+Select the columns that tell the rows apart, such as a name or a year. Never draw: select the data.
+If no query is needed, or the tables cannot tell, reply with "Answer:" and a short text."""
 
-_INSTRUCTIONS = """You translate questions into SQL{dialect}. Reply with {{"sql": "<one SELECT statement>"}}.
-Use only the given tables and columns, and spell values as they are stored. Do not draw: select the data.
-If no query is needed, or the tables cannot answer, reply with {{"sql": "", "answer": "<a short text>"}}."""
-
-_EXAMPLE_TABLES = """CREATE TABLE films (
+# Small models follow examples far better than rules. Each shows a common shape of query, in any dialect.
+_EXAMPLE_TABLES = """\
+CREATE TABLE screenings (
+  cinema VARCHAR, -- such as 'Rex', 'Le Palace'
+  film_id BIGINT, -- 1 to 80
+  year BIGINT, -- 1980 to 2020
+  "Seats sold" BIGINT, -- 10 to 9000
+);
+CREATE TABLE films (
+  film_id BIGINT, -- 1 to 80
   title VARCHAR, -- such as 'Alba', 'North Wind'
   genre VARCHAR, -- one of 'Drama', 'Comedy'
-  year BIGINT, -- 1950 to 2020
-  tickets BIGINT -- 10 to 90000
+  budget DOUBLE, -- 0.5 to 120
 );"""
-_EXAMPLES = [
-    (
-        "Stored values: genre = 'Drama'\nQuestion: Chart the tickets for drama since 2010",
-        "SELECT year, SUM(tickets) AS tickets FROM films WHERE genre = 'Drama' AND year >= 2010 "
-        "GROUP BY year ORDER BY year",
+_EXAMPLES = {
+    "Question: Salut, tu fais quoi ?": "Answer: Je réponds aux questions sur ces données.",
+    "Stored values: cinema = 'Rex'\nQuestion: Donne les places vendues au rex depuis 2010, en graphique": (
+        """SELECT year, "Seats sold" FROM screenings WHERE cinema = 'Rex' AND year >= 2010 ORDER BY year;"""
     ),
-    (
-        "Question: Quels sont les deux films les plus vus en 1999 ?",
-        "SELECT title, tickets FROM films WHERE year = 1999 ORDER BY tickets DESC LIMIT 2",
+    "Question: Which two films cost the least?": "SELECT title, budget FROM films ORDER BY budget LIMIT 2;",
+    "Question: Combien de cinémas différents y avait-il après 1999 ?": (
+        "SELECT COUNT(DISTINCT cinema) FROM screenings WHERE year > 1999;"
     ),
-]
+    "Stored values: cinema IN ('Lux', 'Odéon')\nQuestion: Compare ODEON and lux in 2005": (
+        """SELECT cinema, "Seats sold" FROM screenings WHERE cinema IN ('Lux', 'Odéon') AND year = 2005;"""
+    ),
+    "Stored values: genre = 'Comedy'\nQuestion: Combien de films sont des comédies ?": (
+        "SELECT COUNT(DISTINCT title) FROM films WHERE genre = 'Comedy';"
+    ),
+    'Quoted names: "Seats sold"\nQuestion: Average seats by genre, as a chart': (
+        'SELECT genre, AVG("Seats sold") AS seats FROM screenings JOIN films USING (film_id) GROUP BY genre;'
+    ),
+    "Question: Quel est le film le plus coûteux ?": (
+        "SELECT title, budget FROM films ORDER BY budget DESC LIMIT 1;"
+    ),
+    "Question: Quels sont les trois cinémas qui ont vendu le plus au total ?": (
+        'SELECT cinema, SUM("Seats sold") AS seats FROM screenings GROUP BY cinema '
+        "ORDER BY seats DESC LIMIT 3;"
+    ),
+}
 
 
-def messages(dialect: str | None, schema: str, hints: str, question: str) -> list[dict[str, str]]:
-    named = f" for {_DIALECTS[dialect]}" if dialect else ""
-    turns = [{"role": "system", "content": _INSTRUCTIONS.format(dialect=named)}]
-    for number, (asked, sql) in enumerate(_EXAMPLES):
+def messages(sheet: Sheet, metadata: str) -> Messages:
+    turns = [{"role": "system", "content": _INSTRUCTIONS.format(dialect=_DIALECTS[sheet.dialect])}]
+    for number, (asked, sql) in enumerate(_EXAMPLES.items()):
         turns.append({"role": "user", "content": asked if number else f"{_EXAMPLE_TABLES}\n\n{asked}"})
-        turns.append({"role": "assistant", "content": json.dumps({"sql": sql})})
-    return [*turns, {"role": "user", "content": f"{schema}\n\n{hints}Question: {question}"}]
+        turns.append({"role": "assistant", "content": sql})
+    tables = "\n".join(filter(None, [sheet.schema(), metadata])) or "Use the tables that the question names."
+    last = "\n".join([tables, "", *sheet.hints(), f"Question: {sheet.question}"])
+    return [*turns, {"role": "user", "content": last}]
 
 
-def again(asked: list[dict[str, str]], said: str, fault: str) -> list[dict[str, str]]:
+def again(asked: Messages, said: str, fault: str) -> Messages:
     return [
         *asked,
         {"role": "assistant", "content": said or "(nothing)"},
-        {"role": "user", "content": f"{fault}\nWrite the corrected query."},
+        {"role": "user", "content": f"{fault}\nFix only that, and reply with the whole query."},
     ]
-
-
-def by_relevance(tables: Sequence[Table], question: str) -> list[Table]:
-    asked = _stems(question)
-
-    def relevance(table: Table) -> int:
-        about = " ".join([table.description or "", *(column.name for column in table.columns)])
-        return 3 * len(asked & _stems(table.name)) + len(asked & _stems(about))
-
-    return sorted(tables, key=relevance, reverse=True)
-
-
-def schema(tables: Sequence[Table], stored: Stored, question: str) -> str:
-    """The tables, in a stable order. Past the budget, the last of `tables` are only named."""
-    shown, named, room = [], [], _SCHEMA_CHARS
-    for table in tables:
-        if room > 0:
-            shown.append(_table(table, stored, question))
-            room -= len(shown[-1])
-        else:
-            named.append(table_name(table))
-    others = [f"-- Other tables: {', '.join(named[:200])}"] if named else []
-    return "\n".join([*sorted(shown), *others])
-
-
-def hints(tables: Sequence[Table], stored: Stored, question: str) -> str:
-    found = [
-        (match.likeness, f"{name(column.name)} = {literal(match.value)}")
-        for table in tables
-        for column in table.columns
-        if (values := stored.get((table.sql_name, column.name)))
-        for match in values.resembling(question)[:_MAX_MATCHES]
-    ]
-    best = dict.fromkeys(text for _, text in sorted(found, key=lambda pair: -pair[0]))
-    return f"Stored values: {', '.join(list(best)[:_MAX_MATCHES])}\n" if best else ""
-
-
-def name(text: str) -> str:
-    return text if re.fullmatch("[a-z_][a-z0-9_]*", text) else quote(text)
-
-
-def table_name(table: Table) -> str:
-    return ".".join(name(part) for part in (table.schema, table.name) if part)
-
-
-def _table(table: Table, stored: Stored, question: str) -> str:
-    columns = _columns(table, question)
-    lines = [_column(column, stored.get((table.sql_name, column.name))) for column in columns]
-    if left_out := len(table.columns) - len(columns):
-        lines.append(f"  -- and {left_out} more columns")
-    return "\n".join([f"CREATE TABLE {table_name(table)} ({_comment(table.description)}", *lines, ");"])
-
-
-def _columns(table: Table, question: str) -> list[Column]:
-    """Of a very wide table: the first, the last, and those that the question names."""
-    if len(table.columns) <= _MAX_COLUMNS:
-        return list(table.columns)
-    asked, ends = _stems(question), {*table.columns[: _MAX_COLUMNS // 2], *table.columns[-5:]}
-    ranked = sorted(table.columns, key=lambda c: (c in ends, len(asked & _stems(c.name))), reverse=True)
-    return list(filter(set(ranked[:_MAX_COLUMNS]).__contains__, table.columns))
-
-
-def _column(column: Column, values: Values | None) -> str:
-    facts = [column.note]
-    if column.minimum is not None:
-        facts.append(f"{_bound(column.minimum)} to {_bound(column.maximum)}")
-    elif values is not None and values.complete and len(values.all) <= _LISTED_WHOLE:
-        facts.append(f"one of {', '.join(map(literal, values.all))}")
-    elif values is not None and values.all:
-        facts.append(f"such as {', '.join(map(literal, values.all[:2]))}")
-    return f"  {name(column.name)} {column.type},{_comment('; '.join(filter(None, facts)))}"
-
-
-def _bound(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.0f}" if 1000 <= abs(value) < 1e18 else f"{value:.4g}"
-    return literal(value[:40]) if isinstance(value, str) else str(value)
-
-
-def _comment(text: str | None) -> str:
-    return f" -- {' '.join(text.split())}" if text else ""
-
-
-def _stems(text: str) -> set[str]:
-    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", text)
-    return {word[:5].removesuffix("s") for word in words(spaced) if len(word) > 2}

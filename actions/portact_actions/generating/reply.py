@@ -1,26 +1,26 @@
-"""A model's reply, as SQL or as an answer. Not every server holds a model to the schema."""
+"""A model's reply, as SQL or as an answer.
+
+Bare SQL is asked for, because inside JSON small models lose their way at the first quoted name.
+"""
 
 import re
-from contextlib import suppress
 from typing import NamedTuple
 
 from portact.core.arguments.parse import decode
 
-_SCHEMA = {
-    "type": "object",
-    "properties": {"sql": {"type": "string"}, "answer": {"type": "string"}},
-    "required": ["sql"],
-    "additionalProperties": False,
-}
-FORMAT = {"type": "json_schema", "json_schema": {"name": "reply", "schema": _SCHEMA, "strict": False}}
-
-_FENCE = re.compile(r"```(?:sql|json)?\s*+(.*?)```", re.DOTALL | re.IGNORECASE)
-# Statements that write are SQL too, and must be refused rather than passed on as an answer.
-_STATEMENT = re.compile(
-    r"(?:--[^\n]*+|[\s(])*+(?:select\b|with\s+(?:recursive\s+)?\S+\s*(?:as\s*)?\(|insert\s+into\b"
-    r"|update\s+\S+\s+set\b|delete\s+from\b|(?:drop|create|alter|truncate)\s+(?:table|view)\b)",
-    re.IGNORECASE,
+_FENCE = re.compile(r"```(?:[a-z]*+\n|sql\b)?(.*?)```", re.DOTALL | re.IGNORECASE)
+_COMMENTS = r"(?:--[^\n]*+|/\*.*?\*/|[\s(])*+"
+_QUERY = (
+    r"(?i:select\b|with\s+(?:recursive\s+)?[^(\s]++\s*+(?:as\b[a-z ]*+)?\()"
+    r"|(?:FROM|VALUES|PIVOT|UNPIVOT)\b"
 )
+# These are SQL too, to be refused rather than passed on as an answer.
+_OTHER = (
+    r"(?i:insert\s+into|update\s+\S+\s+set|delete\s+from|(?:drop|create|alter)\s+(?:table|view))\b"
+    r"|(?:DROP|CREATE|ALTER|TRUNCATE|COPY|ATTACH|PRAGMA|SET|GRANT|EXPLAIN|DESCRIBE|SUMMARIZE|SHOW)\b"
+)
+_STATEMENT = re.compile(rf"{_COMMENTS}(?:{_QUERY}|{_OTHER})", re.DOTALL)
+_AFTER_PROSE = re.compile(r"(?:^|(?<=: ))(?:SELECT|WITH)\s.*", re.DOTALL | re.MULTILINE)
 
 
 class Draft(NamedTuple):
@@ -29,14 +29,27 @@ class Draft(NamedTuple):
 
 
 def read(text: str) -> Draft:
-    """Both fields are empty if the reply is neither."""
+    """Fences, JSON and a sentence before the query are all understood. Neither field is set for nonsense."""
     text = text.rpartition("</think>")[2].strip()
-    inner = fenced[1].strip() if not text.startswith("{") and (fenced := _FENCE.search(text)) else text
+    said = text.removeprefix("Answer:").strip()
+    inner = fenced[1].strip() if not said.startswith("{") and (fenced := _FENCE.search(said)) else said
     if inner.startswith("{"):
-        with suppress(ValueError):
-            sql, answer = map(decode(inner).get, Draft._fields)
-            return Draft(
-                read(sql).sql or sql.strip() if isinstance(sql, str) else "", str(answer or "").strip()
-            )
+        return _from_json(inner)
+    if _STATEMENT.match(inner) and (said == text or inner.split()[0].isupper()):
+        return Draft(sql=inner)
+    if said == text and (found := _AFTER_PROSE.search(text)):
+        return Draft(sql=found[0])
+    return Draft(answer=said)
+
+
+def is_query(sql: str) -> bool:
+    return re.match(rf"{_COMMENTS}(?:{_QUERY})", sql, re.DOTALL) is not None
+
+
+def _from_json(text: str) -> Draft:
+    try:
+        fields = {key: value.strip() for key, value in decode(text).items() if isinstance(value, str)}
+    except ValueError:
         return Draft()
-    return Draft(sql=inner) if _STATEMENT.match(inner) else Draft(answer=text)
+    sql = fields.get("sql") or fields.get("sql_query") or fields.get("query", "")
+    return Draft(fenced[1].strip() if (fenced := _FENCE.match(sql)) else sql, fields.get("answer", ""))

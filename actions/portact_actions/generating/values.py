@@ -7,16 +7,20 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from difflib import SequenceMatcher, get_close_matches
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from portact.core.run import active_run
 from portact.errors import ActionError
 from portact_actions.executor import SQLExecutor
-from portact_actions.generating.words import fold, words
+from portact_actions.generating.words import fold, sound, spelling, words
 from portact_actions.sql.schema import Table
 
 MAX_VALUES = 50_000
+WHOLE = 0.8
+"""The likeness from which a value counts as named."""
+_PARTLY = 0.25
+_MAX_SHARING = 4
 _MAX_VALUE_CHARS = 100
 _MAX_WORDS = 100
 _READING_SECONDS = 5.0
@@ -40,47 +44,62 @@ class Values:
         self.all = [value for value in found if isinstance(value, str) and len(value) <= _MAX_VALUE_CHARS]
         self.complete = 0 < len(self.all) == len(found) < MAX_VALUES
         self._by_word: dict[str, list[str]] = defaultdict(list)
-        self._by_initial: dict[str, list[str]] = defaultdict(list)
+        self._by_sound: dict[str, list[str]] = defaultdict(list)
+        self._by_start: dict[str, list[str]] = defaultdict(list)
         for value in self.all:
             for word in set(words(value)):
                 self._by_word[word].append(value)
         for word in filter(str.isalpha, self._by_word):
-            self._by_initial[word[0]].append(word)
+            self._by_sound[sound(word)].append(word)
+            self._by_start[word[:2]].append(word)
 
     def spellings(self, text: str) -> list[str]:
-        """The values that differ from `text` only by case, accents or punctuation."""
+        """The values that differ from `text` only by case, accents or what is between their words."""
         rarest = min((self._by_word.get(word, []) for word in words(text)), key=len, default=[])
-        return [value for value in rarest if fold(value) == fold(text)]
+        wanted = spelling(text)
+        return [value for value in rarest if spelling(value) == wanted]
 
     def resembling(self, text: str) -> list[Match]:
-        """The values that `text` seems to name, wholly or in part, the best first."""
+        """The values that `text` seems to name, the best first. Each is the best for some word of it."""
         asked = list(dict.fromkeys(words(text)))[-_MAX_WORDS:]
         near = dict(pair for word in asked for pair in self._near(word)) | dict.fromkeys(asked, 1.0)
-        # "FR" in a question is a code, but "de" or "in" is only a word.
-        codes = {fold(word) for word in re.findall(r"\w+", text) if word.isupper()}
-        telling = [word for word in near if len(word) > 3 or word in codes or not word.isascii()]
-        candidates = {value for word in telling for value in self._by_word.get(word, ())}
-        for word in near.keys() - telling:
-            candidates.update(v for v in self._by_word.get(word, ()) if _is_named(v, word, near))
-        matches = [Match(_likeness(value, near), value) for value in candidates]
-        return sorted((m for m in matches if m.likeness >= 0.3), key=lambda m: (-m.likeness, m.value))
+        capitals = {fold(word) for word in re.findall(r"\w+", text) if word.isupper()}
+        found, covered = set[Match](), set[Match]()
+        for word in near:
+            matches = [Match(_likeness(value, near), value) for value in self._by_word.get(word, ())]
+            if len(word) <= 3 and word.isascii() and word not in capitals:
+                matches = [match for match in matches if match.likeness == 1 and not _is_code(match.value)]
+            if whole := [match for match in matches if match.likeness >= WHOLE]:
+                found.update(whole)
+                covered.update(_inside_another(whole[:_MAX_WORDS]))
+            elif near[word] == 1 and len(matches) <= _MAX_SHARING:
+                found.update(match for match in matches if match.likeness >= _PARTLY)
+        return sorted(found - covered, key=lambda match: (-match.likeness, match.value))
 
     def _near(self, word: str) -> Iterable[tuple[str, float]]:
+        """A stored word that this one may be a plural, a misspelling or a translation of."""
         if len(word) < 4 or word in self._by_word:
             return []
-        close = get_close_matches(word, self._by_initial.get(word[0], ()), cutoff=0.72)
-        return [(other, SequenceMatcher(None, word, other).ratio()) for other in close]
+        close = get_close_matches(word, self._by_start.get(word[:2], ()), cutoff=0.82)
+        close = close or get_close_matches(word, self._by_sound.get(sound(word), ()), n=1, cutoff=0.6)
+        return [(other, WHOLE + 0.05) for other in close if len(other) > 3]
 
 
-def _is_named(value: str, word: str, near: dict[str, float]) -> bool:
-    """A short word counts if the whole value is there, unless that is a code, as "EST" is for Estonia."""
-    parts = words(value)
-    return all(part in near for part in parts) and (len(parts) > 1 or (len(word) > 2 and not value.isupper()))
+def _inside_another(matches: list[Match]) -> list[Match]:
+    """Who asks about South Sudan does not ask about Sudan."""
+    parts = {match: set(words(match.value)) for match in matches}
+    return [match for match in matches if any(parts[match] < other for other in parts.values())]
+
+
+def _is_code(value: str) -> bool:
+    """In a question "EST" is Estonia, but "est" is only a word."""
+    return len(value) <= 2 or (value.isupper() and value.isalpha())
 
 
 def _likeness(value: str, near: dict[str, float]) -> float:
     parts = words(value)
-    return sum(len(part) * near.get(part, 0) for part in parts) / sum(map(len, parts))
+    # A short word or a number may be all that sets "Client 07" apart, so each word weighs the same.
+    return sum(near.get(part, 0) for part in parts) / len(parts)
 
 
 Stored = dict[tuple[str, str], Values]

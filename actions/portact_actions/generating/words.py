@@ -4,17 +4,33 @@ import re
 import unicodedata
 
 _LIGATURES = str.maketrans({"œ": "oe", "æ": "ae", "ø": "o", "ł": "l", "đ": "d", "ı": "i"})  # noqa: RUF001
+_ALIKE = str.maketrans("kqzw", "ccsv")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W_\u3040-\u30ff\u4e00-\u9fff]+")
 
 
 def words(text: str) -> list[str]:
-    text = text.casefold()
-    if not text.isascii():
-        text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).translate(_LIGATURES)
-    return _WORD.findall(text)
+    return _WORD.findall(_plain(text))
 
 
 def fold(text: str) -> str:
     return " ".join(words(text))
+
+
+def spelling(text: str) -> str:
+    """Like `fold`, but with the signs that tell "C++" from "C", and "A-" from "A+"."""
+    return re.sub(r"(?<=[^\W\d])[\s'\u2019_,.-]++(?=[^\W\d])", " ", _plain(text)).strip()
+
+
+def sound(word: str) -> str:
+    """Roughly how a folded word sounds, which many names keep across languages: Maroc, Morocco."""
+    consonants = re.sub("(?<!^)[aeiouyh]", "", word.translate(_ALIKE))
+    return re.sub(r"(.)\1+", r"\1", consonants)
+
+
+def _plain(text: str) -> str:
+    text = text.casefold()
+    if text.isascii():
+        return text
+    return _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).translate(_LIGATURES)
