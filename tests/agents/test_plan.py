@@ -61,6 +61,10 @@ def test_results_flow_between_steps_in_any_order(run):
     assert list(result.outputs) == ["b", "a", "c"]
 
 
+def test_null_stands_for_what_is_left_out():
+    assert plan({"id": "a", "action": "give", "arguments": None, "after": None}).run([giving(1)]).output == 1
+
+
 def test_an_empty_plan_does_nothing(run):
     result = run(plan(), [])
     assert (result.ok, result.output) == (True, None)
@@ -207,6 +211,7 @@ def test_a_failure_skips_only_what_depends_on_it(run):
     )
     result = run(steps, [root])
     assert (result.ok, result["next"], result.output, result.skipped) == (False, 3, None, ["child", "later"])
+    assert [id for id in ("bad", "child", "good") if id in result] == ["good"]
     assert result.failed == {"bad": "Error: number must not be negative"}
     for id, why in [("bad", "negative"), ("child", "skipped")]:
         with pytest.raises(ActionError, match=why):

@@ -217,6 +217,25 @@ def test_a_side_effect_of_unknown_outcome_is_not_tried_again(model, llm):
     assert "unknown" in model.requests[1].text
 
 
+def test_a_person_who_refused_is_not_asked_again_after_a_replan(model, llm, post):
+    asked = []
+    guarded = post.with_options(requires_approval=True, approver=lambda request: asked.append(request))
+    model.play([planned(step("a", "post", parcel=1))])
+    result = PlanAndExecuteAgent(llm, [guarded]).run("Go.")
+    assert (result.status, len(asked), post.parcels) == ("failed", 1, []) and "refused" in str(result.error)
+
+
+def test_a_workers_side_effect_is_not_repeated_when_its_step_is_planned_again(model, llm, post):
+    def worker(query):
+        receipt = post.invoke({"parcel": 1}).text
+        return "" if query == "first" else receipt
+
+    clerk = SafeReactAgent(worker).as_action("clerk", "Posts.")
+    model.play([*(planned(step("a", "clerk", query=query)) for query in ("first", "second")), say("Sent.")])
+    result = PlanAndExecuteAgent(llm, [clerk]).run("Go.")
+    assert (result.native["a"], post.parcels) == ("receipt 1", [1])
+
+
 @pytest.mark.parametrize("replans", [0, 2])
 def test_replans_are_bounded(model, llm, replans):
     model.play([planned(step("j", "jam"))])

@@ -58,7 +58,8 @@ class PlanAndExecuteAgent(StandaloneAgent):
         max_concurrency: int | None = AT_ONCE,
         **limits: Unpack[AgentLimits],
     ) -> None:
-        super().__init__(llm, actions, instructions, output_type, limits)
+        # A plan cannot loop, and looking for repeats would read every result that only passes through.
+        super().__init__(llm, actions, instructions, output_type, {"max_repeats": None, **limits})
         check_amount("max_replans", max_replans, whole=True, least=0)
         check_amount("max_plan_steps", max_plan_steps, whole=True)
         check_amount("max_concurrency", max_concurrency, whole=True)

@@ -147,6 +147,9 @@ class PlanResult:
         """The steps that did not run, as they depend on one that failed."""
         return [step.id for step in self.plan.steps if step.id not in self.outputs]
 
+    def __contains__(self, id: str) -> bool:
+        return id in self.outputs and self.outputs[id].ok
+
     def __getitem__(self, id: str) -> Any:
         if id not in self.outputs and id in self.skipped:
             raise ActionError(f"Step {id!r} was skipped, as a step that it depends on failed.")

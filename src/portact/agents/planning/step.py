@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from portact.agents.planning.links import is_sound, links_in, source
 
@@ -27,6 +27,12 @@ class PlanStep(BaseModel):
     question: str | None = None
     arguments: dict[str, Any] = Field(default_factory=dict)
     after: list[str] = Field(default_factory=list)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        """Models write null for what they leave out."""
+        return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
 
 
 def sources(step: PlanStep) -> list[str]:
