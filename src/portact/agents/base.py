@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -64,7 +64,7 @@ class Agent(ABC):
 
     def stream(
         self, query: str, *, history: Sequence[Any] | None = None, deps: Any = None, **options: Any
-    ) -> Iterator[Event]:
+    ) -> Generator[Event, None, None]:
         """The events of a run as they happen, up to `Finished`. Closing the iterator stops the run."""
         with self._started(self._question(query, history, deps, options), BLOCKING) as inbox:
             while event := complete(inbox.next()):
@@ -72,7 +72,7 @@ class Agent(ABC):
 
     async def astream(
         self, query: str, *, history: Sequence[Any] | None = None, deps: Any = None, **options: Any
-    ) -> AsyncIterator[Event]:
+    ) -> AsyncGenerator[Event, None]:
         """`stream`, for async callers."""
         with self._started(self._question(query, history, deps, options), AWAITING) as inbox:
             while event := await inbox.next():
