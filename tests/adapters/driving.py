@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks import schema_matrix
 from portact import ActionContext, BaseAction, DefinitionError, SafeReactAgent, action, events
-from portact.testing import FAULTS, Fault, call, calls, say, turns
+from portact.testing import FAULTS, Fault, call, calls, record, replay, say, turns
 from portact.testing.conformance.samples import Add
 from portact.testing.faults import ANSWER, QUERY
 
@@ -112,6 +112,29 @@ class Driving:
         model.play(turns(call("add", a=1)))
         *_, last = guarded(self.harness.agent([Add()], model.endpoint), max_steps=20).stream("Go.")
         assert (last.result.stop_reason, len(last.result.tool_calls)) == ("loop", 3)
+
+    def test_empty_stream_after_a_call_is_no_answer(self, model):
+        model.play([call("add", a=1), say("")])
+        *_, last = guarded(self.harness.agent([Add()], model.endpoint)).stream("Go.")
+        assert last.result.stop_reason == "empty_answer"
+
+    def test_replay_runs_no_tool_and_asks_no_model(self, model, tmp_path):
+        def ship(crates: int) -> str:
+            """Ship crates."""
+            shipped.append(crates)
+            return f"{crates} shipped"
+
+        shipped, add = [], Add()
+        model.play(
+            [call("ship", crates=7), call("add", a=1), lambda request: say(", ".join(request.results))]
+        )
+        tools = [self.harness.own_tool(ship), add.as_tool(self.harness.framework)]
+        guard = guarded(self.harness.build(tools, model.endpoint))
+        with record(tmp_path / "run.jsonl"):
+            recorded = guard.run("Go.").output
+        with replay(tmp_path / "run.jsonl"):
+            assert guard.run("Go.").output == recorded
+        assert "7 shipped" in recorded and (shipped, add.received, len(model.requests)) == ([7], [(1, 1)], 3)
 
     def test_answer_leaves_out_what_was_said_between_calls(self, model):
         model.play([replace(call("add", a=1), text="Let me see."), say("Two.")])

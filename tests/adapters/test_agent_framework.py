@@ -17,7 +17,7 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from benchmarks import schema_matrix
 from portact import BaseAction, DefinitionError, action
-from portact.testing import call, harnesses, say, turns
+from portact.testing import call, harnesses, record, replay, say, turns
 from portact.testing.conformance import Conformance
 from portact.testing.conformance.samples import Add
 from tests.adapters.driving import Driving, echo, echo_script, guarded
@@ -141,6 +141,19 @@ def test_workflow_is_bounded_through_its_actions(model):
     assert guarded(workflow()).run("Go.").output == "Two."
     model.play(turns(call("add", a=1)))
     assert guarded(workflow()).run("Go.").stop_reason == "loop"
+
+
+def test_replayed_tool_gives_its_content_again(model, tmp_path):
+    @tool
+    def look():
+        return [Content.from_text("A dot."), Content.from_text("A line.")]
+
+    model.play([call("look"), say("Two marks.")])
+    guard = guarded(HARNESS.build([look], model.endpoint))
+    for tape in (record, replay):
+        with tape(tmp_path / "run.jsonl"):
+            assert guard.run("Go.").tool_calls[0].result == ["A dot.", "A line."]
+    assert look.invocation_count == 1
 
 
 def even(number):

@@ -5,9 +5,9 @@ import threading
 import warnings
 
 import pytest
-from google.adk.agents import LoopAgent, ParallelAgent, RunConfig
+from google.adk.agents import LlmAgent, LoopAgent, ParallelAgent, RunConfig
 from google.adk.apps import App
-from google.adk.models import LlmRequest
+from google.adk.models import BaseLlm, LlmRequest, LlmResponse
 from google.adk.plugins import BasePlugin
 from google.adk.runners import InMemoryRunner
 from google.adk.tools import AgentTool, BaseTool, FunctionTool, ToolContext, exit_loop, google_search
@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from benchmarks import schema_matrix
 from portact import ActionOutput, BaseAction, DefinitionError, action
 from portact.core.job import block_on
-from portact.testing import call, harnesses, say, turns
+from portact.testing import call, harnesses, record, replay, say, turns
 from portact.testing.conformance import Conformance
 from portact.testing.conformance.samples import Add, Address
 from tests.adapters.driving import Driving, echo, echo_script, guarded
@@ -154,6 +154,26 @@ def test_sub_agents_spend_the_same_budget(model):
         "Go.", deps=threading.Lock()
     )  # Not copyable.
     assert (result.output, result.usage.requests) == ("It is 49.", 3)
+
+
+def test_replayed_tool_steers_the_run_again(model, tmp_path):
+    model.play([say("A draft."), call("exit_loop")])
+    guard = guarded(LoopAgent(name="edit", sub_agents=[HARNESS.build([exit_loop], model.endpoint)]))
+    for tape in (record, replay):
+        with tape(tmp_path / "run.jsonl"):
+            assert guard.run("Go.").output == "A draft."
+
+
+def test_model_that_is_not_litellm_gets_results_as_dicts():
+    class Scripted(BaseLlm):
+        async def generate_content_async(self, llm_request, stream=False):
+            result = llm_request.contents[-1].parts[0].function_response
+            part = types.Part(text=str(result.response)) if result else asked
+            yield LlmResponse(content=types.ModelContent([part]))
+
+    asked = types.Part.from_function_call(name="add", args={"a": 1})
+    agent = LlmAgent(name="adder", model=Scripted(model="scripted"), tools=[Add().as_tool("google_adk")])
+    assert guarded(agent).run("Go.").output == "{'result': '2'}"
 
 
 def test_imported_tool_keeps_its_schema_and_errors():

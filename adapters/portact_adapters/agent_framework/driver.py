@@ -97,11 +97,13 @@ class AgentFrameworkDriver(Driver):
 
 def _answer(run: Run, response: AgentResponse[Any]) -> Any:
     """`response.text` would also hold whatever the model said between its calls."""
-    if not response.messages or (run.last_reply is not None and run.last_reply.truncated):
+    reply = run.last_reply
+    if not response.messages or (reply is not None and reply.truncated):
         return None
     last = response.messages[-1]
-    if last.role == "tool":  # Middleware ended the loop, with a tool's result for the answer.
-        return None if last.contents[-1].exception is not None else last.contents[-1].result
+    if last.role == "tool":  # Either middleware ended the loop on a result, or an empty stream followed it.
+        result = last.contents[-1]
+        return result.result if reply is not None and reply.calls and result.exception is None else None
     if any(content.type == "function_call" and not content.informational_only for content in last.contents):
         run.refuse("error", "the agent ended with a tool call that nothing answered")
     return last.text if not last.text.strip() or response.value is None else response.value

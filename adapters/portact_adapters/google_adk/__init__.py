@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from portact.adapter import Adapter
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from portact import BaseAction
     from portact.agents.driver import Driver
     from portact.testing import Harness
+    from portact.testing.recording.tape import Detour
 
 
 class GoogleADKAdapter(Adapter):
@@ -31,6 +33,11 @@ class GoogleADKAdapter(Adapter):
         from portact_adapters.google_adk.driver import GoogleADKDriver
 
         return GoogleADKDriver(agent) if GoogleADKDriver.drives(agent) else None
+
+    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+        from portact_adapters.google_adk.detour import divert
+
+        return divert(detour)
 
     def harnesses(self) -> list[Harness]:
         from portact_adapters.google_adk.harness import GoogleADKHarness

@@ -171,7 +171,7 @@ def _said(event: Event) -> Any:
 
 def _structured(said: Any, author: BaseAgent | None) -> Any:
     """ADK gives an answer as text, and checks it against `output_schema` only to save it."""
-    schema = getattr(author, "output_schema", None)
+    schema: Any = getattr(author, "output_schema", None)
     is_model = isinstance(schema, type) and issubclass(schema, BaseModel)
     return TypeAdapter(schema).validate_python(decode(said)) if is_model and isinstance(said, str) else said
 

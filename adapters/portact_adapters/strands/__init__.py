@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from portact.adapter import Adapter
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from portact import BaseAction
     from portact.agents.driver import Driver
     from portact.testing import Harness
+    from portact.testing.recording.tape import Detour
 
 
 class StrandsAdapter(Adapter):
@@ -31,6 +33,11 @@ class StrandsAdapter(Adapter):
         from portact_adapters.strands.driver import StrandsDriver
 
         return StrandsDriver(agent) if StrandsDriver.drives(agent) else None
+
+    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+        from portact_adapters.strands.detour import divert
+
+        return divert(detour)
 
     def harnesses(self) -> list[Harness]:
         from portact_adapters.strands.harness import StrandsHarness

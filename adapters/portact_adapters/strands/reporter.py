@@ -32,7 +32,7 @@ async def report_request(run: Run, context: InvokeModelContext, proceed: Any) ->
 
 
 async def report_call(run: Run, context: ExecuteToolContext, proceed: Any) -> AsyncGenerator[Any, None]:
-    if _takes_answer(context.tool):
+    if takes_answer(context.tool):
         async for event in proceed(context):
             yield event
         return
@@ -63,7 +63,7 @@ def text_of(message: Any) -> str:
     return "".join(block.get("text", "") for block in cited)
 
 
-def _takes_answer(tool: Any) -> bool:
+def takes_answer(tool: Any) -> bool:
     return getattr(tool, "tool_type", None) == "structured_output"
 
 
@@ -76,7 +76,7 @@ def _reply(event: ModelStopReason, dynamic_tools: dict[str, Any]) -> Reply:
     return Reply(
         text=text_of(message),
         calls=[
-            AskedCall(u["name"], u["input"], not _takes_answer(dynamic_tools.get(u["name"]))) for u in uses
+            AskedCall(u["name"], u["input"], not takes_answer(dynamic_tools.get(u["name"]))) for u in uses
         ],
         finish_reason=reason,
         # Some providers count cached tokens in the total alone.
