@@ -95,15 +95,15 @@ def test_artifact_is_a_note_and_a_handle():
 def test_event_loop_never_waits_for_a_remote_store():
     threads = set()
 
-    class Distant(MemoryStore):
-        remote = True
+    def watched(operation):
+        return lambda *given, **named: threads.add(threading.current_thread()) or operation(*given, **named)
 
-        def __getattribute__(self, name):
-            if name in Store.__abstractmethods__:
-                threads.add(threading.current_thread())
-            return super().__getattribute__(name)
+    store = MemoryStore()
+    store.remote = True
+    for name in Store.__abstractmethods__:
+        setattr(store, name, watched(getattr(store, name)))
 
-    @action(store=Distant(), by_reference=True, rate_limit="9/second", max_concurrency=1)
+    @action(store=store, by_reference=True, rate_limit="9/second", max_concurrency=1)
     async def fetch() -> list[dict[str, Any]]:
         return ROWS[:2]
 
