@@ -5,17 +5,20 @@ from __future__ import annotations
 import base64
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from portact import DefinitionError
 
+if TYPE_CHECKING:
+    from portact_actions.plot.formats import Format
+
 ChartPath = Annotated[
     Path | None, typer.Option("--chart", dir_okay=False, help="Where to save the chart: .html, .png or .svg.")
 ]
 
-_FORMATS = {".html": "html", ".png": "base64", ".svg": "svg"}
+_FORMATS: dict[str, Format] = {".html": "html", ".png": "base64", ".svg": "svg"}
 
 
 class ChartFile:

@@ -19,6 +19,7 @@ from portact.core.rendering import render
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for another program to read.")]
 
 _LONGEST_CELL = 200
+_NARROWEST_COLUMN = 10
 
 
 def plain(value: Any, style: str = "") -> Text:
@@ -40,18 +41,18 @@ def print_sql(console: Console, sql: str) -> None:
 
 def print_rows(console: Console, rows: list[dict[str, Any]], most: int) -> None:
     if not rows:
-        return console.print(" No rows.")
-    shown, grid = rows[:most], table()
-    for name in rows[0]:
-        values = [row[name] for row in shown if row[name] is not None]
-        numeric = all(type(value) in (int, float) for value in values)
+        console.print(" No rows.")
+        return
+    shown, names, grid = rows[:most], list(rows[0])[: max(4, console.width // _NARROWEST_COLUMN)], table()
+    for name in names:
+        numeric = all(row[name] is None or type(row[name]) in (int, float) for row in shown)
         grid.add_column(plain(name), justify="right" if numeric else "left", overflow="fold")
     for row in shown:
-        grid.add_row(*map(_cell, row.values()))
+        grid.add_row(*(_cell(row[name]) for name in names))
     console.print(grid)
-    if len(rows) > most:
-        console.print(plain(f" The first {most:,} of {len(rows):,} rows.", "dim"))
-    return None
+    for noun, part, whole in (("rows", shown, rows), ("columns", names, rows[0])):
+        if len(part) < len(whole):
+            console.print(plain(f" The first {len(part):,} of {len(whole):,} {noun}.", "dim"))
 
 
 def _cell(value: Any) -> Text:

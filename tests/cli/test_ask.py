@@ -51,6 +51,11 @@ def test_cells_stay_text_and_long_results_are_cut(ask):
     assert "\x1b" not in ran.out + ran.err
 
 
+def test_a_wide_result_shows_the_columns_that_fit(ask):
+    sql = "SELECT " + ", ".join(f"{n} AS c{n}" for n in range(60))
+    assert "The first 14 of 60 columns." in ask("All", sql=sql).out
+
+
 def test_an_answer_in_words(ask):
     assert ask("Hello", reply=say('{"answer": "[b]Hi"}')).out == "[b]Hi\n"
 
@@ -75,6 +80,8 @@ def test_a_failure_names_its_cause(ask):
     [
         ((), "--table FILE or as --url"),
         (("--table", "gone.csv"), "gone.csv"),
+        (("--url", "nonsense"), "url cannot be parsed"),
+        (("--table", "gdp.csv", "--metadata", "gone.yaml"), "gone.yaml"),
         (("--table", "gdp.csv", "--table", "./gdp.csv"), "name=file"),
         (("--table", "gdp.csv", "--chart", "a.pdf"), ".html, .png, .svg"),
         (("--table", "gdp.csv", "--chart", "no/a.png"), "there is no folder"),

@@ -1,4 +1,3 @@
-import asyncio
 import io
 import re
 
@@ -61,7 +60,7 @@ def test_a_fallback_plainly_replaces_the_text_so_far():
 def test_model_and_tool_text_stays_text(is_terminal):
     console = terminal(is_terminal)
     with ScriptedModel([call("echo", text=HOSTILE), say(HOSTILE)]) as model, RunView(console) as view:
-        asyncio.run(agent(model).arun("Go", on_event=view))
+        agent(model).run("Go", on_event=view)
     shown = console.file.getvalue()
     assert shown.count("[/bold][link=x]:smile:\\x1b]0;title\\x07") >= 3
     assert "\x1b]" not in shown

@@ -87,6 +87,7 @@ def test_years_read_as_years(name, years):
         (SALES, "", "line", {"x": "year", "y": "amount", "color": "city"}),
         (SALES, "an area chart", "area", {"x": "year", "y": "amount", "color": "city"}),
         (SALES, "total amount by city and year", "line", {"x": "year", "y": "amount", "color": "city"}),
+        ([{"k": "a", "2020": 1, "2021": 2}], "", "line", {"x": "year", "y": "value"}),
         (CITIES, "people by product line", "bar", {"y": "city", "x": "people"}),
         (CITIES, "", "bar", {"y": "city", "x": "value", "color": "_series"}),
         (CITIES, "a pie of the people", "arc", {"theta": "people", "color": "city"}),
@@ -195,6 +196,16 @@ def test_rows_come_as_a_handle_as_text_or_as_a_frame():
         output = PlotAction().invoke({"query": "", "dataset": dataset})
         assert output.output_value.data["values"] == expected
     assert drawn(polars.DataFrame(GDP))[2] == expected
+
+
+@pytest.mark.slow
+def test_a_handle_carries_more_rows_than_a_model_could_send():
+    @action
+    def fetch() -> list:
+        return [{"a": n, "b": n % 9, "note": "x" * 100} for n in range(50_000)]
+
+    output = PlotAction().invoke({"query": "", "dataset": HANDLE.search(fetch.invoke().text)[0]})
+    assert "Thinned from 50,000 points" in output.text
 
 
 KINDS = [st.booleans(), st.integers(), st.integers(2019, 2022), st.floats(), st.text(max_size=4), st.dates()]

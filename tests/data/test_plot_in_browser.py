@@ -59,6 +59,7 @@ def test_cell_text_stays_text_in_the_page_that_altair_writes(opened):
     assert page.locator("#x, img").count() == 0
 
 
+@pytest.mark.slow
 def test_a_column_called_image_loads_no_picture(opened):
     page = opened(PlotAction().execute("", [{"image": "x.png", "v": 1}], "html").output_value)
     page.locator(".role-mark path").hover()
@@ -66,6 +67,7 @@ def test_a_column_called_image_loads_no_picture(opened):
     assert page.locator("img").count() == 0
 
 
+@pytest.mark.slow
 def test_dates_do_not_move_with_the_time_zone(opened):
     rows = [{"day": f"{year}-01-01", "v": 1} for year in (2020, 2021)]
     assert labels(opened(PlotAction().execute("", rows, "html").output_value))[:2] == ["2020", "2021"]

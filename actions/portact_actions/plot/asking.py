@@ -67,7 +67,7 @@ def _form(named: dict[str, Column]) -> Any:
     literal: Any = Literal
     fields: dict[str, Any] = {"chart": Chart, "x": literal[tuple(named)]}
     if numbers := tuple(name for name, column in named.items() if column.kind == "number"):
-        fields["y"] = list[literal[numbers]]  # type: ignore[valid-type]
+        fields["y"] = list[literal[numbers]]
     if groups := tuple(name for name, c in named.items() if c.kind != "number" and len(c.distinct) > 1):
         fields["series"] = (literal[groups] | None, None)
     return create_model("Chart", **fields, title=str)

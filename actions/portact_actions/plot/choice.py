@@ -81,7 +81,8 @@ def settle(choice: Choice, columns: list[Column]) -> Choice:
     x, rows = choice.x, len(columns[0].values)
     y = tuple(dict.fromkeys(column for column in choice.y if column is not x))
     if x is not None and x.kind == "number" and not y:
-        x, y = None, (x,)
+        y = (x,)
+        x = None
     if y and rows > 1 and (x is None or (choice.chart == "histogram" and _is_sample(x, rows))):
         return replace(choice, chart="histogram", x=y[0], y=(), series=None)
     if x is None:

@@ -79,7 +79,7 @@ def read_columns(dataset: Any) -> list[Column]:
     if len(filled) < len(columns) and not any(column.kind == "number" for column in filled):
         empty = next(column for column in columns if not column.distinct)
         raise ActionError(f"The column {empty.name!r} has no values, so there is nothing to draw.")
-    return _with_unnamed_year(filled)
+    return _with_unnamed_year(_years_as_rows(filled))
 
 
 def words(text: str) -> list[str]:
@@ -167,6 +167,18 @@ def _kind_of_number(named: set[str], numbers: list[Any]) -> Kind:
         if named & _STEPS and len(named) <= 3 and _whole_within(numbers, 0, 366):
             return "step"
     return "number"
+
+
+def _years_as_rows(columns: list[Column]) -> list[Column]:
+    """Statistics are often published with a column for each year."""
+    years = [c for c in columns if c.kind == "number" and re.fullmatch("(1[89]|20)[0-9][0-9]", c.name)]
+    if len(years) < 2:
+        return columns
+    return [
+        *(replace(c, values=c.values * len(years)) for c in columns if c.kind == "text"),
+        Column("year", "year", [int(year.name) for year in years for _ in year.values]),
+        Column("value", "number", [value for year in years for value in year.values]),
+    ]
 
 
 def _with_unnamed_year(columns: list[Column]) -> list[Column]:

@@ -47,7 +47,7 @@ class _StandIn(BaseAction):
     def execute(self) -> None:
         raise DefinitionError("A faulty action is called while its module is imported.")
 
-    def with_options(self, **options: Any) -> _StandIn:  # type: ignore[override]
+    def with_options(self, **options: Any) -> _StandIn:
         return self
 
 

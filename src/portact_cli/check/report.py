@@ -16,7 +16,7 @@ from portact.core.schema.walk import Document
 from portact_cli.display import plain
 
 _OF_AN_ACTION = re.compile(r"""Action (['"])(?P<name>.*?)\1: (?P<fault>.*)""")
-_CHARACTERS_PER_TOKEN = 4.2
+_CHARACTERS_PER_TOKEN = 4.6  # The median for published tools, as compact JSON in cl100k_base.
 _COLOURS = {"fault": "red", "warning": "yellow", "refused": "magenta", "loses": "cyan"}
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from portact import LLM, BaseAction, MissingExtra, SafeReactAgent
 from portact.testing import Endpoint, harnesses
 from portact_actions import PlotAction, SQLExecutor, SQLGeneratorAction, data_router
+from portact_actions.plot.formats import Format
 
 FRAMEWORKS = {"smolagents": "smolagents", "langchain": "LangChain", "pydantic_ai": "Pydantic AI"}
 
@@ -33,7 +34,7 @@ class Job:
         agent = self._agent(framework, self._endpoint)
         return SafeReactAgent(agent, max_steps=8, timeout=self._timeout, required_tools=self.actions[1:])
 
-    def with_fallback(self, endpoint: Endpoint, output_format: str) -> SafeReactAgent:
+    def with_fallback(self, endpoint: Endpoint, output_format: Format) -> SafeReactAgent:
         return SafeReactAgent(
             self._agent("langchain", endpoint),
             max_repeats=2,
