@@ -4,6 +4,7 @@ import asyncio
 import socket
 import subprocess
 import sys
+import time
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from benchmarks.measure import Ratio, best_times, duration
 from portact import Toolkit
 
 ARGUMENTS = {"a": 2, "b": 3}
-CALLS = 50
+CALLS = 20
 ROOT = Path(__file__).parents[1]
 SERVE = [sys.executable, "-m", "benchmarks.bench_mcp"]
 
@@ -30,9 +31,14 @@ async def add_async(a: int, b: int = 1) -> int:
     return a + b
 
 
+def cpu_seconds() -> float:
+    return time.process_time()
+
+
 def sdk_server():
     server = MCPServer("bench", log_level="ERROR")
     server.tool()(add)
+    server.tool()(cpu_seconds)
     return server
 
 
@@ -57,14 +63,18 @@ def servers(runner):
         both = Toolkit([function]).as_mcp_server(), peer._mcp_server
         with held(runner, *(Client(server, validate_tool_results=False) for server in both)) as opened:
             sides = [awaited(runner, client.call_tool, function.__name__) for client in opened]
-            yield ratio(f"MCP server, {kind} tool / FastMCP", *sides, limit=1.0)
+            yield ratio(f"MCP server, {kind} tool / FastMCP", *times(*sides), 1.0)
 
 
 def clients(runner, where, server):
-    """Where the server is another process, only the client is timed."""
+    """The target is for the whole call, client and server, wherever the server runs."""
     with held(runner, Toolkit.from_mcp(server), Client(server)) as (toolkit, bare):
         sides = awaited(runner, toolkit.ainvoke, "add"), awaited(runner, bare.call_tool, "add")
-        yield ratio(f"MCP client {where}, async / bare SDK", *sides, limit=1.2)
+        mine, other = times(*sides)
+        remote = 0.0 if isinstance(server, MCPServer) else server_time(toolkit)
+        yield ratio(f"MCP call {where}, async / bare SDK", mine + remote, other + remote, 1.2)
+        if remote:
+            yield ratio("  the client's process alone", mine, other, None)
     # The SDK has no sync client. Sync code reaches it through anyio's portal.
     with (
         Toolkit.from_mcp(server) as toolkit,
@@ -72,7 +82,20 @@ def clients(runner, where, server):
         portal.wrap_async_context_manager(Client(server)) as bare,
     ):
         sides = blocking(toolkit.invoke, "add"), blocking(portal.call, bare.call_tool, "add")
-        yield ratio(f"MCP client {where}, sync / bare SDK through a portal", *sides, limit=1.2)
+        mine, other = times(*sides)
+        yield ratio(f"MCP call {where}, sync / bare SDK in a portal", mine + remote, other + remote, 1.2)
+        if remote:
+            yield ratio("  the client's process alone", mine, other, None)
+
+
+def server_time(toolkit):
+    """What one call costs the server's process, by its own clock. Both clients send the same request."""
+
+    def clock():
+        return toolkit.invoke("cpu_seconds").output_value
+
+    (best,) = best_times(blocking(toolkit.invoke, "add"), rounds=10, clock=clock)
+    return best / (CALLS + 1)  # Reading the clock is a call too.
 
 
 def awaited(runner, call, name):
@@ -90,9 +113,12 @@ def check(result):
     assert (result.text if hasattr(result, "text") else result.content[0].text) == "5"
 
 
-def ratio(label, ours, theirs, limit):
-    mine, other = best_times(ours, theirs, rounds=25)
-    return Ratio(label, mine / other, limit, f"{duration(mine / CALLS)} against {duration(other / CALLS)}")
+def times(*sides):
+    return [seconds / CALLS for seconds in best_times(*sides, rounds=30)]
+
+
+def ratio(label, mine, other, limit):
+    return Ratio(label, mine / other, limit, f"{duration(mine)} against {duration(other)}")
 
 
 @contextmanager

@@ -40,7 +40,7 @@ class ClientOrigin(Origin):
     @property
     def can_ask(self) -> bool:
         session = self._ctx.session
-        modes = session.client_capabilities and session.client_capabilities.elicitation
+        modes = session.client_capabilities.elicitation if session.client_capabilities else None
         shows_forms = modes is not None and (modes.form is not None or modes.url is None)
         return shows_forms and (self.answers_by_calling_again or session.can_send_request)
 

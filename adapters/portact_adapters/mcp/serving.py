@@ -26,9 +26,9 @@ MAX_REQUEST_SIZE = 16 * 2**20
 
 def over_stdio(server: Server[Any]) -> None:
     async def serve() -> None:
-        async with stdio_server() as streams:
+        async with stdio_server() as (reader, writer):
             with redirect_stdout(sys.stderr):
-                await server.run(*streams, server.create_initialization_options())
+                await server.run(reader, writer, server.create_initialization_options())
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Otherwise Ctrl-C would wait for one more line of input.
     asyncio.run(serve())
