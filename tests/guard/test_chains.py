@@ -119,7 +119,7 @@ def test_links_are_tried_in_order_each_under_its_own_deadline(ask, released):
 def test_agent_failed_carries_every_cause():
     guard = SafeReactAgent(broken, fallback=[lambda query: 1 / 0, lambda query: ""])
     assert guard.run("Go.").status == "failed"
-    with pytest.raises(AgentFailed, match="(?s)ConnectionError.*ZeroDivisionError.*empty") as raised:
+    with pytest.raises(AgentFailed, match=r"(?s)ConnectionError.*ZeroDivisionError.*empty") as raised:
         guard.run_with_fallback("Go.")
     assert [type(cause).__name__ for cause in pickle.loads(pickle.dumps(raised.value)).causes] == [
         "ConnectionError",

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import count
 
+import genai_prices
 import pytest
 
 from portact import DefinitionError, SafeReactAgent, action
@@ -103,6 +104,18 @@ def test_usage_that_cannot_be_true_is_estimated(tokens):
     reply = Reply(text="Some words.", input_tokens=tokens[0], output_tokens=tokens[1])
     usage = measure("gpt-4o", "A prompt.", reply, None)
     assert usage.estimated and usage.input_tokens > 0 and usage.output_tokens > 0
+
+
+@pytest.mark.parametrize("name", ["gpt-4o", "claude-sonnet-4-5", "anthropic/claude-sonnet-4-5", "sonar"])
+@pytest.mark.parametrize("sent", [900, 16_000, 300_000])
+def test_cost_is_what_the_price_table_says(name, sent):
+    tokens = genai_prices.Usage(input_tokens=sent, output_tokens=70, cache_read_tokens=400)
+    provider = "perplexity" if name == "sonar" else None  # It charges for each request as well.
+    listed = genai_prices.calc_price(tokens, name.rpartition("/")[2], provider_id=provider).total_price
+    reply = Reply(input_tokens=sent, output_tokens=70, cached_tokens=400)
+    assert measure(f"{provider}/{name}" if provider else name, "", reply, None).cost == pytest.approx(
+        float(listed)
+    )
 
 
 def test_tool_limits_refuse_a_turn_as_a_whole(harness, build, model, guarded):

@@ -20,7 +20,7 @@ from smolagents.local_python_executor import evaluate_python_code
 from portact.core.run import Run
 from portact.guard.clients import prepare_client
 from portact.guard.threads import let_process_exit, prepare_loop
-from portact_adapters.langchain.modes import is_sync_only
+from portact_adapters.langchain.modes import must_be_sync
 
 
 def test_an_async_clients_only_state_is_its_pools_two_lists():
@@ -82,7 +82,7 @@ def test_a_node_finds_the_context_and_the_checkpointer_in_its_config(saver):
 
 
 def test_a_saver_with_no_async_side_is_recognised():
-    assert is_sync_only(SqliteSaver(None)) and not is_sync_only(InMemorySaver())
+    assert must_be_sync([SqliteSaver(None)]) and not must_be_sync([InMemorySaver()])
 
 
 def test_langchain_keeps_its_unsent_events_in_two_lists():

@@ -95,6 +95,10 @@ def test_a_structured_answer_comes_back_intact(harness, build, model, guarded):
     model.play([call("final_answer", answer={"crates": [49]})])
     result = guarded(build()).run("Go.")
     assert (result.output, result.native.state) == ({"crates": [49]}, "success")
+    assert [step.get("task") or step["is_final_answer"] for step in result.native.dict()["steps"]] == [
+        "Go.",
+        True,
+    ]
 
 
 def test_an_answer_that_could_not_be_parsed_is_none(model, guarded):

@@ -16,19 +16,17 @@ from langgraph.types import Command
 from portact.agents.driver import Driver, Outcome, Question
 from portact.core.job import Job
 from portact.core.run import Run
-from portact.core.waiting import Waiter
+from portact.core.waiting import BLOCKING, Waiter
 from portact.errors import DefinitionError
 from portact.guard.clients import prepare_client, reachable
 from portact_adapters.langchain.checkpoints import closing
 from portact_adapters.langchain.invocation import Invocation
-from portact_adapters.langchain.modes import is_sync_only
+from portact_adapters.langchain.modes import may_be_sync, must_be_sync
 
 _ROLES = {"human": "user", "ai": "assistant", "system": "system"}
 
 
 class LangGraphDriver(Driver):
-    """Async where it can be, for sync callers too: only cancellation ends a request that hangs."""
-
     def __init__(self, graph: Pregel[Any]) -> None:
         super().__init__(graph)
         if "messages" not in graph.channels:
@@ -38,7 +36,7 @@ class LangGraphDriver(Driver):
         parts = list(reachable(graph))
         for part in parts:
             prepare_client(part)
-        self._is_sync = any(map(is_sync_only, parts))
+        self._must_be_sync, self._may_be_sync = must_be_sync(parts), may_be_sync(parts)
         self._outputs = {part.tool.name for part in parts if type(part) is OutputToolBinding}
 
     @staticmethod
@@ -50,7 +48,8 @@ class LangGraphDriver(Driver):
         if self.agent.checkpointer and self._thread(question) is None:
             config = merge_configs(config, {"configurable": {"thread_id": str(uuid4())}})
         invocation = Invocation(self.agent, run, question, config, self._outputs)
-        return Job(invocation.run if self._is_sync else invocation.arun)
+        is_sync = self._must_be_sync or (self._may_be_sync and wait is BLOCKING)
+        return Job(invocation.run if is_sync else invocation.arun)
 
     def resuming(self, question: Question, paused: Outcome, answer: Any) -> Question:
         if not self.agent.checkpointer:
@@ -75,7 +74,7 @@ class LangGraphDriver(Driver):
     def settling(self, question: Question, answer: str | None) -> Job[None] | None:
         if not self.agent.checkpointer or (thread := self._thread(question)) is None:
             return None
-        return closing(self.agent, thread, question.query, answer, self._is_sync)
+        return closing(self.agent, thread, question.query, answer, self._must_be_sync)
 
     def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
         turns = []

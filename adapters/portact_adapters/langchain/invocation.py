@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from contextlib import aclosing, closing
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
@@ -37,7 +38,8 @@ class Invocation:
     def __init__(
         self, graph: Pregel[Any], run: Run, question: Question, config: Any, outputs: Collection[str]
     ) -> None:
-        self._graph, self._run, self._question, self._config = graph, run, question, config
+        self._graph: Any = graph
+        self._run, self._question, self._config = run, question, config
         self._reporter = Reporter(run, outputs)
         self._first: dict[str, Any] | None = None
         self._state: dict[str, Any] = {}
@@ -46,8 +48,9 @@ class Invocation:
     def run(self) -> Outcome:
         self._reporter.watches_nodes = True
         try:
-            for chunk in self._graph.stream(**self._options()):
-                self._take(*chunk)
+            with closing(self._graph.stream(**self._options())) as chunks:
+                for chunk in chunks:
+                    self._take(*chunk)
         except GraphRecursionError as error:
             self._run.refuse("max_steps", error)
         return self._outcome()
@@ -55,8 +58,9 @@ class Invocation:
     async def arun(self) -> Outcome:
         prepare_loop()
         try:
-            async for chunk in self._graph.astream(**self._options()):
-                self._take(*chunk)
+            async with aclosing(self._graph.astream(**self._options())) as chunks:
+                async for chunk in chunks:
+                    self._take(*chunk)
         except GraphRecursionError as error:
             self._run.refuse("max_steps", error)
         return self._outcome()

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
-from smolagents import ChatMessage, MessageRole, MultiStepAgent
+from smolagents import ChatMessage, MessageRole, MultiStepAgent, RunResult
 from smolagents.agent_types import AgentText
-from smolagents.memory import ActionStep, MemoryStep, TaskStep
+from smolagents.memory import ActionStep, AgentMemory, MemoryStep, TaskStep
 from smolagents.utils import AgentGenerationError
 
 from portact.agents.driver import Driver, Outcome, Question
@@ -46,15 +47,29 @@ class SmolagentsDriver(Driver):
         if agent.max_steps == _DEFAULT_MAX_STEPS:
             agent.max_steps = max(agent.max_steps, run.limits.max_steps or 0)
         agent.memory.steps = [_Turn(turn) if isinstance(turn, Mapping) else turn for turn in question.history]
+        result = _Result(copy.copy(agent.memory))
+        agent.memory.get_full_steps = list
         try:
-            result = agent.run(
+            bare = agent.run(
                 question.query, **{**question.options, "reset": False, "return_full_result": True}
             )
         except AgentGenerationError as error:
             run.check()
             run.refuse("error", error.__cause__ or error)
-        output = result.output
+        output = bare.output
+        vars(result).update({name: value for name, value in vars(bare).items() if name != "steps"})
         return Outcome(str(output) if isinstance(output, AgentText) else output, result)
+
+
+class _Result(RunResult):
+    """Its steps are written out when they are first read, as that copies every prompt of the run."""
+
+    def __init__(self, memory: AgentMemory) -> None:
+        self._memory = memory
+
+    @cached_property
+    def steps(self) -> list[dict[Any, Any]]:  # type: ignore[override]
+        return self._memory.get_full_steps()
 
 
 @dataclass

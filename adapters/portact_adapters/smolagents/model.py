@@ -19,6 +19,7 @@ from portact.core.records import Step
 from portact.core.retrying import is_transient, retrying
 from portact.core.run import Run
 from portact.core.waiting import BLOCKING, complete
+from portact.guard.clients import prepare_client
 
 FINAL_ANSWER = "final_answer"
 _DEFAULT_RETRIES = 2
@@ -101,17 +102,14 @@ class ReportingModel:
         return message
 
     def _stoppable(self, original: Any) -> Any:
-        """Its own retries sleep for minutes, and its client's go on after a stop. Ours replace both."""
+        """Its own retries sleep for minutes. Its client's go on after a stop, unless it can be prepared."""
         model = copy.copy(original)
         if isinstance(model, LiteLLMModel):
             model.kwargs = dict(model.kwargs)
             self._retries = model.kwargs.pop("num_retries", model.kwargs.get("max_retries", _DEFAULT_RETRIES))
             model.kwargs["max_retries"] = 0
-        elif hasattr(model.client, "with_options"):
-            self._retries = model.client.max_retries
-            model.client = model.client.with_options(max_retries=0)
-        else:
-            self._retries = _DEFAULT_RETRIES if model.retryer.max_attempts > 1 else 0
+        elif prepare_client(model.client) or model.retryer.max_attempts <= 1:
+            self._retries = 0
         model.retryer = self._send
         return model
 
@@ -120,7 +118,9 @@ class ReportingModel:
             self._run.check()
             return create(**{**request, **self._timeout(request)})
 
-        response = complete(retrying(once, self._retries, BLOCKING, is_transient))
+        response = complete(
+            retrying(once, self._retries, BLOCKING, is_transient) if self._retries else once()
+        )
         if request.get("stream"):
             return map(self._note_finish, response)
         if getattr(response, "usage", True) is None:  # smolagents would crash. Zeros are estimated.
@@ -128,10 +128,9 @@ class ReportingModel:
         return response
 
     def _timeout(self, request: dict[str, Any]) -> dict[str, float]:
-        model, left = self._model, self._run.time_left
-        if left is None or not (isinstance(model, LiteLLMModel) or hasattr(model.client, "with_options")):
+        if not isinstance(self._model, LiteLLMModel) or (left := self._run.time_left) is None:
             return {}
-        own = request.get("timeout") or getattr(model.client, "timeout", None)
+        own = request.get("timeout")
         return {"timeout": min(own, left + 0.1) if isinstance(own, int | float) else left + 0.1}
 
     def _note_finish(self, response: Any) -> Any:

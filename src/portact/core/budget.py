@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from portact.core.arguments.identity import canonical
 from portact.core.arguments.parse import as_dict
 from portact.core.names import tool_name
-from portact.core.records import StopReason, Usage, total
+from portact.core.records import StopReason, Usage
 from portact.core.references import HANDLE
 from portact.core.rendering import render
 from portact.errors import DefinitionError
@@ -71,12 +71,14 @@ class Budget:
         self.limits = limits
         self.requests = 0
         self.calls: Counter[str] = Counter()
-        self._usage = Usage()
+        self._tokens = 0
+        self._cost: float | None = 0.0
         self._streaks: Counter[Hashable] = Counter()
         self._results: dict[Hashable, int] = {}
 
     def spend(self, usage: Usage) -> None:
-        self._usage = total([self._usage, usage])
+        self._tokens += usage.tokens
+        self._cost = None if self._cost is None or usage.cost is None else self._cost + usage.cost
 
     def admit_request(self) -> Breach | None:
         if (limit := self.limits.max_steps) is not None and self.requests >= limit:
@@ -84,8 +86,10 @@ class Budget:
         return self._exhausted()
 
     def admit_calls(self, names: Iterable[str]) -> Breach | None:
-        asked, limits = Counter(names), self.limits
-        if not asked:
+        limits, listed = self.limits, list(names)
+        if limits.max_tool_calls is None and limits.max_calls_per_tool is None:
+            return self._exhausted() if listed else None
+        if not (asked := Counter(listed)):
             return None
         if (limit := limits.max_tool_calls) is not None and self.calls.total() + asked.total() > limit:
             return Breach("max_tool_calls", f"more than {limit} tool calls were asked for (max_tool_calls)")
@@ -122,15 +126,15 @@ class Budget:
         return caps
 
     def _exhausted(self) -> Breach | None:
-        limits, usage = self.limits, self._usage
-        if limits.max_tokens is not None and usage.tokens >= limits.max_tokens:
-            return Breach("max_tokens", f"{usage.tokens} tokens used of {limits.max_tokens} (max_tokens)")
+        limits, tokens, cost = self.limits, self._tokens, self._cost
+        if limits.max_tokens is not None and tokens >= limits.max_tokens:
+            return Breach("max_tokens", f"{tokens} tokens used of {limits.max_tokens} (max_tokens)")
         if limits.max_cost is None:
             return None
-        if usage.cost is None:
+        if cost is None:
             return Breach("max_cost", "max_cost is set, but the model's price is unknown. Pass prices=")
-        if usage.cost >= limits.max_cost:
-            return Breach("max_cost", f"${usage.cost:.6g} spent of ${limits.max_cost:g} (max_cost)")
+        if cost >= limits.max_cost:
+            return Breach("max_cost", f"${cost:.6g} spent of ${limits.max_cost:g} (max_cost)")
         return None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ _CUT_OFF = frozenset(
     | {"content_filter", "content_filtered", "safety", "recitation", "error"}
 )
 _CHARACTERS_PER_TOKEN = 3  # English has about four. A budget should err high.
+_BELOW_ANY_TIER = 16_000  # Some models charge more for each token of a long prompt.
+
+_Listed = tuple[str, str | None]
 
 
 class AskedCall(NamedTuple):
@@ -71,24 +75,36 @@ def _estimate(content: Any) -> int:
 
 def _listed_cost(models: list[str], sent: int, received: int, cached: int) -> float | None:
     for model in models:
-        if listed := _listed_as(model):
-            from genai_prices import Usage as Tokens
-            from genai_prices import calc_price
-
-            tokens = Tokens(input_tokens=sent, output_tokens=received, cache_read_tokens=cached or None)
-            return float(calc_price(tokens, listed[0], provider_id=listed[1]).total_price)
+        if (listed := _listed_as(model)) is None:
+            continue
+        if sent > _BELOW_ANY_TIER:
+            return _price(listed, sent, received, cached)
+        fee, per_sent, per_received, per_cached = _rates(listed, int(time.time() // 60))
+        return fee + per_sent * sent + per_received * received + per_cached * cached
     return None
 
 
 @lru_cache(maxsize=256)
-def _listed_as(model: str) -> tuple[str, str | None] | None:
+def _rates(listed: _Listed, minute: int) -> tuple[float, ...]:
+    """A look-up costs as much as the rest of the guard. Some prices change with the time of day."""
+    fee, sent = _price(listed, 0, 0, 0), _price(listed, 1, 0, 0)
+    return fee, sent - fee, _price(listed, 0, 1, 0) - fee, _price(listed, 1, 0, 1) - sent
+
+
+def _price(listed: _Listed, sent: int, received: int, cached: int) -> float:
+    from genai_prices import Usage as Tokens
+    from genai_prices import calc_price
+
+    tokens = Tokens(input_tokens=sent, output_tokens=received, cache_read_tokens=cached or None)
+    return float(calc_price(tokens, listed[0], provider_id=listed[1]).total_price)
+
+
+@lru_cache(maxsize=256)
+def _listed_as(model: str) -> _Listed | None:
     """The name and provider under which genai-prices knows `model`, which may be `provider/name`."""
     provider, _, name = model.partition("/")
     for candidate in [(name, provider), (name, None)] if name else [(model, None)]:
         with suppress(ImportError, LookupError):
-            from genai_prices import Usage as Tokens
-            from genai_prices import calc_price
-
-            calc_price(Tokens(input_tokens=1), candidate[0], provider_id=candidate[1])
+            _price(candidate, 1, 0, 0)
             return candidate
     return None

@@ -40,19 +40,25 @@ def prepare_clients(root: object) -> None:
         prepare_client(thing)
 
 
-def prepare_client(sdk: object) -> None:
-    """`sdk` counts if it is built like OpenAI's and Anthropic's clients, on an httpx client."""
+def prepare_client(sdk: object) -> bool:
+    """Says whether `sdk` could be: if it is built like OpenAI's and Anthropic's, on an httpx client."""
     attributes = _attributes(sdk)
     http: Any = attributes.get("_client") if "max_retries" in attributes else None
     if not isinstance(getattr(http, "event_hooks", None), dict):
-        return
+        return False
     is_async = hasattr(http, "aclose")
     if (hook := _abound_request if is_async else _bound_request) in http.event_hooks["request"]:
-        return
+        return True
     for transport in (http._transport, *http._mounts.values()) if is_async else ():
         if "_connections" in _attributes(pool := getattr(transport, "_pool", None)):
             transport._pool = _PoolPerLoop(pool)
     http.event_hooks["request"].append(hook)
+    return True
+
+
+def is_stoppable(thing: object) -> bool:
+    """Whether `thing` is a prepared sync client, whose requests end with their run."""
+    return _bound_request in _attributes(thing).get("_event_hooks", {}).get("request", ())
 
 
 def _bound_request(request: Any) -> None:
