@@ -21,13 +21,14 @@ from portact.core.job import block_on
 from portact.testing import call, harnesses, record, replay, say, turns
 from portact.testing.conformance import Conformance
 from portact.testing.conformance.samples import Add, Address
-from tests.adapters.driving import Driving, echo, echo_script, guarded
+from tests.adapters.driving import Driving, async_half_is_slow, echo, echo_script, guarded
 
 (HARNESS,) = harnesses("google_adk")
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", r"ignore:\[EXPERIMENTAL")
 
 
+@async_half_is_slow
 class TestConformance(Conformance):
     harness = HARNESS
 
