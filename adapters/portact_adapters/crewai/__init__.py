@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 from portact.adapter import Adapter
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from portact import BaseAction
     from portact.agents.driver import Driver
     from portact.testing import Harness
+    from portact.testing.recording.tape import Detour
 
 
 class CrewAIAdapter(Adapter):
@@ -31,6 +34,11 @@ class CrewAIAdapter(Adapter):
         from portact_adapters.crewai.driver import CrewAIDriver
 
         return CrewAIDriver(agent) if CrewAIDriver.drives(agent) else None
+
+    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+        from portact_adapters.crewai.detour import divert
+
+        return divert(detour)
 
     def harnesses(self) -> list[Harness]:
         from portact_adapters.crewai.harness import CrewAIHarness, StockCrewAIHarness

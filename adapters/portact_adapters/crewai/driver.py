@@ -16,6 +16,7 @@ from portact.core.records import StopReason
 from portact.core.run import Run
 from portact.core.waiting import Waiter
 from portact.errors import DefinitionError
+from portact.guard.history import said
 from portact.guard.threads import prepare_loop
 from portact_adapters.crewai.reporter import ToolReporter, reporting
 
@@ -40,8 +41,8 @@ class CrewAIDriver(Driver):
         return Job(partial(self._run, run, question))
 
     def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
-        said = (turn for turn in history if turn["role"] != "tool" and turn.get("content"))
-        return [{"role": turn["role"], "content": turn["content"]} for turn in said]
+        spoken = (said(turn) for turn in history if turn.get("role") != "tool")
+        return [{"role": role, "content": text} for role, text in spoken if text]
 
     def _run(self, run: Run, question: Question) -> Outcome:
         """In a loop of its own, since CrewAI blocks its loop on memory, knowledge and structured output."""
@@ -58,13 +59,12 @@ class CrewAIDriver(Driver):
 
     async def _kick_off(self, run: Run, question: Question) -> Any:
         prepare_loop()
+        history = self.plain_history(question.history)
         if isinstance(self.agent, Agent):
-            messages = [*question.history, {"role": "user", "content": question.query}]
+            messages = [*history, {"role": "user", "content": question.query}]
             return await _reporting_agent(self.agent, run).akickoff(messages, **question.options)
-        said = "\n".join(
-            f"{turn['role']}: {turn['content']}" for turn in self.plain_history(question.history)
-        )
-        inputs = {"query": question.query, "history": said, **question.options.get("inputs", {})}
+        earlier = "\n".join(f"{turn['role']}: {turn['content']}" for turn in history)
+        inputs = {"query": question.query, "history": earlier, **question.options.get("inputs", {})}
         return await _reporting_crew(self.agent, run).akickoff(**{**question.options, "inputs": inputs})
 
 

@@ -73,7 +73,7 @@ class ExactTools:
 
 
 def offered(request: dict[str, Any]) -> dict[str, Any]:
-    """The tools behind a request, by the names that CrewAI gives them: in snake case, numbered if they clash."""
+    """The tools behind a request, by CrewAI's names for them: in snake case, numbered if they clash."""
     lists = (getattr(request.get(holder), "tools", None) for holder in ("from_task", "from_agent"))
     named: dict[str, Any] = {}
     for tool in next(filter(None, lists), ()):

@@ -21,6 +21,7 @@ from portact.core.run import Run
 from portact.guard.clients import prepare_client
 from portact.guard.threads import let_process_exit
 from portact_adapters.crewai.llm import ExactTools, extended, offered
+from portact_adapters.crewai.tool import ActionTool
 
 _RAISED = "Error executing tool: "
 _reply: ContextVar[Reply] = ContextVar("portact_crewai_reply")
@@ -101,7 +102,12 @@ def _read(answer: Any, reply: Reply, tools: dict[str, Any]) -> None:
         reply.text = "" if answer is None else render(answer)
         return
     calls = filter(None, map(extract_tool_call_info, answer))
-    reply.calls = [AskedCall(tools[name].name if name in tools else name, sent) for _, name, sent in calls]
+    reply.calls = [AskedCall(_name(tools.get(name), name), sent) for _, name, sent in calls]
+
+
+def _name(tool: Any, in_snake_case: str) -> str:
+    """The name under which the model was shown the tool."""
+    return str(tool.name) if isinstance(tool, ActionTool) else in_snake_case
 
 
 class ToolReporter:
@@ -123,7 +129,11 @@ class ToolReporter:
         if self._is_mine(context):
             let_process_exit()
             in_reply = self._run.last_reply is not None and bool(self._run.last_reply.calls)
-            call = self._run.before_tool(context.tool.name, dict(context.tool_input), in_reply=in_reply)
+            call = self._run.before_tool(
+                _name(context.tool._original_tool, context.tool_name),
+                dict(context.tool_input),
+                in_reply=in_reply,
+            )
             self._open[threading.get_ident()] = call
 
     def _after(self, context: Any) -> None:

@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 from portact.adapter import Adapter
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from portact import BaseAction
     from portact.agents.driver import Driver
     from portact.testing import Harness
+    from portact.testing.recording.tape import Detour
 
 
 class LlamaIndexAdapter(Adapter):
@@ -19,8 +22,7 @@ class LlamaIndexAdapter(Adapter):
     control_flow = pauses = ("WaitingForEvent",)
 
     def own_classes(self, thing: object) -> list[type]:
-        """Many projects have a package called `workflows` of their own."""
-        return super().own_classes(thing) if "llama_index.core" in sys.modules else []
+        return super().own_classes(thing) if _is_loaded() else []
 
     def export(self, action: BaseAction, **kwargs: Any) -> Any:
         from portact_adapters.llama_index.tool import ActionTool
@@ -37,7 +39,19 @@ class LlamaIndexAdapter(Adapter):
 
         return LlamaIndexDriver(agent) if LlamaIndexDriver.drives(agent) else None
 
+    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+        if not _is_loaded():
+            return super().divert(detour)
+        from portact_adapters.llama_index.detour import divert
+
+        return divert(detour)
+
     def harnesses(self) -> list[Harness]:
         from portact_adapters.llama_index.harness import LlamaIndexHarness
 
         return [LlamaIndexHarness()]
+
+
+def _is_loaded() -> bool:
+    """Many projects have a package called `workflows` of their own."""
+    return "llama_index.core" in sys.modules

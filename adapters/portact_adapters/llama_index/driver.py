@@ -11,7 +11,6 @@ from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent
 from llama_index.core.llms import ChatMessage
 from llama_index.core.utils import get_tokenizer
 from workflows import Context
-from workflows.context.serializers import BaseSerializer
 from workflows.errors import WorkflowTimeoutError
 from workflows.events import Event, HumanResponseEvent, InputRequiredEvent, WorkflowIdleEvent
 from workflows.handler import WorkflowHandler
@@ -22,7 +21,9 @@ from portact.core.records import StopReason
 from portact.core.run import Run
 from portact.core.waiting import Waiter
 from portact.errors import DefinitionError
+from portact.guard.history import said
 from portact.guard.threads import prepare_loop
+from portact_adapters.llama_index.contexts import Saved, Whole, carry_over, remember
 from portact_adapters.llama_index.copies import reporting_copy
 
 
@@ -44,71 +45,72 @@ class LlamaIndexDriver(Driver):
         events = answer if isinstance(answer, list) else [answer]
         if not all(isinstance(event, Event) for event in events):
             events = [_response(asked, answer) for asked in paused.output]
+        if len(events) != len(paused.output):
+            raise DefinitionError(f"The agent asked {len(paused.output)} questions. Give an event for each.")
         return replace(question, options={**question.options, "_resumed": (paused.native, events)})
 
+    def settling(self, question: Question, answer: str | None) -> Job[None] | None:
+        memory, context = question.options.get("memory"), question.options.get("ctx")
+        if answer is None or (memory is None and context is None):
+            return None
+        return Job(partial(remember, answer, memory, context))
+
     def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
-        messages = map(_native, history)
-        return [
-            {"role": m.role.value, "content": m.content} for m in messages if m.role != "tool" and m.content
-        ]
+        spoken = (message for message in _native(history) if message.role != "tool" and message.content)
+        return [{"role": message.role.value, "content": message.content} for message in spoken]
 
     async def _run(self, run: Run, question: Question) -> Outcome:
         prepare_loop()
         agent = reporting_copy(self.agent, run)
-        handler, asked = _started(agent, run, question)
+        saved, answers = question.options.get("_resumed", (None, []))
+        handler = agent.run(ctx=saved.restored(agent)) if saved else await _started(agent, run, question)
         try:
-            async for event in handler.stream_events(expose_internal=True):
-                if isinstance(event, InputRequiredEvent):
-                    asked.append(event)
-                elif isinstance(event, WorkflowIdleEvent) and asked:  # The turn's other calls have ended.
-                    return Outcome(asked, _Saved(handler.ctx), paused=True)
+            if asked := await _questions(handler, answers, wait_first=saved is not None and saved.forgets):
+                return Outcome(asked, Saved(handler.ctx), paused=True)
             result = await handler
         except Exception as error:
             run.refuse(_reason(error), error)
         finally:
             if not handler.is_done():
                 await handler.cancel_run()
-        if agent.output_cls is None and agent.structured_output_fn is None:
-            return Outcome(result.response.content, result)
-        if result.structured_response is None:  # LlamaIndex only warns.
-            run.refuse("error", "the agent gave no structured output")
-        model = agent.output_cls
-        return Outcome(
-            model.model_validate(result.structured_response) if model else result.structured_response, result
-        )
+        if (context := question.options.get("ctx")) is not None:
+            await carry_over(handler.ctx, context)
+        return Outcome(_output(agent, result, run), result)
 
 
-class _Saved(BaseSerializer):
-    """A paused workflow. It may go on in another event loop but not another process, so values stay whole."""
-
-    def __init__(self, context: Context) -> None:
-        self._values: list[Any] = []
-        self._state = context.to_dict(self)
-
-    def restored(self, agent: Any) -> Context:
-        return Context.from_dict(agent, self._state, self)
-
-    def serialize(self, value: Any) -> str:
-        self._values.append(value)
-        return str(len(self._values) - 1)
-
-    def deserialize(self, value: str) -> Any:
-        return self._values[int(value)]
+async def _started(agent: Any, run: Run, question: Question) -> WorkflowHandler:
+    options = {"user_msg": question.query, "chat_history": _native(question.history), **question.options}
+    if run.limits.max_steps is not None:  # LlamaIndex gives up on reaching its limit, even with the answer.
+        options.setdefault("max_iterations", run.limits.max_steps + 2)
+    if (given := options.get("ctx")) is not None:
+        options["ctx"] = Context(agent, serializer=Whole())
+        await carry_over(given, options["ctx"])
+    handler: WorkflowHandler = agent.run(**options)
+    return handler
 
 
-def _started(agent: Any, run: Run, question: Question) -> tuple[WorkflowHandler, list[InputRequiredEvent]]:
-    if resumed := question.options.get("_resumed"):
-        saved, events = resumed
-        handler = agent.run(ctx=saved.restored(agent))
-        for event in events:
-            handler.ctx.send_event(event)
-        return handler, []
-    # LlamaIndex gives up on reaching its limit, even with the answer in hand.
-    limits = {} if run.limits.max_steps is None else {"max_iterations": run.limits.max_steps + 2}
-    history = [_native(message) for message in question.history]
-    return agent.run(
-        **{"user_msg": question.query, "chat_history": history, **limits, **question.options}
-    ), []
+async def _questions(handler: WorkflowHandler, answers: list[Event], *, wait_first: bool) -> list[Event]:
+    """Give the answers. Returns the next questions, if any, once the other calls of their turn end."""
+    asked: list[Event] = []
+    events = handler.stream_events(expose_internal=True)
+    while wait_first and not isinstance(await anext(events), WorkflowIdleEvent):
+        continue
+    for answer in answers:
+        handler.ctx.send_event(answer)
+    async for event in events:
+        if isinstance(event, InputRequiredEvent):
+            asked.append(event)
+        elif isinstance(event, WorkflowIdleEvent) and asked:
+            return asked
+    return []
+
+
+def _output(agent: Any, result: Any, run: Run) -> Any:
+    if agent.output_cls is None and agent.structured_output_fn is None:
+        return result.response.content
+    if (structured := result.structured_response) is None:  # LlamaIndex only warns.
+        run.refuse("error", "the agent gave no structured output")
+    return structured if agent.output_cls is None else agent.output_cls.model_validate(structured)
 
 
 def _response(asked: InputRequiredEvent, answer: Any) -> HumanResponseEvent:
@@ -116,11 +118,14 @@ def _response(asked: InputRequiredEvent, answer: Any) -> HumanResponseEvent:
     return HumanResponseEvent(**{**dict(asked.items()), "response": answer})
 
 
-def _native(message: Any) -> ChatMessage:
-    if isinstance(message, Mapping):
-        return ChatMessage(role=message["role"], content=message["content"])
-    native: ChatMessage = message
-    return native
+def _native(history: Sequence[Any]) -> list[ChatMessage]:
+    messages = []
+    for turn in history:
+        if not isinstance(turn, Mapping):
+            messages.append(turn)
+        elif (spoken := said(turn))[1]:
+            messages.append(ChatMessage(role=spoken[0], content=spoken[1]))
+    return messages
 
 
 def _reason(error: Exception) -> StopReason:

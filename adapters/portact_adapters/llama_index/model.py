@@ -72,7 +72,9 @@ class _Requests:
 
     def _before(self, args: Any, kwargs: Any) -> Step:
         prompt = kwargs.get("chat_history") or kwargs.get("messages") or (args[0] if args else None)
-        return self._run.before_request(self._model.metadata.model_name, prompt)
+        return self._run.before_request(
+            self._model.metadata.model_name, partial(_content, list(prompt or ()), kwargs.get("tools") or ())
+        )
 
     def _after(self, step: Step, response: ChatResponse, finish_reason: str | None) -> None:
         blocks = [block for block in response.message.blocks if isinstance(block, ToolCallBlock)]
@@ -91,6 +93,11 @@ class _Requests:
             cached_tokens=_field(_field(usage, "prompt_tokens_details"), "cached_tokens") or 0,
         )
         self._run.on_reply(step, reply)
+
+
+def _content(messages: list[Any], tools: Any) -> list[Any]:
+    offered = [(tool.metadata.description, tool.metadata.get_parameters_dict()) for tool in tools]
+    return [*map(str, messages), *offered]
 
 
 def _finish_reason(response: ChatResponse) -> Any:

@@ -74,7 +74,9 @@ class _AskingOrigin(Origin):
             requirements={"call_id": request.call_id},
             timeout=None,
         )
-        return complete(waiting).get("response")  # It never suspends: it raises, and the step starts again.
+        answer = complete(waiting)  # It never suspends: it raises, and the step starts again.
+        # A context that has just been restored hands any answer to every call that waits.
+        return answer.get("call_id") == request.call_id and answer.get("response")
 
 
 def _is_faulty(arguments: Any) -> bool:

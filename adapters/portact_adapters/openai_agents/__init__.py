@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 from portact.adapter import Adapter
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from portact import BaseAction
     from portact.agents.driver import Driver
     from portact.testing import Harness
+    from portact.testing.recording.tape import Detour
 
 
 class OpenAIAgentsAdapter(Adapter):
@@ -24,8 +27,7 @@ class OpenAIAgentsAdapter(Adapter):
     )
 
     def own_classes(self, thing: object) -> list[type]:
-        """Many projects have a package called `agents` of their own."""
-        return super().own_classes(thing) if "agents.run_context" in sys.modules else []
+        return super().own_classes(thing) if _is_loaded() else []
 
     def export(self, action: BaseAction, **kwargs: Any) -> Any:
         from portact_adapters.openai_agents.tool import export
@@ -42,7 +44,19 @@ class OpenAIAgentsAdapter(Adapter):
 
         return OpenAIAgentsDriver(agent) if OpenAIAgentsDriver.drives(agent) else None
 
+    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+        if not _is_loaded():
+            return super().divert(detour)
+        from portact_adapters.openai_agents.detour import divert
+
+        return divert(detour)
+
     def harnesses(self) -> list[Harness]:
         from portact_adapters.openai_agents.harness import OpenAIAgentsHarness
 
         return [OpenAIAgentsHarness()]
+
+
+def _is_loaded() -> bool:
+    """Many projects have a package called `agents` of their own."""
+    return "agents.run_context" in sys.modules

@@ -17,6 +17,7 @@ from portact.core.run import Run
 from portact.core.waiting import Waiter
 from portact.errors import DefinitionError
 from portact.guard.clients import prepare_clients
+from portact.guard.history import said
 from portact.guard.threads import prepare_loop
 from portact_adapters.openai_agents.models import Watch
 from portact_adapters.openai_agents.reporter import Reporter
@@ -35,8 +36,9 @@ class OpenAIAgentsDriver(Driver):
         if resumed := question.options.get("_resumed"):
             return Job(resumed)
         invocation = _Invocation(self.agent, run, question)
+        history = [item for turn in question.history for item in _native(turn)]
         asked = {"role": "user", "content": question.query}
-        return Job(partial(invocation.go, [*question.history, asked] if question.history else question.query))
+        return Job(partial(invocation.go, [*history, asked] if history else question.query))
 
     def resuming(self, question: Question, paused: Outcome, answer: Any) -> Question:
         if isinstance(answer, bool):
@@ -54,8 +56,7 @@ class OpenAIAgentsDriver(Driver):
         return Job(partial(session.add_items, [{"role": "assistant", "content": answer}]))
 
     def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
-        said = (item for item in history if isinstance(item, Mapping) and "role" in item)
-        return [{"role": item["role"], "content": _text(item["content"])} for item in said]
+        return [plain for turn in history for plain in _plain(turn)]
 
 
 class _Interruptions(list[Any]):
@@ -115,5 +116,15 @@ class _Invocation:
         return "truncated" if is_cut_off else "error"
 
 
-def _text(content: Any) -> str:
-    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+def _native(turn: Mapping[str, Any]) -> list[Any]:
+    """The SDK's own items have a type, or parts whose type starts with `input_`."""
+    parts = content if isinstance(content := turn.get("content"), list) else []
+    is_own = "type" in turn or any(
+        isinstance(p, Mapping) and p.get("type", "").startswith("input_") for p in parts
+    )
+    return [turn] if is_own else _plain(turn)
+
+
+def _plain(turn: Mapping[str, Any]) -> list[Any]:
+    role, text = said(turn)
+    return [{"role": role, "content": text}] if text and "role" in turn else []

@@ -65,7 +65,9 @@ class _Caller:
         self._agent: Agent[Any] = Agent(name="portact", tools=[tool])  # Guardrails expect one.
         self._signature: FuncSchema | None = None
         with suppress(AttributeError, UserError):  # Only `function_tool` keeps the function.
-            self._signature = function_schema(tool.__wrapped__, tool.name, strict_json_schema=False)
+            self._signature = function_schema(
+                tool.__wrapped__, name_override=tool.name, strict_json_schema=False
+            )
 
     def schema(self) -> Schema:
         """Strict mode made every parameter required. The function still knows which are not."""

@@ -67,7 +67,7 @@ class Watch(ModelProvider):
 
     def _unused(self, given: str) -> str:
         if given in self._taken_ids:
-            *_, given = distinct_ids([*self._taken_ids, given])
+            _, given = distinct_ids([given, given])
         self._taken_ids.add(given)
         return given
 
