@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import copy
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -95,6 +96,11 @@ def test_concurrent_calls_get_their_own_answers():
         answers = pool.map(lambda n: tools.invoke("echo", {"n": n}).output_value["value"]["n"], range(100))
         assert list(answers) == list(range(100))
         assert tools.invoke("echo", {"self": "\ud800"}).output_value == {"value": {"self": "?"}}
+
+
+def test_copied_action_calls_the_same_server():
+    with Toolkit.from_mcp(serving()) as tools:
+        assert copy.deepcopy(tools["give"]).invoke().text == "give"
 
 
 def test_pages_are_followed_but_not_in_a_circle():

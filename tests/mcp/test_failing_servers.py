@@ -55,6 +55,12 @@ def test_own_timeout_replaces_the_connections():
     asyncio.run(main())
 
 
+def test_own_timeout_cancels_the_call_too():
+    with Toolkit.from_mcp(by_hand()) as tools:
+        assert "timed out after 0.3 s" in tools["hang"].with_options(timeout=0.3).invoke().text
+        assert any(tools.invoke("cancelled").output_value == {"value": 1} for _ in range(100))
+
+
 def test_guard_does_not_wait_for_a_silent_tool(model):
     model.play([call("hang")])
     with Toolkit.from_mcp(by_hand(), timeout=None) as tools:

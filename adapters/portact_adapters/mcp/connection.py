@@ -69,6 +69,10 @@ class Connection:
         with suppress(RuntimeError):  # The loop has ended already.
             self._loop.call_soon_threadsafe(self._stop)
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Connection:
+        """Some frameworks copy their tools. The copies call the same server."""
+        return self
+
     def _start(self) -> asyncio.AbstractEventLoop:
         loop = asyncio.new_event_loop()
 

@@ -45,7 +45,7 @@ class Toolkit:
         startup_timeout: float | None = None,
         **defaults: Unpack[Options],
     ) -> _Opening:
-        """The tools of an MCP server, for `with` or `async with`. Either way they serve sync and async callers.
+        """The tools of an MCP server, for `with` or `async with`. Both serve sync and async callers.
 
         Entering raises a `ConnectionError` if the server cannot be used. A malformed tool is logged and
         skipped. Leaving closes the connection, and ends the server's process if it was started here.
