@@ -19,7 +19,7 @@ from portact.testing.conformance.payloads import PayloadCases
 from portact.testing.conformance.samples import Add
 from portact_adapters.llama_index.contexts import Saved
 from portact_adapters.llama_index.harness import LlamaIndexHarness, chat_model
-from tests.adapters.driving import Driving, echo, echo_script, guarded
+from tests.adapters.driving import Driving, async_half_is_slow, echo, echo_script, guarded
 from tests.importing.signatures import CASES, got
 
 # LlamaIndex looks for its steps among all of an agent's attributes, the deprecated ones too.
@@ -33,6 +33,7 @@ class StreamingHarness(LlamaIndexHarness):
         return super().build(tools, endpoint, streaming=True, **options)
 
 
+@async_half_is_slow
 class TestConformance(Conformance):
     harness = HARNESS
 

@@ -28,13 +28,14 @@ from portact import BaseAction, DefinitionError
 from portact.testing import call, calls, harnesses, say, turns
 from portact.testing.conformance import Conformance
 from portact.testing.conformance.samples import Add
-from tests.adapters.driving import Driving, echo, echo_script, guarded
+from tests.adapters.driving import Driving, async_half_is_slow, echo, echo_script, guarded
 from tests.importing.signatures import CASES, got
 
 (HARNESS,) = harnesses("openai_agents")
 CUT_OFF = replace(say("The answer is"), finish_reason="length")
 
 
+@async_half_is_slow
 class TestConformance(Conformance):
     harness = HARNESS
 
@@ -57,6 +58,12 @@ class TestDriver(Driving):
         result = guarded(desk, max_tool_calls=1).run("Go.")
         assert (result.stop_reason, result.usage.requests) == ("truncated", 3)
         assert [each.name for each in result.tool_calls] == ["add"]
+
+    def test_agent_used_as_a_tool_spends_the_same_steps(self, model):
+        clerk = HARNESS.agent([Add()], model.endpoint).as_tool("ask_clerk", "Ask the clerk.")
+        model.play([call("ask_clerk", input="Add."), call("add", a=1)])
+        result = guarded(HARNESS.build([clerk], model.endpoint), max_steps=3).run("Go.")
+        assert (result.stop_reason, len(model.requests), result.usage.estimated) == ("max_steps", 3, True)
 
     def test_model_given_by_name_is_watched(self, model):
         provider = OpenAIProvider(base_url=model.base_url, api_key="unused", use_responses=False)

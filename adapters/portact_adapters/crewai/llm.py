@@ -29,17 +29,18 @@ def exact_tools(llm: Model) -> Model:
     also puts names in snake case, and answers malformed arguments itself. Other tools are left as they are.
     `SafeReactAgent` does this for you.
     """
-    return extended(llm, ExactTools)
+    exact: Model = extended(llm, ExactTools)
+    return exact
 
 
 def extended(llm: Any, behaviour: type) -> Any:
     """CrewAI asks for a model's class in many places, so a wrapper would not do."""
     if not isinstance(llm, BaseLLM):
         raise DefinitionError(f"A {type(llm).__name__} is no CrewAI model. Pass crewai.LLM(...).")
-    original: Any = llm
-    model = BaseLLM.__copy__(original)  # One subclass copies itself by building a new client.
+    kind: type = type(llm)
+    model = BaseLLM.__copy__(llm)  # One subclass copies itself by building a new client.
     if not isinstance(model, behaviour):
-        model.__class__ = _subclass(behaviour, type(model))
+        model.__class__ = _subclass(behaviour, kind)
     return model
 
 

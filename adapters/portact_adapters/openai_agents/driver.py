@@ -79,6 +79,8 @@ class _Invocation:
             tool_error_formatter=self._reporter.format_error,
             tool_not_found_behavior="return_error_to_model",
         )
+        if not config.run_handoff_input_guardrails:  # The SDK may refuse the two together.
+            config.call_model_input_filter = self._reporter.filter_input
         if run.streaming and agent.model_settings.include_usage is None:
             config.model_settings = ModelSettings(include_usage=True).resolve(config.model_settings)
         limits = {} if run.limits.max_steps is None else {"max_turns": None}

@@ -38,6 +38,9 @@ class Watch(ModelProvider):
             agent.handoffs = [self._handoff(each) for each in original.handoffs]
         return self._agents[id(original)][1]
 
+    def knows(self, agent: Agent[Any]) -> bool:
+        return any(agent is each for _, each in self._agents.values())
+
     def model(self, original: Any) -> Any:
         prepare_client(getattr(original, "_client", None))
         fetch = getattr(type(original), "_fetch_response", None)

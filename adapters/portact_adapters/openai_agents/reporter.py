@@ -11,11 +11,12 @@ from portact.core.arguments.parse import as_dict
 from portact.core.metering import AskedCall, Reply
 from portact.core.records import Step, ToolCall
 from portact.core.run import Run
+from portact.guard.nesting import is_nearest
 from portact_adapters.openai_agents.models import Watch
 
 
 class Reporter(RunHooks[Any]):
-    """A run takes one set of hooks and one error formatter, so this passes everything on to the user's."""
+    """A run takes one set of hooks, one formatter and one filter, so this passes on to the user's own."""
 
     def __init__(self, run: Run, watch: Watch, config: RunConfig, hooks: RunHooks[Any] | None) -> None:
         self.pending: Step | None = None
@@ -29,10 +30,8 @@ class Reporter(RunHooks[Any]):
     async def on_llm_start(
         self, context: Any, agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
     ) -> None:
-        model = self._config.model or agent.model or get_default_model()
-        name = model if isinstance(model, str) else getattr(model, "model", "unknown")
         self._watch.finish_reason = None
-        self.pending = self._run.before_request(str(name), [system_prompt, input_items])
+        self.pending = self._run.before_request(self._model_of(agent), [system_prompt, input_items])
         await self._hooks.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: ModelResponse) -> None:
@@ -70,12 +69,25 @@ class Reporter(RunHooks[Any]):
             self._run.after_tool(call, result if error is None else error, failed=error is not None)
         await self._hooks.on_tool_end(context, agent, tool, result)
 
+    def filter_input(self, asked: Any) -> Any:
+        """An agent used as a tool inherits this filter but no hooks, so its tokens can only be estimated."""
+        if not self._watch.knows(asked.agent) and is_nearest(self._run):
+            self._run.on_reply(
+                self._run.before_request(self._model_of(asked.agent), asked.model_data), Reply()
+            )
+        own = self._config.call_model_input_filter
+        return asked.model_data if own is None else own(asked)
+
     def format_error(self, failure: Any) -> Any:
         """Only here does the SDK tell a tool that raised from one that answered."""
         if failure.error is not None:
             self._errors[failure.call_id] = failure.error
         own = self._config.tool_error_formatter
         return None if own is None else own(failure)
+
+    def _model_of(self, agent: Agent[Any]) -> str:
+        model = self._config.model or agent.model or get_default_model()
+        return model if isinstance(model, str) else str(getattr(model, "model", "unknown"))
 
 
 def _key(context: Any, tool: Any) -> Any:
