@@ -17,6 +17,8 @@ from portact.core.schema.walk import Schema, descendants
 from portact.errors import DefinitionError
 
 _META = Draft202012Validator(Draft202012Validator.META_SCHEMA)
+_SCALARS = {"string": str, "integer": int, "boolean": bool}
+_INERT = {"type", "title", "description", "default", "examples"}
 
 
 class DeclaredParameters(Parameters):
@@ -28,17 +30,38 @@ class DeclaredParameters(Parameters):
         if clash := set(self.contexts) & set(self.names):
             raise DefinitionError(f"{', '.join(clash)} is the ActionContext. Take it out of the schema.")
         self._validator = Validator(schema)
+        self._required = set(schema.get("required", ()))
+        self._scalars = _plain_scalars(schema)
 
     def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        if not self._validator.errors(arguments, most=1):
+        if self._plainly_valid(arguments) or not self._validator.errors(arguments, most=1):
             return arguments
         repaired: dict[str, Any] = self._shape.repair(arguments)
         if errors := self._validator.errors(repaired, most=MAX_FAULTS + 1):
             raise self._invalid(_faults(errors, ()))
         return repaired
 
+    def _plainly_valid(self, arguments: dict[str, Any]) -> bool:
+        """Most calls are a few scalars of the right types, which jsonschema takes far longer to see."""
+        return (
+            (scalars := self._scalars) is not None
+            and self._required <= arguments.keys()
+            and all(type(value) is scalars.get(name) for name, value in arguments.items())
+        )
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.schema, self.contexts)
+
+
+def _plain_scalars(schema: Schema) -> dict[str, type | None] | None:
+    """The properties whose only rule is a scalar type. `None` if a rule relates one property to another."""
+    if not schema.keys() <= {*_INERT, "properties", "required", "additionalProperties"}:
+        return None
+    return {
+        name: _SCALARS.get(str(node.get("type")))
+        for name, node in schema["properties"].items()
+        if isinstance(node, dict) and node.keys() <= _INERT
+    }
 
 
 def _check(schema: Schema) -> None:
