@@ -203,6 +203,23 @@ def test_a_thread_keeps_finished_calls_and_not_a_late_result(llm, model, saver, 
     assert seen == "words" and "outcome is unknown" in unknown
 
 
+@pytest.mark.parametrize("durability", ["async", "exit"])
+def test_a_node_that_ends_late_does_not_write_over_the_thread(saver, guarded, released, expire, durability):
+    def reply(state):
+        if (query := state["messages"][-1].text) == "slow":
+            expire()
+            released.wait()
+        return {"messages": AIMessage(f"re: {query}")}
+
+    graph = StateGraph(MessagesState).add_node(reply).add_edge(START, "reply").compile(saver)
+    for query in ("slow", "quick"):
+        guarded(graph).run(query, config=THREAD, durability=durability)
+    released.set()
+    time.sleep(0.2)
+    saved = graph.get_state(THREAD).values["messages"]
+    assert [message.text for message in saved] == ["slow", "spare", "quick", "re: quick"]
+
+
 def test_an_async_saver_is_usable_after_a_cancellation(llm, model, guarded):
     @tool
     async def stall() -> str:

@@ -21,7 +21,7 @@ from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain.tools import ToolRuntime
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
 from langgraph.types import Command
@@ -166,15 +166,37 @@ def test_langgraphs_apology_is_no_answer(llm, model, guarded):
     assert result.stop_reason == "max_steps" and "Sorry" in str(result.error)
 
 
-def test_sync_only_middleware_and_async_only_tools_serve_either_caller(llm, model, guarded, ask):
+def test_parts_that_work_in_one_mode_only_serve_either_caller(llm, model, guarded, ask):
     @tool("look")
     async def alook(page: int) -> str:
         """Read a page."""
         return "words"
 
+    class AsyncLook(BaseTool):
+        name: str = "look"
+        description: str = "Read a page."
+
+        def _run(self, page: int):
+            raise NotImplementedError
+
+        async def _arun(self, page: int):
+            return "words"
+
+    async def apassing(request, handler):
+        return await handler(request)
+
+    async def anode(state):
+        return {}
+
     passing = wrap_model_call(lambda request, handler: handler(request))
     model.play(turns(paging, say("done")))
-    for agent in (create_agent(llm, [look], middleware=[passing]), create_agent(llm, [alook])):
+    for agent in (
+        create_agent(llm, [look], middleware=[passing]),
+        create_agent(llm, [look], middleware=[wrap_model_call(apassing)]),
+        create_agent(llm, [alook]),
+        create_react_agent(llm, [AsyncLook()]),
+        chain(anode, create_agent(llm, [look])),
+    ):
         assert ask(guarded(agent)).output == "done"
 
 
@@ -192,6 +214,12 @@ def test_structured_answers_come_back_intact(llm, model, guarded):
         model.play(replies)
         result = guarded(agent, max_tool_calls=0).run("Go.")
         assert (result.output, result.native["structured_response"]) == (Stock(crates=49),) * 2
+
+
+def test_a_structured_answer_that_is_cut_off_is_paid_for(llm, model, guarded):
+    model.play([replace(say('{"crates": 4'), finish_reason="length")])
+    result = guarded(create_agent(llm, response_format=ProviderStrategy(Stock))).run("Go.")
+    assert (result.stop_reason, result.usage.tokens) == ("truncated", 110)
 
 
 def test_a_nodes_structured_request_is_no_tool_call(llm, model, guarded):
@@ -235,7 +263,7 @@ def test_deps_are_the_graphs_context(llm, model, guarded):
     )
 
 
-def test_own_callbacks_are_kept_and_a_stop_leaves_no_coroutine_unawaited(llm, model, guarded):
+def test_own_callbacks_are_kept_and_a_stop_leaves_no_coroutine_unawaited(llm, model, guarded, ask):
     class Counting(BaseCallbackHandler):
         def on_llm_end(self, response, **details):
             heard.append(self)
@@ -245,7 +273,7 @@ def test_own_callbacks_are_kept_and_a_stop_leaves_no_coroutine_unawaited(llm, mo
     guard = guarded(create_agent(llm, [look]).with_config(callbacks=[Counting()]), max_steps=2)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
-        assert guard.run("Go.", config={"callbacks": [Counting()]}).stop_reason == "max_steps"
+        assert ask(guard, config={"callbacks": [Counting()]}).stop_reason == "max_steps"
         time.sleep(0.1)
         gc.collect()
     assert [str(each.message) for each in caught if "never awaited" in str(each.message)] == []

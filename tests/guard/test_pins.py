@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor, thread
 
 import openai
 import pytest
+from langchain.agents import create_agent
 from langchain_core.callbacks import AsyncCallbackManager
+from langchain_core.language_models import FakeListChatModel
 from langchain_core.runnables import ensure_config
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -18,9 +20,10 @@ from smolagents import ActionStep, Model, ToolCallingAgent
 from smolagents.local_python_executor import evaluate_python_code
 
 from portact.core.run import Run
-from portact.guard.clients import prepare_client
+from portact.guard.clients import prepare_client, reachable
 from portact.guard.threads import let_process_exit, prepare_loop
-from portact_adapters.langchain.modes import must_be_sync
+from portact_adapters.langchain.harness import chat_model
+from portact_adapters.langchain.modes import may_be_sync, must_be_sync
 
 
 def test_an_async_clients_only_state_is_its_pools_two_lists():
@@ -83,6 +86,12 @@ def test_a_node_finds_the_context_and_the_checkpointer_in_its_config(saver):
 
 def test_a_saver_with_no_async_side_is_recognised():
     assert must_be_sync([SqliteSaver(None)]) and not must_be_sync([InMemorySaver()])
+
+
+def test_a_graph_of_openai_clients_and_sync_parts_is_recognised(model):
+    parts = list(reachable(create_agent(chat_model(model.endpoint))))
+    assert sum(map(prepare_client, parts)) == 2  # The sync client and the async one.
+    assert may_be_sync(parts) and not may_be_sync([*parts, FakeListChatModel(responses=["Hi"])])
 
 
 def test_langchain_keeps_its_unsent_events_in_two_lists():

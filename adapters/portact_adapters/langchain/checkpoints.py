@@ -2,20 +2,49 @@
 
 from __future__ import annotations
 
+import copy
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
 from langgraph.channels import LastValue
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import END, START
 from langgraph.pregel import Pregel
 from langgraph.types import StateUpdate
 
 from portact.core.job import Job
 from portact.core.records import OUTCOME_UNKNOWN
+from portact.core.run import Run
+from portact.guard.threads import let_process_exit
 
 _CUT_SHORT = f"Error: The run was stopped before this call returned. {OUTCOME_UNKNOWN}."
 # Keeps what finished tasks wrote, which any other update would lose, and drops the tasks that are left.
 _CLEAR = [StateUpdate(None, END)]
+
+
+def fenced(graph: Pregel[Any], run: Run) -> Pregel[Any]:
+    """A copy for `run` that saves nothing once the caller has moved on. A node may end long after that."""
+    saver = graph.checkpointer
+    if not isinstance(saver, BaseCheckpointSaver):
+        return graph
+
+    def is_late() -> bool:
+        return run.abandoned and run.parent is not None and run.parent.finished
+
+    def write(method: str, config: Any, *args: Any, **kwargs: Any) -> Any:
+        let_process_exit()
+        return config if is_late() else getattr(saver, method)(config, *args, **kwargs)
+
+    async def awrite(method: str, config: Any, *args: Any, **kwargs: Any) -> Any:
+        return config if is_late() else await getattr(saver, method)(config, *args, **kwargs)
+
+    graph = copy.copy(graph)
+    graph.checkpointer = copy.copy(saver)
+    for method in ("put", "put_writes"):
+        twins = {method: partial(write, method), f"a{method}": partial(awrite, f"a{method}")}
+        vars(graph.checkpointer).update(twins)
+    return graph
 
 
 def closing(graph: Pregel[Any], settings: Any, query: str, answer: str | None, is_sync: bool) -> Job[None]:

@@ -19,7 +19,7 @@ from portact.core.run import Run
 from portact.core.waiting import BLOCKING, Waiter
 from portact.errors import DefinitionError
 from portact.guard.clients import prepare_client, reachable
-from portact_adapters.langchain.checkpoints import closing
+from portact_adapters.langchain.checkpoints import closing, fenced
 from portact_adapters.langchain.invocation import Invocation
 from portact_adapters.langchain.modes import may_be_sync, must_be_sync
 
@@ -47,7 +47,7 @@ class LangGraphDriver(Driver):
         config = question.options.get("config")
         if self.agent.checkpointer and self._thread(question) is None:
             config = merge_configs(config, {"configurable": {"thread_id": str(uuid4())}})
-        invocation = Invocation(self.agent, run, question, config, self._outputs)
+        invocation = Invocation(fenced(self.agent, run), run, question, config, self._outputs)
         is_sync = self._must_be_sync or (self._may_be_sync and wait is BLOCKING)
         return Job(invocation.run if is_sync else invocation.arun)
 

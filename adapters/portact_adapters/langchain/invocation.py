@@ -12,6 +12,7 @@ from langchain_core.runnables.config import merge_configs
 from langgraph.errors import GraphRecursionError
 from langgraph.pregel import Pregel
 
+from portact.adapter import is_pause
 from portact.agents.driver import Outcome, Question
 from portact.core.records import StopReason
 from portact.core.run import Run
@@ -51,8 +52,9 @@ class Invocation:
             with closing(self._graph.stream(**self._options())) as chunks:
                 for chunk in chunks:
                     self._take(*chunk)
-        except GraphRecursionError as error:
-            self._run.refuse("max_steps", error)
+        except Exception as error:
+            self._explain(error)
+            raise
         return self._outcome()
 
     async def arun(self) -> Outcome:
@@ -61,8 +63,9 @@ class Invocation:
             async with aclosing(self._graph.astream(**self._options())) as chunks:
                 async for chunk in chunks:
                     self._take(*chunk)
-        except GraphRecursionError as error:
-            self._run.refuse("max_steps", error)
+        except Exception as error:
+            self._explain(error)
+            raise
         return self._outcome()
 
     def _options(self) -> dict[str, Any]:
@@ -74,6 +77,13 @@ class Invocation:
             "config": merge_configs(self._config, {"callbacks": [self._reporter]}),
             "stream_mode": ["values", "updates", "messages"] if run.streaming else ["values", "updates"],
         }
+
+    def _explain(self, error: Exception) -> None:
+        """Stop the run, if there is a more telling reason than an error."""
+        if isinstance(error, GraphRecursionError):
+            self._run.stop("max_steps", error)
+        elif (reply := self._run.last_reply) is not None and reply.truncated and not is_pause(error):
+            self._run.stop("truncated", error)
 
     def _take(self, mode: Any, payload: Any) -> None:
         if mode == "values":

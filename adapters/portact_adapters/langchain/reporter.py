@@ -84,7 +84,7 @@ class Reporter(BaseCallbackHandler):
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
         if isinstance(error, Exception) and (pending := self._steps.pop(run_id, None)):
             self.failure = error
-            self._run.on_reply(pending[0], None)
+            self._run.on_reply(pending[0], _reply_in(error))
 
     def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **details: Any) -> None:
         if self._is_ours() and not details.get("inside_action"):  # An imported tool counts as its action.
@@ -136,6 +136,17 @@ def _message_in(output: Any) -> Any:
     update = output.update if isinstance(output, Command) else None
     messages = update.get("messages") if isinstance(update, dict) else None
     return messages[-1] if isinstance(messages, list) and messages else output
+
+
+def _reply_in(error: Exception) -> Reply | None:
+    """OpenAI's client raises on a structured answer that was cut off, which is paid for all the same."""
+    if (completion := getattr(error, "completion", None)) is None:
+        return None
+    return Reply(
+        finish_reason="length",
+        input_tokens=getattr(completion.usage, "prompt_tokens", None),
+        output_tokens=getattr(completion.usage, "completion_tokens", None),
+    )
 
 
 def _reply(message: AIMessage, outputs: Collection[str] | None) -> Reply:

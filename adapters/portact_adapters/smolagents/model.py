@@ -23,6 +23,7 @@ from portact.guard.clients import prepare_client
 
 FINAL_ANSWER = "final_answer"
 _DEFAULT_RETRIES = 2
+_COUNTS = ("prompt_tokens", "completion_tokens")
 
 
 class ReportingModel:
@@ -123,8 +124,10 @@ class ReportingModel:
         )
         if request.get("stream"):
             return map(self._note_finish, response)
-        if getattr(response, "usage", True) is None:  # smolagents would crash. Zeros are estimated.
-            response.usage = SimpleNamespace(prompt_tokens=0, completion_tokens=0)
+        if hasattr(response, "usage"):
+            counts = {name: getattr(response.usage, name, None) for name in _COUNTS}
+            if None in counts.values():  # smolagents would crash. Zeros are estimated.
+                response.usage = SimpleNamespace(**{name: count or 0 for name, count in counts.items()})
         return response
 
     def _timeout(self, request: dict[str, Any]) -> dict[str, float]:

@@ -8,6 +8,8 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from portact.core.workers import workers
@@ -22,6 +24,10 @@ _tasks: set[Task[None]] = set()
 
 
 def is_async(function: Any) -> bool:
+    while type(function) is partial:
+        function = function.func
+    if type(plain := getattr(function, "__func__", function)) is FunctionType and not plain.__dict__:
+        return bool(plain.__code__.co_flags & inspect.CO_COROUTINE)  # The usual case, and much cheaper.
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 

@@ -47,7 +47,7 @@ def prepare_client(sdk: object) -> bool:
     if not isinstance(getattr(http, "event_hooks", None), dict):
         return False
     is_async = hasattr(http, "aclose")
-    if (hook := _abound_request if is_async else _bound_request) in http.event_hooks["request"]:
+    if (hook := _admit_request if is_async else _bound_request) in http.event_hooks["request"]:
         return True
     for transport in (http._transport, *http._mounts.values()) if is_async else ():
         if "_connections" in _attributes(pool := getattr(transport, "_pool", None)):
@@ -58,7 +58,8 @@ def prepare_client(sdk: object) -> bool:
 
 def is_stoppable(thing: object) -> bool:
     """Whether `thing` is a prepared sync client, whose requests end with their run."""
-    return _bound_request in _attributes(thing).get("_event_hooks", {}).get("request", ())
+    hooks = _attributes(thing).get("_event_hooks")
+    return type(hooks) is dict and _bound_request in hooks.get("request", ())
 
 
 def _bound_request(request: Any) -> None:
@@ -70,8 +71,9 @@ def _bound_request(request: Any) -> None:
             request.extensions["timeout"] = {k: min(left + 0.1, v or left + 0.1) for k, v in given.items()}
 
 
-async def _abound_request(request: Any) -> None:
-    _bound_request(request)
+async def _admit_request(request: Any) -> None:
+    if (run := active_run()) is not None:  # A request that is under way ends by being cancelled.
+        run.check()
 
 
 class _PoolPerLoop:
