@@ -176,7 +176,7 @@ def test_a_second_fault_is_grade_zero(generator, model, bad, cause):
         ),
         ("FROM places WHERE place = 'Côte d'Ivoire'", "FROM places WHERE place = 'Côte d''Ivoire'"),
         ("SELECT unit_price, date_achat FROM places", 'SELECT "Unit price", "Date d\'achat" FROM places'),
-        ("SELECT max(Unit price), `code` FROM places", 'SELECT max("Unit price"), "code" FROM places'),
+        ("SELECT abs(Unit price), `code` FROM places", 'SELECT abs("Unit price"), "code" FROM places'),
         (
             "SELECT Date d'achat, 'unit_price' FROM places",
             "SELECT \"Date d'achat\", 'unit_price' FROM places",

@@ -38,6 +38,13 @@ _EXAMPLES = {
     "Stored values: cinema IN ('Lux', 'Odéon')\nQuestion: Compare ODEON and lux in 2005": (
         """SELECT cinema, "Seats sold" FROM screenings WHERE cinema IN ('Lux', 'Odéon') AND year = 2005;"""
     ),
+    "Question: Courbe des places du Rex et du Lux de 2001 à 2004": (
+        """SELECT cinema, year, "Seats sold" FROM screenings WHERE cinema IN ('Rex', 'Lux') """
+        "AND year BETWEEN 2001 AND 2004 ORDER BY year;"
+    ),
+    "Stored values: cinema = 'Lux'\nQuestion: Quel est le nombre moyen de places au Lux ?": (
+        """SELECT AVG("Seats sold") FROM screenings WHERE cinema = 'Lux';"""
+    ),
     "Stored values: genre = 'Comedy'\nQuestion: Combien de films sont des comédies ?": (
         "SELECT COUNT(DISTINCT title) FROM films WHERE genre = 'Comedy';"
     ),

@@ -11,7 +11,7 @@ from portact.core.arguments.parse import decode
 _FENCE = re.compile(r"```(?:[a-z]*+\n|sql\b)?(.*?)```", re.DOTALL | re.IGNORECASE)
 _COMMENTS = r"(?:--[^\n]*+|/\*.*?\*/|[\s(])*+"
 _QUERY = (
-    r"(?i:select\b|with\s+(?:recursive\s+)?[^(\s]++\s*+(?:as\b[a-z ]*+)?\()"
+    r"(?i:select\b|with\s+(?:recursive\s+)?[^(\s]++\s*+(?:\([^()]*+\)\s*+)?as\b[a-z\s]*+\()"
     r"|(?:FROM|VALUES|PIVOT|UNPIVOT)\b"
 )
 # These are SQL too, to be refused rather than passed on as an answer.

@@ -16,6 +16,7 @@ from portact.core.metering import AskedCall, Reply
 from portact.core.records import Usage
 from portact.core.retrying import retry_after
 from portact.core.run import active_run
+from portact.core.secrets import masker
 from portact.core.waiting import Waiter
 from portact.errors import DefinitionError, MissingExtra, ModelError
 
@@ -138,22 +139,17 @@ class Provider:
         return missing if all(name.endswith("_API_KEY") for name in missing) else []
 
     def _failure(self, error: Exception, spoke: bool) -> ModelError:
-        text = str(error).partition("\nTraceback")[0]
-        for secret in sorted(self._secrets(), key=len, reverse=True):
-            text = text.replace(secret, "[key]")
+        text = masker(self._secrets())(str(error).partition("\nTraceback")[0])
         failure = ModelError(f"{self._label}: {text[:1000]}")
         # Text that has reached the user cannot be taken back by a retry.
         failure.status_code = None if spoke else getattr(error, "status_code", None)
         failure.retry_after, failure.spoke = retry_after(error), spoke
         return failure
 
-    def _secrets(self) -> set[str]:
-        """Very short values are placeholders, and hiding them would garble the message."""
+    def _secrets(self) -> list[str | None]:
         headers = {**(self._settings.get("headers") or {}), **(self._settings.get("extra_headers") or {})}
-        named = {**os.environ, **self._settings, **headers}
-        found = [value for name, value in named.items() if _SECRET_NAME.search(name)]
-        found += [self._api_key, _litellm().api_key, urlsplit(self._api_base or "").password]
-        return {word for value in found if isinstance(value, str) for word in value.split() if len(word) > 6}
+        named = [str(v) for name, v in {**self._settings, **headers}.items() if _SECRET_NAME.search(name)]
+        return [*named, self._api_key, _litellm().api_key, urlsplit(self._api_base or "").password]
 
 
 class _Stream:
