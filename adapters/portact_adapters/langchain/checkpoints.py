@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
@@ -42,8 +42,9 @@ def fenced(graph: Pregel[Any], run: Run) -> Pregel[Any]:
     graph = copy.copy(graph)
     graph.checkpointer = copy.copy(saver)
     for method in ("put", "put_writes"):
-        twins = {method: partial(write, method), f"a{method}": partial(awrite, f"a{method}")}
-        vars(graph.checkpointer).update(twins)
+        for name, twin in ((method, write), (f"a{method}", awrite)):
+            # LangGraph reads the signature, to learn whether the saver takes a task's path.
+            vars(graph.checkpointer)[name] = wraps(getattr(saver, name))(partial(twin, name))
     return graph
 
 

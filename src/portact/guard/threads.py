@@ -51,5 +51,5 @@ def let_process_exit() -> None:
     """Called from a pool that a framework made for one run: Python joins such threads, daemons or not."""
     if (this := threading.current_thread()).daemon:
         # A pool lists a thread only after starting it, and holds this lock until it has.
-        with thread._global_shutdown_lock:  # type: ignore[attr-defined]
+        with thread._global_shutdown_lock:
             thread._threads_queues.pop(this, None)  # type: ignore[attr-defined]
