@@ -10,6 +10,8 @@ from itertools import groupby
 from typing import Any
 
 _OBSERVATION = re.compile(r"^(?:Observation:\n|Call id: \S+\n(?=Error:\n)|(?=Error:\n))", re.MULTILINE)
+# What smolagents and CrewAI put around the query.
+_TASK, _PLEA = re.compile("New task:\n|Current Task: "), "Provide your complete response:"
 _PRINTED = re.compile(r"Execution logs:\n(.*?)\n?Last output from code snippet:\n.*", re.DOTALL)
 
 
@@ -82,7 +84,7 @@ class Request:
             elif message["role"] == "user":
                 asked, *observed = _OBSERVATION.split(text)
                 if asked.strip():
-                    query, results = asked.rpartition("New task:\n")[2].strip(), []
+                    query, results = _TASK.split(asked)[-1].removesuffix(_PLEA).strip(), []
                 results += [m[1] if (m := _PRINTED.fullmatch(o)) else o for o in observed if o]
         return query, results
 
