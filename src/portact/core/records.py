@@ -45,15 +45,16 @@ class Usage:
 
 
 def total(usages: Iterable[Usage]) -> Usage:
-    parts = list(usages)
-    costs = [usage.cost for usage in parts if usage.cost is not None]
-    return Usage(
-        requests=sum(usage.requests for usage in parts),
-        input_tokens=sum(usage.input_tokens for usage in parts),
-        output_tokens=sum(usage.output_tokens for usage in parts),
-        cost=sum(costs, 0.0) if len(costs) == len(parts) else None,
-        estimated=any(usage.estimated for usage in parts),
-    )
+    requests = sent = received = 0
+    cost: float | None = 0.0
+    estimated = False
+    for usage in usages:
+        requests += usage.requests
+        sent += usage.input_tokens
+        received += usage.output_tokens
+        cost = None if cost is None or usage.cost is None else cost + usage.cost
+        estimated |= usage.estimated
+    return Usage(requests=requests, input_tokens=sent, output_tokens=received, cost=cost, estimated=estimated)
 
 
 @dataclass(kw_only=True)

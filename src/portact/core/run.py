@@ -54,6 +54,7 @@ class Run:
         history: Sequence[Any] = (),
     ) -> None:
         self.parent = parent
+        self._above: tuple[Run, ...] = parent.lineage() if parent else ()
         self.agent = "agent"
         self.query = ""
         self.deps: Any = parent.deps if deps is None and parent else deps
@@ -99,11 +100,9 @@ class Run:
         deadlines = [run._deadline for run in self.lineage() if run._deadline is not None]
         return max(0.0, min(deadlines) - time.monotonic()) if deadlines else None
 
-    def lineage(self) -> Iterator[Run]:
-        run: Run | None = self
-        while run is not None:
-            yield run
-            run = run.parent
+    def lineage(self) -> tuple[Run, ...]:
+        """This run, and then each one above it."""
+        return self, *self._above
 
     @contextmanager
     def entered(self) -> Iterator[None]:
