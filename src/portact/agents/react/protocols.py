@@ -38,6 +38,7 @@ class NativeProtocol:
 
 class TextProtocol:
     def __init__(self, actions: Toolkit) -> None:
+        self._actions = actions
         self._guide = f"Tools:\n{describe(actions)}\n\n{_FORMAT}"
 
     async def ask(
@@ -46,11 +47,11 @@ class TextProtocol:
         completion = await llm._complete(
             [message("system", *orders, self._guide), *without_tools(map(_marked, messages))],
             wait,
-            speak=speak and AnswerFilter(),
-            calls_in=lambda text: read(text).calls,
+            speak=speak and AnswerFilter(self._actions),
+            calls_in=lambda text: read(text, self._actions).calls,
             stop=["\nObservation:"],
         )
-        thought, calls, answer = read(completion.text)
+        thought, calls, answer = read(completion.text, self._actions)
         if answer is not None:
             return message("assistant", answer), True
         if not calls:

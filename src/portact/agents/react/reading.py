@@ -6,14 +6,16 @@ import re
 from typing import NamedTuple
 
 from portact.agents.provider import RequestedCall
+from portact.agents.react.calling import Written
+from portact.core.toolkit import Toolkit
 
 _LABEL = re.compile(
-    r"^[ \t*#]{0,8}(thought|action input|action|observation|final answer)\**:(?:\*\*)?", re.I | re.M
+    r"^[ \t*#]{0,8}(thought|action input|action|observation|final answer)(?: \d{1,3})?\**:(?:\*\*)?",
+    re.I | re.M,
 )
 _ANSWER = re.compile(r"\bFinal Answer\**:(?:\*\*)?")
-_INLINE = re.compile(r"[`*\s]*+([^\s`*({]*+)[`*\s]*+(.*)", re.DOTALL)
-_REMARK = re.compile(r"(?<=[}`])[ \t]*+\n\s*+[^\W\d][^{}`]*+\Z")
 _NO_ACTION = frozenset({"", "none", "n/a", "final"})
+_FINISH = frozenset({"finish", "final answer"})
 _LONGEST_LABEL = 32
 
 
@@ -25,21 +27,27 @@ class Reading(NamedTuple):
     answer: str | None = None
 
 
-def read(text: str) -> Reading:
+def read(text: str, actions: Toolkit) -> Reading:
     """An Observation, or an answer after an Action, is made up: no tool has run yet."""
     before, answer = _split(text)
     thought, *parts = _LABEL.split(before)
-    calls: list[RequestedCall] = []
+    written: list[Written] = []
     for label, body in zip(map(str.lower, parts[::2]), map(str.strip, parts[1::2]), strict=True):
         if label == "observation":
             break
         if label == "action":
-            calls.append(_call(body))
-        elif label == "action input" and calls:
-            calls[-1] = calls[-1]._replace(arguments=_arguments(body))
-        elif not calls:
+            written.append(Written.read(body))
+        elif label == "action input" and written:
+            written[-1] = written[-1]._replace(given=body)
+        elif not written:
             thought += body
-    if calls := [call for call in calls if call.name.lower() not in _NO_ACTION]:
+    calls = []
+    for each in written:
+        if each.name in actions or each.name.lower() not in _NO_ACTION | _FINISH:
+            calls.append(each.call(actions))
+        elif each.name.lower() in _FINISH and each.given:
+            answer = answer or each.value
+    if calls:
         return Reading(thought.strip(), calls)
     if answer is None and not parts:
         answer = text
@@ -49,7 +57,8 @@ def read(text: str) -> Reading:
 class AnswerFilter:
     """Given a reply piece by piece, gives back only what belongs to its answer."""
 
-    def __init__(self) -> None:
+    def __init__(self, actions: Toolkit) -> None:
+        self._actions = actions
         self._held: list[str] = []
         self._tail = ""
         self._marked = False
@@ -67,7 +76,7 @@ class AnswerFilter:
         if (answer := _split(text)[1]) is None:
             self._marked = False
         elif answer.strip("* \t\n"):
-            self._passes = not read(text).calls
+            self._passes = not read(text, self._actions).calls
         return answer.lstrip() if answer and self._passes else ""
 
 
@@ -78,18 +87,3 @@ def _split(text: str) -> tuple[str, str | None]:
     if found is None and not any(label[1].lower() == "action" for label in labels):
         found = _ANSWER.search(text)
     return (text, None) if found is None else (text[: found.start()], text[found.end() :])
-
-
-def _call(body: str) -> RequestedCall:
-    """`name`, or with its arguments on the same line: `name {...}` or `name({...})`."""
-    found = _INLINE.fullmatch(body)
-    name, rest = found.groups() if found else ("", "")
-    if rest.startswith("(") and rest.endswith(")"):
-        rest = rest[1:-1]
-    return RequestedCall("", name, _arguments(rest))
-
-
-def _arguments(body: str) -> str:
-    """Without a remark on the lines after the JSON. What is cut off stays so, and is refused."""
-    found = _REMARK.search(body)
-    return body[: found.start()] if found else body
