@@ -279,3 +279,8 @@ def test_a_drawing_keeps_a_models_text_as_text():
         "n0 --> n1",
         "n1 -.-> n2",
     ]
+
+
+def test_a_result_lists_the_steps_that_have_a_value():
+    result = plan(step("a", "root", number=4), step("b", "root", number=-1)).run([root])
+    assert {id: result[id] for id in result} == {"a": 2}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -146,6 +146,10 @@ class PlanResult:
     def skipped(self) -> list[str]:
         """The steps that did not run, as they depend on one that failed."""
         return [step.id for step in self.plan.steps if step.id not in self.outputs]
+
+    def __iter__(self) -> Iterator[str]:
+        """The ids of the steps that have a value."""
+        return filter(self.__contains__, self.outputs)
 
     def __contains__(self, id: str) -> bool:
         return id in self.outputs and self.outputs[id].ok
