@@ -1,3 +1,5 @@
+import asyncio
+import copy
 import sqlite3
 import threading
 import time
@@ -56,6 +58,31 @@ def test_concurrent_equal_calls_run_once(race, store):
     lookup = Lookup(store=store)
     assert {output.text for output in race(lookup, [{"key": "slow"}] * 50)} == {"[1]"}
     assert lookup.runs == ["slow"]
+
+
+def test_calls_that_wait_for_a_failure_share_it(store):
+    runs = []
+
+    @action(read_only=True, cache_ttl=60, store=store)
+    async def fetch() -> None:
+        runs.append(1)
+        await asyncio.sleep(0)
+        raise ActionError("the site is down")
+
+    async def together():
+        return await asyncio.gather(*(fetch.ainvoke() for _ in range(20)))
+
+    assert {output.text for output in asyncio.run(together())} == {"Error: the site is down"}
+    assert len(runs) == 1
+    assert not fetch.invoke().ok and len(runs) == 2
+
+
+def test_a_shallow_copy_is_another_instance():
+    first = Lookup()
+    assert first.invoke().ok
+    second = copy.copy(first)
+    second.runs = []
+    assert second.invoke().ok and second.runs == ["a"]
 
 
 def test_cache_is_bounded():

@@ -44,7 +44,7 @@ class Home:
 
 def digest(value: Any) -> str:
     """Equal for equal data, in any process. Any other object is equal only to itself."""
-    return _hashed(_spelt(value, _token))
+    return _hashed(_spelt(value, identity))
 
 
 def _hashed(text: str) -> str:
@@ -90,8 +90,8 @@ def _refused(thing: object) -> NoReturn:
     )
 
 
-def _token(thing: object) -> str:
-    """Not its id, which the next object may be given."""
+def identity(thing: object) -> str:
+    """Stands for this one object. Not its id, which the next object may be given."""
     if (token := _tokens.get(id(thing))) is None:
         token = uuid4().hex
         try:
@@ -108,6 +108,6 @@ class _Pin:
 
 
 @lru_cache(maxsize=128)
-def _pinned_token(identity: int, pin: _Pin) -> str:
+def _pinned_token(address: int, pin: _Pin) -> str:
     """Some objects, as a database connection may, cannot tell when they are gone, so the latest are held."""
     return uuid4().hex
