@@ -158,3 +158,15 @@ def test_terminal(monkeypatch, capsys, typed, done):
     assert refund.done == done and not shown.out
     assert '"amount": 5' in shown.err and "[bold]" in shown.err and shown.err.isascii()
     assert "\x1b" not in shown.err
+
+
+@pytest.mark.parametrize(("added", "read"), [(2, 'first: {"orders":[1,2]}'), ("all", "changes failed")])
+def test_a_change_inside_an_argument_is_validated_and_told(added, read):
+    cancelled = []
+
+    @action(requires_approval=True, approver=lambda asked: asked.arguments["orders"].append(added) or True)
+    def cancel(orders: list[int]) -> None:
+        cancelled.extend(orders)
+
+    assert read in cancel.invoke({"orders": [1]}).text
+    assert cancelled == ([1, 2] if added == 2 else [])

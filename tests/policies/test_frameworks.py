@@ -249,3 +249,18 @@ def test_artifacts_survive_a_saved_pydantic_ai_history(model):
     result = PYDANTIC_AI.agent([draw], model.endpoint).run_sync("Go.")
     assert PYDANTIC_AI.artifacts(result)[:3] == [data for _, data in ARTIFACTS[:3]]
     assert len(json.loads(result.all_messages_json())) == 4
+
+
+@pytest.mark.parametrize(
+    ("decision", "payees", "read"),
+    [
+        ({"type": "approve"}, ["ann"], "paid ann"),
+        ({"type": "edit", "edited_action": {"name": "pay", "args": {"to": "bob"}}}, ["bob"], "paid bob"),
+        ({"type": "reject", "message": "Too late."}, [], "Too late."),
+    ],
+)
+def test_a_graph_takes_the_decisions_of_langchains_own_middleware(pay, paid, decision, payees, read):
+    graph = tool_graph(pay)
+    graph.invoke(turn(("pay", "ann")), THREAD)
+    state = graph.invoke(Command(resume={"decisions": [decision]}), THREAD)
+    assert paid == payees and read in state["messages"][-1].content

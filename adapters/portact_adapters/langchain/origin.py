@@ -28,7 +28,7 @@ class GraphOrigin(Origin):
     def ask(self, request: ApprovalRequest) -> Any:
         from langgraph.types import interrupt
 
-        return interrupt(request.as_json())
+        return _translated(interrupt(request.as_json()))
 
     def replayed(self, action: BaseAction) -> list[tuple[str | None, BaseAction]]:
         """The prebuilt agents send each call to a task of its own. A node on an edge gets the whole turn.
@@ -42,6 +42,20 @@ class GraphOrigin(Origin):
         actions = {name: tool.action for name, tool in tools.items() if hasattr(tool, "action")}
         actions.setdefault(action.tool_name, action)
         return [(call["id"], actions[call["name"]]) for call in _turn(task.input) if call["name"] in actions]
+
+
+def _translated(answer: Any) -> Any:
+    """An application may answer as it does LangChain's `HumanInTheLoopMiddleware`."""
+    match answer:
+        case {"decisions": [decision]}:
+            return _translated(decision)
+        case {"type": "approve"}:
+            return True
+        case {"type": "edit", "edited_action": {"args": arguments}}:
+            return {"approved": True, "arguments": arguments}
+        case {"type": "reject" | "respond"}:
+            return {"approved": False, "reason": answer.get("message")}
+    return answer
 
 
 def _turn(state: Any) -> list[ToolCall]:

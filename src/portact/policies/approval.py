@@ -74,6 +74,7 @@ class Approval:
         request = ApprovalRequest(
             action=name, arguments=dict(call.arguments), call_id=context.call_id, deps=context.deps
         )
+        shown = {key: render(value) for key, value in call.arguments.items()}
         decision = _decision(await self._ask(call, request))
         if decision.approved is not True:
             reason = f" The reason: {decision.reason}" if decision.reason else ""
@@ -81,7 +82,7 @@ class Approval:
                 f"A person refused this call of {name}. Do not call it again.{reason}"
             )
             return call._withheld
-        edits = _edit(call, {**request.arguments, **(decision.arguments or {})})
+        edits = _edit(call, {**request.arguments, **(decision.arguments or {})}, shown)
         call._withheld = None
         return _noting(await proceed(), edits)
 
@@ -132,12 +133,17 @@ def _decision(answer: Any) -> Decision:
     return decision
 
 
-def _edit(call: Call, edited: Mapping[str, Any]) -> dict[str, Any]:
-    """Apply a person's changes, and give those that changed anything, as the model names them."""
+def _edit(call: Call, edited: Mapping[str, Any], shown: Mapping[str, str]) -> dict[str, Any]:
+    """Apply a person's changes, and give those that changed anything, as the model names them.
+
+    `shown` is each argument's text beforehand, since a list may have been changed in place.
+    """
     known, parameters = call.arguments, call._definition.parameters
     names = dict(zip(parameters.keywords, parameters.names, strict=True))
     changes = {
-        names.get(k, k): value for k, value in edited.items() if k not in known or value is not known[k]
+        names.get(k, k): value
+        for k, value in edited.items()
+        if render(value) != shown.get(k) or value is not known[k]
     }
     if not changes:
         return {}
@@ -149,7 +155,7 @@ def _edit(call: Call, edited: Mapping[str, Any]) -> dict[str, Any]:
         raise ActionError(f"{call.action.name} did not run, as a person's changes failed. {error}") from None
     # The rest stay as they were shown: a default may be a fresh id each time.
     call.arguments = {k: v if names.get(k, k) in changes else known.get(k, v) for k, v in bound.items()}
-    differing = (k for k, v in call.arguments.items() if k not in known or render(v) != render(known[k]))
+    differing = (k for k, v in call.arguments.items() if render(v) != shown.get(k))
     return {names.get(k, k): call.arguments[k] for k in differing}
 
 
