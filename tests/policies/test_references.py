@@ -114,3 +114,8 @@ def test_event_loop_never_waits_for_a_remote_store():
     for options in {"read_only": True, "cache_ttl": 9}, {"idempotency_key": lambda: "one"}:
         assert asyncio.run(hand_on(**options)) == ROWS[:2]
     assert threads and threading.current_thread() not in threads
+
+
+def test_the_keys_around_rows_are_not_given_as_their_count():
+    text = action(lambda: {"rows": list(range(50_000))}, name="report").invoke().text
+    assert "truncated" in text and "items" not in text

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sized
+from collections.abc import Mapping, Sized
 from typing import TYPE_CHECKING, Any
 
 from portact.core import references
@@ -60,7 +60,9 @@ class Presenter:
         return self._shortened(value, text, "") if len(text := render(value)) > self._limit else None
 
     def _shortened(self, value: Any, text: str, note: str) -> str:
-        items = f"{len(value):,} items, " if isinstance(value, Sized) and not isinstance(value, str) else ""
+        # A model would take the keys of {"rows": [...]} for a count of the rows.
+        is_counted = isinstance(value, Sized) and not isinstance(value, str | Mapping)
+        items = f"{len(value):,} items, " if is_counted else ""
         notes = (
             f"\n[Output truncated: cut from {items}{len(text):,} characters. {self._offer(value, len(text))}]"
         )

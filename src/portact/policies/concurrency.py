@@ -23,7 +23,7 @@ class Concurrency:
             taken = await (place := Place(DEFAULT, self._key, self._limit)).take(call)
         if not taken:
             return call.failure(
-                f"{call.action.name} is busy with {self._limit} other calls, and did not run. "
+                f"{call.action.name} is busy, at its limit of {self._limit} at once, and did not run. "
                 "Try again in a few seconds."
             )
         try:
