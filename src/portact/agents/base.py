@@ -95,7 +95,7 @@ class Agent(ABC):
             raise DefinitionError(
                 f"The query is a {type(query).__name__}. Give text, and pass earlier turns as history=."
             )
-        if isinstance(history, str | dict):
+        if isinstance(history, str) or not isinstance(history, Sequence | None):
             raise DefinitionError('history is a list of turns, such as [{"role": "user", "content": "Hi"}].')
         if options and not self._takes_options:
             raise DefinitionError(f"{type(self).__name__} takes no {', '.join(options)}. Leave it out.")
