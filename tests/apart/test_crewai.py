@@ -49,7 +49,7 @@ class TestConformance(Conformance):
 
 class TestDriver(Driving):
     harness = HARNESS
-    stops = {"Empty choices": "error"}
+    stops = {"Empty choices": "error", "10 MB tool result": None}  # CrewAI puts a large result in a file.
 
     def test_pause_spares_the_other_calls_of_its_turn(self, model):
         """CrewAI has no pause, so the call is refused."""

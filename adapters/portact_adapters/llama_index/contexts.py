@@ -47,9 +47,9 @@ async def carry_over(source: Context, target: Context) -> None:
         await target.store.set(key, copy(value) if isinstance(value, list) else value)
 
 
-async def remember(answer: str, memory: Any, context: Context | None) -> None:
+async def remember(answer: str | None, memory: Any, context: Context | None) -> None:
     """Follow the question that a stopped run left in its memory with what the user was told."""
     if context is not None:
         memory = await context.store.get("memory", default=memory)
-    if memory is not None:
+    if memory is not None and answer is not None:
         await memory.aput(ChatMessage(answer, role="assistant"))

@@ -50,10 +50,8 @@ class LlamaIndexDriver(Driver):
         return replace(question, options={**question.options, "_resumed": (paused.native, events)})
 
     def settling(self, question: Question, answer: str | None) -> Job[None] | None:
-        memory, context = question.options.get("memory"), question.options.get("ctx")
-        if answer is None or (memory is None and context is None):
-            return None
-        return Job(partial(remember, answer, memory, context))
+        """Even with no memory: the guard then lets the workflow end, before the caller's loop may close."""
+        return Job(partial(remember, answer, question.options.get("memory"), question.options.get("ctx")))
 
     def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
         spoken = (message for message in _native(history) if message.role != "tool" and message.content)
@@ -71,7 +69,7 @@ class LlamaIndexDriver(Driver):
         except Exception as error:
             run.refuse(_reason(error), error)
         finally:
-            if not handler.is_done():
+            if not handler.is_done():  # Cancelling its task instead would leave its newest steps running.
                 await handler.cancel_run()
         if (context := question.options.get("ctx")) is not None:
             await carry_over(handler.ctx, context)
