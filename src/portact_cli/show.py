@@ -15,7 +15,7 @@ from rich.text import Text
 
 from portact.core.printable import printable
 from portact.core.rendering import render
-from portact.testing.recording.file import Entry, read
+from portact.testing.recording.file import Entry, read, reading
 from portact.testing.recording.values import CLASS
 
 _LONGEST = 300
@@ -40,38 +40,42 @@ def command(
 
 
 def _rows(entries: list[Entry]) -> Iterator[tuple[float, str, str]]:
-    begun: dict[int, Entry] = {}
-    unfinished: dict[int, Entry] = {}
-    for entry in entries:
-        at, event = entry["at"], entry["event"]
-        if event in ("request", "tool") or entry.get("outermost"):
-            begun[entry["id"]] = unfinished[entry["id"]] = entry
-        elif event in ("outcome", "result"):
-            unfinished.pop(entry["id"], None)
-        if event == "run":
-            yield at, "query", f"{entry['query']} (to {entry['agent']})"
-        elif event == "tool":
-            yield at, "tool", f"{entry['name']} {render(entry['arguments'])}"
-        elif event == "outcome" and "name" in (call := begun.get(entry["id"], {})):
-            yield at, "late result" if entry.get("late") else "result", f"{call['name']}: {_returned(entry)}"
-        elif event == "outcome":
-            yield at, "model", _replied(entry)
-        elif event == "stop":
-            yield at, "stop", f"{entry['reason']}: {entry['text']}"
-        elif event == "fallback":
-            yield at, "fallback", f"{entry['agent']} takes over ({entry['reason']})"
-        elif event == "result":
-            yield from _ending(entry)
-    if unfinished:
+    tools = {entry["id"]: entry["name"] for entry in entries if entry["event"] == "tool"}
+    for number, entry in enumerate(entries, 2):
+        with reading(f"Line {number}"):
+            yield from ((entry["at"], label, text) for label, text in _told(entry, tools))
+    begun = {e.get("id") for e in entries if e["event"] in ("request", "tool") or e.get("outermost")}
+    if begun - {entry["id"] for entry in entries if entry["event"] in ("outcome", "result")}:
         yield entries[-1]["at"], "cut off", "The recording ends before the run does."
 
 
-def _ending(entry: Entry) -> Iterator[tuple[float, str, str]]:
+def _told(entry: Entry, tools: dict[int, str]) -> Iterator[tuple[str, str]]:
+    match entry["event"]:
+        case "run":
+            yield "query", f"{entry['query']} (to {entry['agent']})"
+        case "tool":
+            yield "tool", f"{entry['name']} {render(entry['arguments'])}"
+        case "outcome" if entry["id"] in tools:
+            yield (
+                "late result" if entry.get("late") else "result",
+                f"{tools[entry['id']]}: {_returned(entry)}",
+            )
+        case "outcome":
+            yield "model", _replied(entry)
+        case "stop":
+            yield "stop", f"{entry['reason']}: {entry['text']}"
+        case "fallback":
+            yield "fallback", f"{entry['agent']} takes over ({entry['reason']})"
+        case "result":
+            yield from _ending(entry)
+
+
+def _ending(entry: Entry) -> Iterator[tuple[str, str]]:
     result = entry["result"]
     failed = result["status"] == "failed"
-    yield entry["at"], result["status"], "\n".join(entry["errors"]) if failed else _shown(result["output"])
+    yield str(result["status"]), "\n".join(entry["errors"]) if failed else _shown(result["output"])
     cost = "cost unknown" if entry["cost"] is None else f"${entry['cost']:.4f}"
-    yield entry["at"], "usage", f"requests: {result['requests']}, tokens: {result['tokens']:,}, {cost}"
+    yield "usage", f"requests: {result['requests']}, tokens: {result['tokens']:,}, {cost}"
 
 
 def _returned(outcome: Entry) -> str:
@@ -113,4 +117,4 @@ def _shown(saved: Any) -> str:
     if not isinstance(saved, dict) or CLASS not in saved:
         return render(saved)
     parts = (saved[name] for name in ("text", "value", "items", "fields") if name in saved)
-    return f"{saved[CLASS].rpartition(':')[2]}: {render(next(parts))}"
+    return f"{saved[CLASS].rpartition(':')[2]}: {render(next(parts, '…'))}"

@@ -1,9 +1,11 @@
+import array
 import collections
 import dataclasses
 import datetime
 import decimal
 import enum
 import gzip
+import importlib
 import json
 import math
 import signal
@@ -19,11 +21,13 @@ import pytest
 
 import portact_cli
 from portact import Route, RouterAgent, SafeReactAgent, action
+from portact.core.secrets import masker
 from portact.testing import ReplayError, call, record, replay, say, turns
 from portact.testing.recording.file import read
-from portact.testing.recording.values import decode, encode
+from portact.testing.recording.values import as_json, decode, encode
 
 VERSION_1 = Path(__file__).with_name("version_1.jsonl")
+SECRET = "q7Zp2Lm9Xw4Rt8Vb3Nc6"
 
 
 class Colour(enum.Enum):
@@ -93,11 +97,24 @@ def test_a_value_comes_back_as_it_was(value):
 
 
 def test_an_object_that_cannot_be_rebuilt_prints_as_it_did_and_keeps_its_data():
-    import pandas
+    numbers = array.array("i", [1, 2])
+    again = decode(encode(numbers))
+    assert (str(again), again.data) == (str(numbers), [1, 2])
+    assert again == numbers != decode(encode(array.array("i", [3])))
+    assert as_json({"argument": again}) == as_json({"argument": numbers})
 
-    frame = pandas.DataFrame({"a": [1, 2]})
-    again = decode(encode(frame))
-    assert (str(again), again.data) == (str(frame), [{"a": 1}, {"a": 2}])
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_frame_comes_back_as_a_frame(library):
+    columns = {"n": [1, 2], "x": [0.1, None], "s": ["a", None], "at": [datetime.datetime(2026, 1, 5), None]}
+    frame = importlib.import_module(library).DataFrame(columns)
+    assert frame.equals(decode(json.loads(json.dumps(encode(frame), allow_nan=False))))
+
+
+def test_a_set_is_written_alike_whatever_its_order():
+    first, second = {0, 8}, set([8, 0])  # noqa: C405
+    assert list(first) != list(second)
+    assert (encode(first), as_json([first])) == (encode(second), as_json([second]))
 
 
 @pytest.mark.parametrize("name", ["subprocess:Popen", "os:system", "antigravity:geohash"])
@@ -126,6 +143,65 @@ def test_no_key_is_recorded(framework, model, tape, monkeypatch):
     assert tape.stat().st_mode & 0o077 == 0
     with replay(tape):
         assert guard.run("Look.").status == "failed"
+
+
+@pytest.mark.parametrize(
+    "found",
+    [
+        {"api_key": SECRET},
+        {"settings": json.dumps({"Password": SECRET})},
+        f"Client(api_key='{SECRET}')",
+        f"404 for https://example.com/quote?apikey={SECRET}&symbol=A",
+        f"postgresql://app:{SECRET}@db/shop",
+        {"notes": f"The key is\nsk-{SECRET}"},
+        f"ghp_{SECRET}{SECRET}",
+    ],
+    ids=["field", "field in text", "repr", "query string", "address", "after a new line", "prefix"],
+)
+def test_a_key_that_only_a_tool_knows_is_not_recorded(found, tape):
+    tool = action(lambda: found, name="look", description="Look.")
+    with record(tape):
+        tool.invoke(None)
+    assert SECRET not in tape.read_text() and "[key]" in tape.read_text()
+
+
+def test_ordinary_text_is_not_taken_for_a_key():
+    text = "login(password=password), password: required, task-force-of-the-year, http://host:8000/a@b"
+    assert masker()(text) == text
+
+
+def test_a_key_is_taken_out_of_what_came_before_the_first_request(frameworks, model, tape):
+    model.play([say("Yes.")])
+    guard = SafeReactAgent(frameworks[2].build([], replace(model.endpoint, api_key=SECRET)))
+    with record(tape):
+        guard.run(f"Is {SECRET} valid?")
+    assert SECRET not in tape.read_text()
+    assert [entry["event"] for entry in read(tape)] == ["run", "request", "outcome", "result"]
+
+
+@pytest.mark.parametrize("when", ["recording", "replay"])
+def test_a_replay_does_not_depend_on_the_keys_of_the_machine(when, tape, monkeypatch):
+    @action
+    def length(text: str) -> int:
+        """Measure a text."""
+        return len(text)
+
+    monkeypatch.setenv("DB_PASSWORD", "postgres" if when == "recording" else "")
+    with record(tape):
+        length.invoke({"text": "Is postgres up?"})
+    monkeypatch.setenv("DB_PASSWORD", "postgres" if when == "replay" else "")
+    with replay(tape):
+        assert length.invoke({"text": "Is postgres up?"}).output_value == 15
+    with pytest.raises(ReplayError, match=r"arguments\.text"), replay(tape):
+        length.invoke({"text": "Is postgres still up?"})
+
+
+def test_a_binary_reply_comes_back_byte_for_byte(tape):
+    frames = bytes(range(256))
+    client = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, content=frames)))
+    for block in (record, replay):
+        with block(tape):
+            assert client.post("http://127.0.0.1/stream", json={"messages": []}).content == frames
 
 
 def test_only_model_requests_are_kept_and_without_their_address(tape):
@@ -159,10 +235,39 @@ def test_a_cut_off_recording_opens_up_to_its_last_whole_event(tape):
         assert read(tape) == events[: max(0, data[: size + 1].count(b"\n") - 1)]
 
 
+def test_a_cut_off_line_may_have_been_ended_by_an_editor(tape):
+    tape.write_bytes(VERSION_1.read_bytes()[:-20] + b"\n")
+    assert read(tape) == read(VERSION_1)[:-1]
+
+
+@pytest.mark.parametrize(
+    ("whole", "damaged"),
+    [
+        ('"at": ', '"at": "", "was": '),
+        ('"id": ', '"id": [], "was": '),
+        ('"repeats": ', '"repeats": 3, "was": '),
+        ('"returned": ', '"lost": '),
+        ('"tokens": ', '"lost": '),
+    ],
+)
+def test_a_damaged_event_is_named(whole, damaged, tape, show):
+    tape.write_text(VERSION_1.read_text().replace(whole, damaged))
+    assert "is not a whole event" in show(tape)
+
+
+def test_a_damaged_outcome_ends_a_replay(tape):
+    with record(tape):
+        square.invoke({"number": 2})
+    tape.write_text(tape.read_text().replace('"returned"', '"lost"'))
+    with pytest.raises(ReplayError, match="outcome of event 1 is not a whole event"), replay(tape):
+        square.invoke({"number": 2})
+
+
 def test_a_killed_run_leaves_its_recording(tape, show):
     program = """
 import os, sys
 from portact import Route, RouterAgent, action
+from portact.core.secrets import masker
 from portact.testing import record
 
 @action
@@ -242,6 +347,7 @@ def test_a_recording_is_not_written_over_unasked(tape):
     with record(tape, overwrite=True):
         square.invoke({"number": 2})
     assert len(read(tape)) == 2
+    assert tape.stat().st_mode & 0o077 == 0
 
 
 def test_a_full_disk_does_not_break_the_run(caplog):

@@ -1,15 +1,21 @@
 """Each replay runs on an address where no model is served."""
 
 import asyncio
+import importlib
+import os
 import socket
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Annotated
 
+import httpx
 import pytest
 
-from portact import LLM, ActionOutput, ReActAgent, Route, RouterAgent, SafeReactAgent, action
+from portact import LLM, ActionOutput, Plan, ReActAgent, Route, RouterAgent, SafeReactAgent, action
+from portact.core.references import HANDLE
 from portact.events import TextArrived
 from portact.stores.memory import DEFAULT
 from portact.testing import (
@@ -20,6 +26,7 @@ from portact.testing import (
     ScriptedModel,
     call,
     calls,
+    harnesses,
     record,
     replay,
     say,
@@ -248,6 +255,133 @@ def test_a_langchain_tool_keeps_its_injected_arguments_and_its_command(framework
         assert (
             frameworks[1].ask(frameworks[1].build([tool(note)], nowhere), "Note.") == recorded == "noted milk"
         )
+
+
+@pytest.mark.parametrize("is_action", [True, False], ids=["action", "own tool"])
+def test_like_calls_in_parallel_get_their_own_results(framework, is_action, send_mail, model, nowhere, tape):
+    def ask(endpoint):
+        tool = action(send_mail).as_tool(framework.framework) if is_action else framework.own_tool(send_mail)
+        return framework.ask(framework.build([tool], endpoint), "Write.")
+
+    model.play(turns(calls(*[call("send_mail", to="ana")] * 3), lambda request: say(str(request.results))))
+    with record(tape):
+        recorded = ask(model.endpoint)
+    header, *lines = tape.read_text().splitlines(keepends=True)
+    started = [line for line in lines if line.startswith('{"event": "tool"')]  # As if in the other order.
+    tape.write_text(
+        "".join([header, *(started.pop() if '{"event": "tool"' in line else line for line in lines)])
+    )
+    with replay(tape):
+        assert ask(nowhere) == recorded
+
+
+def test_tool_results_may_be_listed_in_any_order(model, nowhere, tape):
+    results = [{"role": "tool", "tool_call_id": name, "content": name} for name in "ab"]
+    model.play([say("Both.")])
+    with record(tape):
+        httpx.post(f"{model.base_url}/chat/completions", json={"model": "m", "messages": results})
+    with replay(tape):
+        reply = httpx.post(
+            f"{nowhere.base_url}/chat/completions", json={"model": "m", "messages": results[::-1]}
+        )
+    assert "Both." in reply.text
+
+
+def test_what_a_plan_hands_from_step_to_step_is_compared(send_mail, tape):
+    def run(path):
+        look_up = action(lambda: ["ana", "bob"], name="look_up", description="Look up.")
+        mail = {"id": "b", "action": "send_mail", "arguments": {"to": {"$step": "a", "path": path}}}
+        Plan.model_validate({"steps": [{"id": "a", "action": "look_up"}, mail]}).run(
+            [look_up, action(send_mail)]
+        )
+
+    with record(tape):
+        run("0")
+    with pytest.raises(ReplayError, match=r'recorded: "ana"\n  now: +"bob"'), replay(tape):
+        run("1")
+
+
+def test_a_handle_that_code_printed_can_be_passed_on(model, nowhere, tape):
+    @action
+    def load() -> list[int]:
+        """Load the rows."""
+        return list(range(30_000))
+
+    @action
+    def count(rows: list[int]) -> int:
+        """Count the rows."""
+        return len(rows)
+
+    def ask(endpoint):
+        return SafeReactAgent(harnesses("smolagents")[1].agent([load, count], endpoint)).run("Count.").output
+
+    def pass_on(request):
+        return call("count", rows=HANDLE.findall(request.results[0])[0])
+
+    model.play(turns(call("load"), pass_on, lambda request: say(request.results[1])))
+    with record(tape):
+        recorded = ask(model.endpoint)
+    for handle in HANDLE.findall(tape.read_text()):
+        DEFAULT.delete(handle)
+    with replay(tape):
+        assert ask(nowhere) == recorded == "30000"
+
+
+@pytest.mark.slow
+def test_a_chart_comes_back_as_the_same_chart(model, nowhere, tape):
+    import pandas
+
+    from portact_actions import SQLExecutor, data_router
+
+    executor = SQLExecutor()
+    executor.add_table("sales", pandas.DataFrame({"year": [2024, 2025], "amount": [1.5, 2.5]}))
+    model.play([say("SELECT year, amount FROM sales")])
+    with record(tape):
+        recorded = data_router(llm(model.endpoint), executor).run("Sales by year, as a chart")
+    with replay(tape):
+        replayed = data_router(llm(nowhere), executor).run("Sales by year, as a chart")
+    assert recorded == replayed
+    assert replayed.artifacts[0].to_dict() == recorded.artifacts[0].to_dict()
+
+
+@pytest.mark.slow
+def test_a_run_replays_in_a_process_that_orders_sets_otherwise(tape):
+    program = """
+import sys
+from portact import Route, RouterAgent, action, testing
+
+tags = action(lambda: set("abcdefgh"), name="tags", description="List the tags.")
+with getattr(testing, sys.argv[1])(sys.argv[2]):
+    print(tags.invoke(None).text, sorted(RouterAgent([Route(tags, match="tags")]).run("tags").output))
+"""
+    recorded, replayed = (
+        subprocess.check_output(
+            [sys.executable, "-c", program, mode, tape], env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for mode, seed in (("record", "1"), ("replay", "2"))
+    )
+    assert recorded == replayed
+
+
+@pytest.mark.parametrize("library", ["urllib3", "aiohttp"])
+def test_a_model_that_is_not_on_httpx_is_refused_and_not_called(library, model, tape, caplog):
+    client, url = importlib.import_module(library), f"{model.base_url}/chat/completions"
+    body = {"model": "m", "messages": [{"role": "user", "content": "Hello."}]}
+
+    async def post():
+        async with client.ClientSession() as session, session.post(url, json=body) as response:
+            await response.read()
+
+    def ask():
+        return client.request("POST", url, json=body) if library == "urllib3" else asyncio.run(post())
+
+    model.play([say("Hello.")])
+    with record(tape):
+        ask()
+    assert f"goes through {library}, so it is not recorded" in caplog.text
+    with pytest.raises(ReplayError, match=f"through {library} and cannot be replayed"), replay(tape):
+        ask()
+    assert len(model.requests) == 1
 
 
 def test_only_the_block_is_recorded_and_other_threads_go_on_live(send_mail, sent, tmp_path):

@@ -35,7 +35,8 @@ def _diverted(original: Any, body: str, detour: Detour) -> Any:
 
         @wraps(own)  # LangChain passes the config and callbacks only to a signature that names them.
         def stand_in(*given: Any, **named: Any) -> Any:
-            return detour(tool.name, asked, partial(own, *given, **named), is_async=body == "_arun")
+            work, call_id = partial(own, *given, **named), kwargs.get("tool_call_id")
+            return detour(tool.name, asked, work, is_async=body == "_arun", call_id=call_id)
 
         twin = copy(tool)
         vars(twin)[body] = stand_in

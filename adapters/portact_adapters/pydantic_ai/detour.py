@@ -17,8 +17,8 @@ def divert(detour: Detour) -> AbstractContextManager[object]:
 
     async def call_tool(toolset: Any, name: str, tool_args: dict[str, Any], ctx: Any, tool: Any) -> Any:
         work = partial(original, toolset, name, tool_args, ctx, tool)
-        return await (
-            work() if tool.tool_def.kind == "output" else detour(name, tool_args, work, is_async=True)
-        )
+        if tool.tool_def.kind == "output":
+            return await work()
+        return await detour(name, tool_args, work, is_async=True, call_id=ctx.tool_call_id)
 
     return patch.object(CombinedToolset, "call_tool", call_tool)

@@ -10,8 +10,9 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
-from smolagents import FinalAnswerTool, Tool, local_python_executor
+from smolagents import FinalAnswerTool, Tool, agents, local_python_executor
 
+from portact.core.watch import calling
 from portact.testing.recording.tape import Detour
 
 
@@ -20,6 +21,14 @@ class _InContext(ThreadPoolExecutor):
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         return super().submit(copy_context().run, fn, *args, **kwargs)
+
+
+class _ByCall(ThreadPoolExecutor):
+    """Parallel calls are submitted as `context.run, function, call`, and no tool is told its call's id."""
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        fn(calling.set, args[-1].id)
+        return super().submit(fn, *args, **kwargs)
 
 
 @contextmanager
@@ -36,5 +45,6 @@ def divert(detour: Detour) -> Iterator[None]:
     with (
         patch.object(Tool, "__call__", call),
         patch.object(local_python_executor, "ThreadPoolExecutor", _InContext),
+        patch.object(agents, "ThreadPoolExecutor", _ByCall),
     ):
         yield

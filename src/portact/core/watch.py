@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
 
 Ending = Callable[["Reply | None"], object]
 """Called once, when a request or a tool call ends or its run does. A request's reply is passed, if any."""
+
+calling: ContextVar[str | None] = ContextVar("portact_calling", default=None)
+"""What tells this tool call from a parallel one with the same arguments, where its `Origin` does not."""
 
 
 class Watcher:

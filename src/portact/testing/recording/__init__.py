@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from portact.testing.recording.file import Path, read
+from portact.testing.recording.hooks import using
 from portact.testing.recording.player import Player
 from portact.testing.recording.recorder import Recorder
-from portact.testing.recording.tape import using
 
 
 @contextmanager

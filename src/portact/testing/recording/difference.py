@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import json
+import re
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
+from portact.core.references import HANDLE
+from portact.core.secrets import MASK
 from portact.testing.recording.file import Entry
 from portact.testing.recording.values import encode
 
 if TYPE_CHECKING:
     from portact import RunResult
 
+BLANK = re.compile(f"{re.escape(MASK)}|{HANDLE.pattern}")
+"""In a recording, these stand for any one word: another machine has other keys, and handles are random."""
+
+_SPACE = re.compile(r"\s")
 _ABSENT = object()
 _BEFORE, _SHOWN = 60, 200
 
@@ -37,7 +44,7 @@ def first_difference(recorded: Any, now: Any, where: str = "") -> str | None:
     elif isinstance(recorded, list) and isinstance(now, list):
         both = zip_longest(recorded, now, fillvalue=_ABSENT)
         pairs = [(f"{where}[{index}]", *pair) for index, pair in enumerate(both)]
-    elif recorded == now and type(recorded) is type(now):
+    elif type(recorded) is type(now) and (recorded == now or (isinstance(now, str) and _fits(recorded, now))):
         return None
     else:
         old, new = _written(recorded), _written(now)
@@ -51,6 +58,17 @@ def brief(entry: Entry) -> str:
     if entry["event"] == "tool":
         return f"a call of {entry['name']} with {_window(_written(entry['arguments']), 0)}"
     return "a model request" if entry["event"] == "request" else "the end of a run"
+
+
+def _fits(recorded: str, now: str) -> bool:
+    first, *others = BLANK.split(recorded)
+    at = len(first)
+    for number, part in enumerate(others, 1):
+        found = now.rfind(part, at) if number == len(others) else now.find(part, at)
+        if found < 0 or _SPACE.search(now, at, found):
+            return False
+        at = found + len(part)
+    return now.startswith(first) and at == len(now)
 
 
 def _written(value: Any) -> str:

@@ -1,24 +1,20 @@
-"""The recording on disk: a header, then one JSON event on each line, written as it happens."""
+"""The recording on disk: a header, then one JSON event on each line."""
 
 from __future__ import annotations
 
 import json
 import os
-import threading
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import takewhile
 from typing import Any
 
-from portact.core.log import logger
-from portact.core.secrets import masker
 from portact.errors import ReplayError
 
 Entry = dict[str, Any]
 Path = str | os.PathLike[str]
 
-_FORMAT = "portact-recording"
-_VERSION = 1
+HEADER = {"format": "portact-recording", "version": 1}
 _FIELDS = {
     "run": {"id", "agent", "query", "history", "streaming", "outermost"},
     "request": {"id", "run", "path", "body"},
@@ -28,47 +24,13 @@ _FIELDS = {
     "fallback": {"agent", "reason"},
     "result": {"id", "result", "errors", "cost"},
 }
-
-
-class Writer:
-    """Masks keys, and never breaks the run. Each line goes straight to the system, so it outlives a kill."""
-
-    def __init__(self, path: Path, keys: set[str], overwrite: bool) -> None:
-        try:
-            if not overwrite and os.path.isfile(path) and os.path.getsize(path):
-                raise ReplayError(f"{path} exists already. Choose another name, or pass overwrite=True.")
-            self._file = open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
-        except OSError as error:
-            raise ReplayError(f"{path} cannot be written: {error.strerror}. Choose another path.") from error
-        self._keys = keys
-        self._lock = threading.Lock()
-        self._started = time.monotonic()
-        self._last_body: Entry = {}
-        self._put({"format": _FORMAT, "version": _VERSION})
-
-    def write(self, event: str, **fields: Any) -> None:
-        entry = {"event": event, "at": round(time.monotonic() - self._started, 3), **fields}
-        entry = without_keys(entry, self._keys)
-        with self._lock:
-            if event == "request":
-                body, entry = entry["body"], entry | _shortened(entry["body"], self._last_body)
-                self._last_body = body
-            self._put(entry)
-
-    def close(self) -> None:
-        with self._lock:
-            self._file.close()
-
-    def _put(self, entry: Entry) -> None:
-        if not self._file.closed:
-            try:
-                self._file.write(
-                    json.dumps(entry, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
-                )
-                self._file.flush()
-            except OSError as error:
-                logger.error("The recording ends here, as it cannot be written: %s", error.strerror)
-                self._file.raw.close()
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("id", "above", "open_calls"), int),
+    **dict.fromkeys(("query", "path", "name", "text"), str),
+    **dict.fromkeys(("body", "result"), dict),
+    "at": int | float,
+    "run": int | None,
+}
 
 
 def read(path: Path) -> list[Entry]:
@@ -76,43 +38,39 @@ def read(path: Path) -> list[Entry]:
     try:
         with open(path, "rb") as file:
             _check_header(path, _parsed(file.readline(1_000)))
-            lines = [(number, line) for number, line in enumerate(file, 2) if line.strip()]
+            lines = [(number, _parsed(line)) for number, line in enumerate(file, 2) if line.strip()]
     except OSError as error:
         raise ReplayError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
-    entries: list[Entry] = []
+    if lines and not lines[-1][1]:
+        lines.pop()
     body: Entry = {}
-    for number, line in lines:
-        entry = _parsed(line)
-        if not entry and not line.endswith(b"\n"):
-            break
-        if not _FIELDS.get(str(entry.get("event")), {""}) | {"at"} <= entry.keys():
-            raise ReplayError(
-                f"Line {number} of {path} is not a whole event. Restore the file, or record again."
-            )
-        if entry["event"] == "request":
-            body = entry["body"] = _whole(entry, body)
-        entries.append(entry)
-    return entries
+    for number, entry in lines:
+        with reading(f"Line {number} of {path}"):
+            _check_fields(entry)
+            if entry["event"] == "request":
+                body = entry["body"] = _whole(entry, body)
+    return [entry for _, entry in lines]
 
 
-def without_keys(data: Any, keys: set[str]) -> Any:
-    mask, text = masker(list(keys)), json.dumps(data, ensure_ascii=False)
-    return data if mask(text) == text and "\\" not in text else rewritten(data, mask)
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Around code that takes an event apart, since a file may have been damaged or edited."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise ReplayError(f"{what} is not a whole event. Restore the file, or record again.") from error
 
 
-def rewritten(data: Any, change: Callable[[str], str]) -> Any:
-    """JSON data with every string changed."""
-    if isinstance(data, dict):
-        return {change(key): rewritten(item, change) for key, item in data.items()}
-    if isinstance(data, list | tuple):
-        return [rewritten(item, change) for item in data]
-    return change(data) if isinstance(data, str) else data
+def _check_fields(entry: Entry) -> None:
+    for name in ("at", *_FIELDS[entry["event"]]):
+        if not isinstance(entry[name], _TYPES.get(name, object)):
+            raise TypeError(name)
 
 
 def _check_header(path: Path, header: Entry) -> None:
-    if header.get("format") != _FORMAT:
+    if header.get("format") != HEADER["format"]:
         raise ReplayError(f"{path} is not a recording. Make one with portact.testing.record.")
-    if header.get("version") != _VERSION:
+    if header.get("version") != HEADER["version"]:
         raise ReplayError(f"{path} is of version {header.get('version')!r}. Open it with a newer portact.")
 
 
@@ -124,7 +82,7 @@ def _parsed(line: bytes) -> Entry:
     return entry if isinstance(entry, dict) else {}
 
 
-def _shortened(body: Entry, last: Entry) -> Entry:
+def shortened(body: Entry, last: Entry) -> Entry:
     """Each request repeats the tools and the conversation. `repeats` counts the items that are left out."""
     repeats = {}
     for name, items in body.items():

@@ -12,27 +12,35 @@ from contextlib import suppress
 from typing import Any
 
 from portact.testing.recording.file import Entry
-from portact.testing.recording.values import decode
 
 _KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
 _SECRET = re.compile("key|token|auth|secret|cookie|sig", re.IGNORECASE)
+_FRESH = re.compile("idempotency|signature=", re.IGNORECASE)  # New in every request, and of no use after it.
 
 
 def asked(request: Any) -> Entry | None:
     """What is kept of a model request. `None` for any other, such as a sign-in, whose reply is a key."""
     if request.method != "POST" or "json" not in request.headers.get("content-type", ""):
         return None
-    with suppress(ValueError, RuntimeError):  # httpx raises the second for a body that is streamed.
-        body = json.loads(request.content)
+    with suppress(RuntimeError):  # httpx raises it for a body that is streamed.
+        if body := model_body(request.content):
+            return {"path": request.url.path, "body": body}
+    return None
+
+
+def model_body(sent: Any) -> Entry | None:
+    with suppress(ValueError):
+        body = json.loads(sent) if isinstance(sent, str | bytes) else sent
         names = body.keys() if isinstance(body, dict) else set()
         if names & {"messages", "contents"} or ("model" in names and names & {"input", "prompt"}):
-            return {"path": request.url.path, "body": body}
+            return dict(body)
     return None
 
 
 def keys_in(request: Any) -> set[str]:
     given = [*request.headers.items(), *request.url.params.items()]
-    return {value.rpartition(" ")[2] for name, value in given if _SECRET.search(name)}
+    secret = (value for name, value in given if _SECRET.search(name) and not _FRESH.search(f"{name} {value}"))
+    return {value.rpartition(" ")[2] for value in secret}
 
 
 def overhear(httpx: Any, response: Any, end: Callable[[Entry, BaseException | None], None]) -> None:
@@ -76,17 +84,16 @@ def overhear(httpx: Any, response: Any, end: Callable[[Entry, BaseException | No
     return None
 
 
-def rebuilt(httpx: Any, outcome: Entry) -> Any:
-    """The recorded response. It breaks off as the first one did."""
-    if "status" not in outcome:
-        raise decode(outcome["raised"])
-    body = (json.dumps(outcome["json"]) if "json" in outcome else outcome["text"]).encode()
+def rebuilt(httpx: Any, outcome: Entry, error: BaseException | None) -> Any:
+    """The recorded response. It breaks off with `error`, as the first one did."""
+    text = json.dumps(outcome["json"]) if "json" in outcome else outcome["text"]
+    body = text.encode(errors="surrogateescape")
 
     class Replayed(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
         def __iter__(self) -> Iterator[bytes]:
             yield body
-            if "raised" in outcome:
-                raise decode(outcome["raised"])
+            if error is not None:
+                raise error
 
         async def __aiter__(self) -> AsyncIterator[bytes]:
             for chunk in self:
@@ -100,5 +107,5 @@ def _reply(response: Any, read: Any) -> Entry:
     try:
         body = {"json": read.json()}
     except ValueError:
-        body = {"text": read.text}
+        body = {"text": read.content.decode(errors="surrogateescape")}  # Bedrock streams binary frames.
     return {"status": response.status_code, "headers": headers, **body}

@@ -14,9 +14,10 @@ from portact.core.run import Run, active_run
 from portact.events import Event, FallbackStarted
 from portact.testing.recording import http
 from portact.testing.recording.difference import summary
-from portact.testing.recording.file import Entry, Path, Writer
+from portact.testing.recording.file import Entry, Path
 from portact.testing.recording.tape import Tape, Work, current
 from portact.testing.recording.values import as_json, encode
+from portact.testing.recording.writer import Writer
 
 if TYPE_CHECKING:
     from portact import RunResult
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class _Exchange(Tape):
-    """A request or a tool call that has begun. It is also the tape inside the tool.
+    """A request or a tool call that has begun. It is also the tape inside it.
 
     A replayed tool does not run, so what it adds to the run, as an inner agent does, goes in its outcome.
     """
@@ -39,8 +40,7 @@ class _Exchange(Tape):
 
 class Recorder(Tape):
     def __init__(self, path: Path, overwrite: bool) -> None:
-        self._keys: set[str] = set()
-        self._file = Writer(path, self._keys, overwrite)
+        self._file = Writer(path, overwrite)
         self._numbers = count(1)
         self._lock = threading.RLock()
         self._open: dict[int, _Exchange] = {}
@@ -66,28 +66,30 @@ class Recorder(Tape):
         return result
 
     async def request(self, httpx: Any, asked: Entry, keys: set[str], send: Work, wait: Waiter) -> Any:
-        self._keys |= keys
+        self._file.hide(keys)
         exchange = self._begin("request", **asked)
-        try:
-            response = await send()
-        except BaseException as error:
-            self._end(exchange, {}, error)
-            raise
+        response = await self._do(exchange, send)
         http.overhear(httpx, response, partial(self._end, exchange))
         return response
 
-    async def tool(self, name: str, arguments: Any, work: Work, wait: Waiter) -> Any:
-        exchange = self._begin("tool", name=name, arguments=as_json(arguments))
+    async def tool(self, asked: Entry, work: Work, wait: Waiter) -> Any:
+        exchange = self._begin("tool", **asked)
+        value = await self._do(exchange, work)
+        self._end(exchange, {"returned": _saved(value)})
+        return value
+
+    def out_of_reach(self, library: str) -> None:
+        logger.warning("A model request goes through %s, so it is not recorded. Use httpx.", library)
+
+    async def _do(self, exchange: _Exchange, work: Work) -> Any:
         token = current.set(exchange)
         try:
-            value = await work()
+            return await work()
         except BaseException as error:
             self._end(exchange, {}, error)
             raise
         finally:
             current.reset(token)
-        self._end(exchange, {"returned": _saved(value)})
-        return value
 
     def _hear(self, event: Event) -> None:
         if isinstance(event, FallbackStarted) and not event.depth:

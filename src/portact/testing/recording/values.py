@@ -1,4 +1,4 @@
-"""What tools return and raise, as JSON and back. Reading imports no module and unpickles nothing."""
+"""What tools return and raise, as JSON and back. Reading unpickles nothing."""
 
 from __future__ import annotations
 
@@ -10,14 +10,17 @@ from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from importlib import import_module
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
 from pydantic import BaseModel, TypeAdapter
 
+from portact.core.references import Held
 from portact.core.rendering import as_data, render
 from portact.errors import ReplayError
+from portact.testing.recording import libraries
 
 CLASS = "$class"
 _SCALARS = (Enum, date, time, timedelta, Decimal, UUID, PurePath)
@@ -26,7 +29,7 @@ _DEEPEST = 60
 
 
 class Opaque:
-    """Stands for an object that cannot be rebuilt, such as a chart. `data` is its JSON form."""
+    """Stands for an object that cannot be rebuilt, such as an image. `data` is its JSON form."""
 
     def __init__(self, saved: dict[str, Any]) -> None:
         self.data = saved.get("data")
@@ -37,6 +40,12 @@ class Opaque:
 
     def __repr__(self) -> str:
         return str(self._saved["repr"])
+
+    def __eq__(self, other: object) -> bool:
+        return bool(encode(other) == self._saved)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
 
 
 def encode(value: Any, within: tuple[int, ...] = ()) -> Any:
@@ -60,8 +69,31 @@ def encode(value: Any, within: tuple[int, ...] = ()) -> Any:
 
 
 def as_json(value: Any) -> Any:
+    """As plain data, which is the same in every process, and the same for an object as for its stand-in."""
+    with suppress(RecursionError):
+        value = _steady(value)
+    return _data(value)
+
+
+def _steady(value: Any) -> Any:
+    if value is None or type(value) in (str, int, bool, float):
+        return value
+    if type(value) is dict:
+        return {key: _steady(item) for key, item in value.items()}
+    if type(value) in _COLLECTIONS:
+        return list(map(_steady, _in_order(value)))
+    if isinstance(value, Held):
+        return _steady(value.value)
+    return value.data if isinstance(value, Opaque) else _data(value)
+
+
+def _data(value: Any) -> Any:
     data = as_data(value)
     return render(data) if isinstance(data, bytes) else data
+
+
+def _in_order(items: Any) -> list[Any]:
+    return sorted(items, key=repr) if isinstance(items, set | frozenset) else list(items)
 
 
 def decode(saved: Any) -> Any:
@@ -85,6 +117,8 @@ def decode(saved: Any) -> Any:
 def _parts(value: Any) -> dict[str, Any] | None:
     if isinstance(value, BaseException):
         return {"text": str(value), "repr": repr(value), "args": list(value.args), "fields": vars(value)}
+    if form := libraries.form_of(type(value)):
+        return form.saved(value)
     if isinstance(value, _SCALARS):
         return {"value": TypeAdapter(type(value)).dump_python(value, mode="json")}
     if type(value) in (bytes, float):
@@ -97,10 +131,12 @@ def _parts(value: Any) -> dict[str, Any] | None:
         return {"fields": {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}}
     if isinstance(value, dict):
         return {"items": [list(pair) for pair in value.items()]}
-    return {"items": list(value)} if isinstance(value, _COLLECTIONS) else None
+    return {"items": _in_order(value)} if isinstance(value, _COLLECTIONS) else None
 
 
 def _rebuilt(kind: Any, parts: dict[str, Any]) -> Any:
+    if form := libraries.form_of(kind):
+        return form.rebuilt(kind, parts["parts"])
     if issubclass(kind, _SCALARS):
         return TypeAdapter(kind).validate_python(parts["value"])
     if kind in (bytes, float):
@@ -144,6 +180,9 @@ def _filled(thing: Any, fields: dict[str, Any]) -> Any:
 
 def _find(name: str) -> type | None:
     module, _, path = name.partition(":")
+    if (package := module.partition(".")[0]) in libraries.PACKAGES and package not in sys.modules:
+        with suppress(ImportError):
+            import_module(package)
     found: Any = sys.modules.get(module)
     for part in path.split("."):
         found = getattr(found, "__dict__", {}).get(part)
