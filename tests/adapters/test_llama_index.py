@@ -38,6 +38,7 @@ class TestConformance(Conformance):
     harness = HARNESS
 
 
+@async_half_is_slow
 class TestStreamedPayloads(PayloadCases):
     harness = StreamingHarness()
 

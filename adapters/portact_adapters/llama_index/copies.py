@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from llama_index.core.agent.workflow import AgentWorkflow
-from llama_index.core.tools import ToolOutput
 
 from portact.adapter import is_pause
 from portact.core.run import Run
@@ -25,11 +24,9 @@ def reporting_copy(original: Any, run: Run) -> Any:
     return agent
 
 
-async def _call_tool(proceed: Any, run: Run, context: Any, tool: Any, arguments: Any) -> ToolOutput:
-    output: ToolOutput
+async def _call_tool(proceed: Any, run: Run, context: Any, tool: Any, arguments: Any) -> Any:
     if (name := tool.metadata.name) == HANDOFF:
-        output = await proceed(context, tool, arguments)
-        return output
+        return await proceed(context, tool, arguments)
     in_reply = run.last_reply is not None and bool(run.last_reply.calls)  # A ReAct agent calls in its text.
     record = run.before_tool(name, arguments, in_reply=in_reply)
     guarded.set(tool)  # Each step has a task, and so a context, of its own.

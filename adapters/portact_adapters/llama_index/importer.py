@@ -21,8 +21,10 @@ from portact_adapters.llama_index.tool import ActionTool
 def as_action(tool: Any) -> BaseAction | None:
     if isinstance(tool, ActionTool):
         return tool.action
-    if not isinstance(tool, BaseTool):
-        return None
+    return _imported(tool) if isinstance(tool, BaseTool) else None
+
+
+def _imported(tool: Any) -> BaseAction:
     name, is_function = tool.metadata.get_name(), isinstance(tool, FunctionTool)
     is_async = is_function and (tool.requires_context or inspect.iscoroutinefunction(tool.real_fn))
 
