@@ -21,6 +21,7 @@ WHOLE = 0.8
 """The likeness from which a value counts as named."""
 _PARTLY = 0.25
 _MAX_SHARING = 4
+_COMMON = 2_000
 _MAX_VALUE_CHARS = 100
 _MAX_WORDS = 100
 _READING_SECONDS = 5.0
@@ -66,7 +67,9 @@ class Values:
         capitals = {fold(word) for word in re.findall(r"\w+", text) if word.isupper()}
         found, covered = set[Match](), set[Match]()
         for word in near:
-            matches = [Match(_likeness(value, near), value) for value in self._by_word.get(word, ())]
+            if len(holders := self._by_word.get(word, ())) > _COMMON:
+                continue  # If one of them is named, a rarer word finds it.
+            matches = [Match(_likeness(value, near), value) for value in holders]
             if len(word) <= 3 and word.isascii() and word not in capitals:
                 matches = [match for match in matches if match.likeness == 1 and not _is_code(match.value)]
             if whole := [match for match in matches if match.likeness >= WHOLE]:
