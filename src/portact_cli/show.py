@@ -114,7 +114,18 @@ def _failure(outcome: Entry) -> str:
 
 
 def _shown(saved: Any) -> str:
-    if not isinstance(saved, dict) or CLASS not in saved:
-        return render(saved)
-    parts = (saved[name] for name in ("text", "value", "items", "fields") if name in saved)
-    return f"{saved[CLASS].rpartition(':')[2]}: {render(next(parts, '…'))}"
+    is_object = isinstance(saved, dict) and CLASS in saved
+    return (f"{saved[CLASS].rpartition(':')[2]}: " if is_object else "") + render(_bare(saved))
+
+
+def _bare(saved: Any) -> Any:
+    """Without the names of its classes, which need not be importable here."""
+    if isinstance(saved, list):
+        return list(map(_bare, saved))
+    if not isinstance(saved, dict):
+        return saved
+    if CLASS in saved:
+        return _bare(
+            next((saved[name] for name in ("text", "value", "items", "fields") if name in saved), "…")
+        )
+    return {name: _bare(item) for name, item in saved.items()}

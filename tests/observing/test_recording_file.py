@@ -317,6 +317,14 @@ def test_show_tells_the_run(framework, streams, model, tape, show):
         assert part in said
 
 
+def test_show_prints_objects_as_their_data(tape, show):
+    with record(tape):
+        RouterAgent([], default=lambda query: [Order(placed="2026-01-05", at=Point(1, Colour.RED))]).run(
+            "Go."
+        )
+    assert '[{"placed":"2026-01-05","at":{"x":1,"colour":"red"}}]' in show(tape)
+
+
 def test_show_keeps_text_as_text(tape, show):
     with record(tape):
         RouterAgent([], default="[red]x[/red] \x1b[2J").run("[/oops]")
