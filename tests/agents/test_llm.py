@@ -216,9 +216,16 @@ def test_structured_output_is_validated(model, ask):
     assert model.requests[0].body["response_format"]["json_schema"]["schema"] == Trip.model_json_schema()
 
 
+@pytest.mark.parametrize("text", [f"Here it is:\n{TRIP}\nDone.", f"<think>{{maybe}}</think>\n{TRIP}"])
+def test_one_object_is_found_among_other_words(model, text):
+    model.play([say(text)])
+    assert (llm_of(model).structured("Plan", Trip).city, len(model.requests)) == ("Oslo", 1)
+
+
 @pytest.mark.parametrize(
     ("first", "told"),
     [
+        (say(f"Either {TRIP} or {TRIP}"), "not valid"),
         (say(TRIP.replace("2}", "0}")), "nights: Input should be greater than 0"),
         (say("Sure, Oslo."), "not valid"),
         (say(""), "not valid"),

@@ -128,7 +128,7 @@ class LLM:
         for _ in range(2):
             completion = await self._complete(asked, wait, **{"response_format": shape, **settings})
             try:
-                return read(decode(completion.text))
+                return read(_json_in(completion.text))
             except ValueError as error:
                 fault = "it was cut off" if completion.truncated else describe_fault(error)
             again = f"That reply is not valid: {fault}\nReply with only JSON that fits: {json.dumps(schema)}"
@@ -181,6 +181,16 @@ def describe_fault(error: ValueError) -> str:
         return str(error)
     faults = error.errors(include_url=False)[:20]
     return "; ".join(f"{'.'.join(map(str, f['loc'])) or 'the value'}: {f['msg']}" for f in faults)
+
+
+def _json_in(text: str) -> Any:
+    """A model that ignores the schema may think or talk around its one object."""
+    try:
+        return decode(text)
+    except ValueError:
+        text = text.rpartition("</think>")[2].strip()
+    start, end = text.find("{"), text.rfind("}")
+    return decode(text[start : end + 1] if 0 <= start < end and not text.startswith("[") else text)
 
 
 def _is_brief(outcome: object) -> bool:
