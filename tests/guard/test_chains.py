@@ -165,6 +165,12 @@ def test_another_frameworks_agent_takes_over_with_the_history(harness, build, mo
     assert "I like plums." in model.requests[-1].text and result.native is not None
 
 
+def test_a_frameworks_agent_that_takes_over_is_bounded_too(build, model):
+    model.play([call("count_crates", bay=7)])
+    result = SafeReactAgent(broken, max_steps=2, fallback=[build(), shout]).run("Go.")
+    assert [each.stop_reason for each in result.attempts] == ["error", "max_steps", None]
+
+
 def test_a_history_with_tool_turns_and_content_parts_is_taken(build, model, guarded):
     made = {"id": "c1", "type": "function", "function": {"name": "count_crates", "arguments": '{"bay": 2}'}}
     history = [

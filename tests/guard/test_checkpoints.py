@@ -220,6 +220,16 @@ def test_a_node_that_ends_late_does_not_write_over_the_thread(saver, guarded, re
     assert [message.text for message in saved] == ["slow", "spare", "quick", "re: quick"]
 
 
+def test_a_checkpointer_that_hangs_does_not_hold_the_caller(llm, guarded, ask, released):
+    class Hanging(SqliteSaver):
+        def get_tuple(self, config):
+            released.wait()
+            raise OSError("the database is gone")
+
+    result = ask(guarded(create_agent(llm, checkpointer=Hanging(None)), timeout=0.05), config=THREAD)
+    assert (result.stop_reason, result.output) == ("timeout", "spare")
+
+
 def test_an_async_saver_is_usable_after_a_cancellation(llm, model, guarded):
     @tool
     async def stall() -> str:

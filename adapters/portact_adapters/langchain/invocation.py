@@ -70,11 +70,12 @@ class Invocation:
 
     def _options(self) -> dict[str, Any]:
         question, run = self._question, self._run
+        own: Any = {"callbacks": [self._reporter]}
         return {
             "input": {"messages": [*convert_to_messages(question.history), HumanMessage(question.query)]},
             "context": run.deps,
             **question.options,
-            "config": merge_configs(self._config, {"callbacks": [self._reporter]}),
+            "config": merge_configs(self._config, own) if self._config else own,
             "stream_mode": ["values", "updates", "messages"] if run.streaming else ["values", "updates"],
         }
 

@@ -56,6 +56,8 @@ class SmolagentsDriver(Driver):
         except AgentGenerationError as error:
             run.check()
             run.refuse("error", error.__cause__ or error)
+        finally:
+            vars(agent).pop("execute_tool_call", None)  # A cycle, which would keep every prompt in memory.
         output = bare.output
         vars(result).update({name: value for name, value in vars(bare).items() if name != "steps"})
         return Outcome(str(output) if isinstance(output, AgentText) else output, result)

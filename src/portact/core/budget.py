@@ -73,7 +73,7 @@ class Budget:
         self.calls: Counter[str] = Counter()
         self._tokens = 0
         self._cost: float | None = 0.0
-        self._streaks: Counter[Hashable] = Counter()
+        self._streaks: dict[Hashable, int] = {}
         self._results: dict[Hashable, int] = {}
 
     def spend(self, usage: Usage) -> None:
@@ -104,8 +104,8 @@ class Budget:
         if (limit := self.limits.max_repeats) is None:
             return None
         for key, name in {_identity(name, arguments): name for name, arguments in calls}.items():
-            self._streaks[key] += 1
-            if self._streaks[key] > limit:
+            streak = self._streaks[key] = self._streaks.get(key, 0) + 1
+            if streak > limit:
                 return Breach(
                     "loop", f"{name[:64]!r} was asked for {limit + 1} times to no effect (max_repeats)"
                 )

@@ -83,10 +83,16 @@ class _Blocking(Waiter):
         return blocking()
 
     async def until(self, *futures: Future[Any], timeout: float | None = None) -> None:
-        woken = threading.Event()
+        asleep = threading.Lock()  # Several times cheaper than an event.
+        asleep.acquire()
+
+        def wake(_: object) -> None:
+            with suppress(RuntimeError):  # Another future was first.
+                asleep.release()
+
         for future in futures:
-            future.add_done_callback(lambda _: woken.set())
-        woken.wait(timeout)
+            future.add_done_callback(wake)
+        asleep.acquire(timeout=-1 if timeout is None else min(max(timeout, 0), threading.TIMEOUT_MAX))
 
     def start(self, job: Job[Any]) -> None:
         job.start()

@@ -23,7 +23,7 @@ from portact.guard.breaker import CircuitBreaker
 from portact.guard.ledger import Ledger
 
 _UNWIND_SECONDS = 0.05
-_SETTLE_SECONDS = 2.0
+_SETTLE_SECONDS = 0.75
 
 
 class Link(NamedTuple):
@@ -108,9 +108,10 @@ class _Request:
             if job := self.chain.links[index].driver.settling(question, answer):
                 # Its own last write should come before ours.
                 await wait.until(*self.unwound[index : index + 1], timeout=_UNWIND_SECONDS)
-                await wait.run(job, timeout=_SETTLE_SECONDS)
+                wait.start(job)  # Never cancelled: done late is better than done by half.
+                await wait.until(job.future, timeout=_SETTLE_SECONDS)
                 if not job.future.done() or job.future.exception() is not None:
-                    logger.warning("The saved conversation could not be closed after a stop")
+                    logger.warning("The saved conversation is not closed yet after a stop")
 
 
 class Pause:
