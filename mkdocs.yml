@@ -44,6 +44,8 @@ validation:
 
 markdown_extensions:
   - pymdownx.superfences
+  - pymdownx.snippets:
+      check_paths: true
 
 plugins:
   - search

@@ -82,12 +82,13 @@ def _attempt(harness, cases, route, model):
     model.play([replace(calls(*asked), caught=True), say("done")])
     if harness.ask(harness.build(tools, model.endpoint), "Call everything.") != "done":
         raise RuntimeError("the agent gave no answer")
-    sent = model.requests[0].tools
-    for name, (case, outcome) in named.items():
+    # By position, as CrewAI renames tools.
+    sent = [tool for name, tool in model.requests[0].tools.items() if name != "final_answer"]
+    for position, (case, outcome) in enumerate(named.values()):
         valid, received = Counter(map(_exact, case["valid"])), Counter(outcome.received)
         outcome.delivers, outcome.protects = not valid - received, not received - valid
         outcome.has_wire = bool(sent)
-        outcome.wire_fault = _wire_fault(sent[tool_name(name)]["parameters"], case) if sent else None
+        outcome.wire_fault = _wire_fault(sent[position]["parameters"], case) if sent else None
     return [outcome for _, outcome in named.values()]
 
 

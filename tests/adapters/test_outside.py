@@ -42,4 +42,4 @@ def test_adapter_of_the_guide_is_found_and_conforms(tmp_path, unavailable):
         text=True,
     )
     cases = sum(name.startswith("test_") for name in dir(Conformance))
-    assert tested.returncode == 0 and f"\n{cases + 1} passed" in tested.stdout, tested.stdout
+    assert tested.returncode == 0 and f"\n{cases - 1} passed, 2 skipped" in tested.stdout, tested.stdout

@@ -10,11 +10,13 @@ from agent_framework.openai import OpenAIChatCompletionClient
 
 from portact.core.job import block_on
 from portact.testing.harness import Endpoint, Harness
+from portact_adapters import gaps_of
 
 
 class AgentFrameworkHarness(Harness):
     framework = "agent_framework"
     name = "Agent Framework Agent"
+    gaps = gaps_of(name)
 
     def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
         client = OpenAIChatCompletionClient(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from crewai import LLM, Agent
@@ -11,25 +11,14 @@ from crewai.tools.base_tool import Tool
 
 from portact.core.schema.carrier import carrier
 from portact.testing.harness import Endpoint, Harness
+from portact_adapters import gaps_of
 from portact_adapters.crewai.llm import exact_tools
 
 
 class StockCrewAIHarness(Harness):
     framework = "crewai"
     name = "CrewAI Agent, stock LLM"
-    gaps: Mapping[str, str] = {
-        "sent_schema_judges_as_the_action_does": "CrewAI forces strict mode on it. Use exact_tools(llm)",
-        **dict.fromkeys(
-            (
-                "malformed_json_is_mended",
-                "cut_off_json_is_refused",
-                "empty_payload_means_no_arguments",
-                "blank_payload_means_no_arguments",
-            ),
-            "CrewAI refuses text that is not JSON before any tool is reached. Use exact_tools(llm)",
-        ),
-        "payload_that_is_no_object_is_refused": "CrewAI ends the run on it. Use exact_tools(llm)",
-    }
+    gaps = gaps_of(name)
 
     def model(self, endpoint: Endpoint) -> Any:
         return LLM(model=f"openai/{endpoint.model}", base_url=endpoint.base_url, api_key=endpoint.api_key)
@@ -55,7 +44,7 @@ class StockCrewAIHarness(Harness):
 
 class CrewAIHarness(StockCrewAIHarness):
     name = "CrewAI Agent"
-    gaps: Mapping[str, str] = {}
+    gaps = gaps_of(name)
 
     def model(self, endpoint: Endpoint) -> Any:
         return exact_tools(super().model(endpoint))

@@ -13,6 +13,7 @@ from google.adk.tools.function_tool import FunctionTool
 from portact import BaseAction
 from portact.core.job import block_on
 from portact.testing.harness import Endpoint, Harness
+from portact_adapters import gaps_of
 from portact_adapters.google_adk.model import RepairingLiteLlm
 from portact_adapters.google_adk.reporter import text_of
 
@@ -24,6 +25,7 @@ def chat_model(endpoint: Endpoint, kind: type[LiteLlm] = LiteLlm) -> LiteLlm:
 class GoogleADKHarness(Harness):
     framework = "google_adk"
     name = "Google ADK LlmAgent"
+    gaps = gaps_of(name)
 
     def agent(self, actions: Iterable[BaseAction], endpoint: Endpoint, **options: Any) -> Any:
         return super().agent(

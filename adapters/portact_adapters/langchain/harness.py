@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from langchain.agents import create_agent
@@ -15,6 +15,7 @@ from pydantic import SecretStr
 
 from portact import BaseAction
 from portact.testing.harness import Endpoint, Harness
+from portact_adapters import gaps_of
 from portact_adapters.langchain.middleware import RepairToolCalls
 
 
@@ -25,13 +26,7 @@ def chat_model(endpoint: Endpoint) -> ChatOpenAI:
 class LangGraphHarness(Harness):
     framework = "langchain"
     name = "LangGraph create_react_agent"
-    gaps: Mapping[str, str] = {
-        **dict.fromkeys(
-            ("malformed_json_is_mended", "cut_off_json_is_refused", "blank_payload_means_no_arguments"),
-            "the agent ends on a call that LangChain cannot parse, and takes no middleware",
-        ),
-        "payload_that_is_no_object_is_refused": "the model client raises before any tool is reached",
-    }
+    gaps = gaps_of(name)
 
     def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
         return create_react_agent(chat_model(endpoint), tools, **options)
@@ -60,7 +55,7 @@ class LangGraphHarness(Harness):
 
 class LangChainHarness(LangGraphHarness):
     name = "LangChain create_agent"
-    gaps: Mapping[str, str] = {}
+    gaps = gaps_of(name)
 
     def agent(self, actions: Iterable[BaseAction], endpoint: Endpoint, **options: Any) -> Any:
         return super().agent(actions, endpoint, **{"middleware": [RepairToolCalls()], **options})

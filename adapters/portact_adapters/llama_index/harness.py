@@ -12,6 +12,7 @@ from llama_index.llms.openai_like import OpenAILike  # type: ignore[import-untyp
 from portact.core.job import block_on
 from portact.core.schema.carrier import carrier
 from portact.testing.harness import Endpoint, Harness
+from portact_adapters import gaps_of
 
 
 def chat_model(endpoint: Endpoint) -> OpenAILike:
@@ -27,6 +28,7 @@ def chat_model(endpoint: Endpoint) -> OpenAILike:
 class LlamaIndexHarness(Harness):
     framework = "llama_index"
     name = "LlamaIndex FunctionAgent"
+    gaps = gaps_of(name)
 
     def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
         # A streaming agent parses every call again at every chunk, which is slow for a large turn.

@@ -10,11 +10,13 @@ from agents import Agent, FunctionTool, OpenAIChatCompletionsModel, Runner, func
 from openai import AsyncOpenAI
 
 from portact.testing.harness import Endpoint, Harness
+from portact_adapters import gaps_of
 
 
 class OpenAIAgentsHarness(Harness):
     framework = "openai_agents"
     name = "OpenAI Agents SDK Agent"
+    gaps = gaps_of(name)
 
     def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
         client = AsyncOpenAI(base_url=endpoint.base_url, api_key=endpoint.api_key)

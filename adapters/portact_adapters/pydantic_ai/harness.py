@@ -10,11 +10,13 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from portact.testing.harness import Endpoint, Harness
+from portact_adapters import gaps_of
 
 
 class PydanticAIHarness(Harness):
     framework = "pydantic_ai"
     name = "Pydantic AI Agent"
+    gaps = gaps_of(name)
 
     def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
         provider = OpenAIProvider(base_url=endpoint.base_url, api_key=endpoint.api_key)

@@ -8,11 +8,13 @@ from typing import Any
 from smolagents import CodeAgent, LogLevel, OpenAIModel, Tool, ToolCallingAgent, tool
 
 from portact.testing.harness import Endpoint, Harness
+from portact_adapters import gaps_of
 
 
 class ToolCallingHarness(Harness):
     framework = "smolagents"
     name = "smolagents ToolCallingAgent"
+    gaps = gaps_of(name)
     agent_class: Any = ToolCallingAgent
 
     def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
@@ -41,21 +43,5 @@ class ToolCallingHarness(Harness):
 
 class CodeHarness(ToolCallingHarness):
     name = "smolagents CodeAgent"
+    gaps = gaps_of(name)
     agent_class = CodeAgent
-    gaps = {
-        **dict.fromkeys(
-            (
-                "malformed_json_is_mended",
-                "cut_off_json_is_refused",
-                "payload_that_is_no_object_is_refused",
-                "empty_payload_means_no_arguments",
-                "blank_payload_means_no_arguments",
-            ),
-            "a call is Python code, so there is no argument text",
-        ),
-        **dict.fromkeys(
-            ("results_read_the_same_everywhere", "long_result_is_cut_with_a_note"),
-            "code gets the real value, and the model reads whatever the code prints",
-        ),
-        "sent_schema_judges_as_the_action_does": "the model is shown a Python stub, and no schema is sent",
-    }

@@ -11,6 +11,7 @@ from strands.tools import PythonAgentTool
 
 from portact import BaseAction
 from portact.testing.harness import Endpoint, Harness
+from portact_adapters import gaps_of
 from portact_adapters.strands.plugin import RepairToolCalls
 from portact_adapters.strands.reporter import text_of
 
@@ -18,6 +19,7 @@ from portact_adapters.strands.reporter import text_of
 class StrandsHarness(Harness):
     framework = "strands"
     name = "Strands Agent"
+    gaps = gaps_of(name)
 
     def agent(self, actions: Iterable[BaseAction], endpoint: Endpoint, **options: Any) -> Any:
         return super().agent(actions, endpoint, **{"plugins": [RepairToolCalls()], **options})

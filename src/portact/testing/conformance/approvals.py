@@ -35,6 +35,10 @@ class ApprovalCases(Cases):
         assert not add.received, add.received
 
     @case
+    def has_a_pause(self, trial: Trial) -> None:
+        assert trial.harness.pause_options() is not None, "Write pause_options(), or declare a gap."
+
+    @case
     def own_pause_asks_about_each_valid_call(self, trial: Trial) -> None:
         add = Add().with_options(requires_approval=True)
         result = trial.guarded([add], *(call("add", a=a) for a in ("many", 1, 2)), can_pause=True)
