@@ -50,7 +50,7 @@ class SQLExecutor(BaseAction):
 
     name = "sql_executor"
     read_only = True
-    by_reference = True  # However few the rows, a model passes them on and does not retype them.
+    by_reference = 1_000  # Past a few rows, a model passes them on and does not retype them.
 
     def __init__(
         self,

@@ -180,6 +180,12 @@ def test_wordings_that_do_not(question):
     assert not wants_chart(question)
 
 
+def test_a_few_rows_are_plain_json_and_more_come_with_a_handle(sales):
+    few, more = (sales.invoke({"sql_query": f"SELECT * FROM range({n})"}).text for n in (2, 200))
+    assert few == '[{"range":0},{"range":1}]'
+    assert '{"range":199}]' in more and HANDLE.search(more)
+
+
 @pytest.mark.parametrize("harness", harnesses("smolagents", "langchain", "pydantic_ai"), ids=repr)
 class TestInAnAgent:
     def test_rows_reach_the_plotter_by_reference(self, harness, llm, sales):
@@ -197,7 +203,8 @@ class TestInAnAgent:
             say("Drawn."),
         )
         with ScriptedModel(plot_in_code if "Code" in harness.name else script) as brain:
-            agent = harness.agent([SQLGeneratorAction(llm, sales), sales, PlotAction(llm)], brain.endpoint)
+            actions = [SQLGeneratorAction(llm, sales), sales.with_options(by_reference=True), PlotAction(llm)]
+            agent = harness.agent(actions, brain.endpoint)
             result = SafeReactAgent(agent, max_steps=6, timeout=60).run(ASK_CHART)
         assert (result.status, result.output) == ("answered", "Drawn.")
         assert list(map(drawn, result.artifacts)) == [[1.5, 4.0]]

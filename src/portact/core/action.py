@@ -59,7 +59,8 @@ class BaseAction(metaclass=_DefinedAfterInit):
             Without one, the framework's own pause asks.
         policies: Your own, outermost first. Each is `async def policy(call, proceed)`.
         store: Where caches, limits, keys and references are kept. By default, this process's memory.
-        by_reference: Give the model a handle for every result, and not only for large or binary ones.
+        by_reference: Give the model a handle for every result, or for each that is longer than this
+            many characters, and not only for those that are cut or binary.
         max_output_chars: The most text that the model reads of one result. `None` for no limit.
         mask_errors: Hide the text of unexpected exceptions from the model. They are still logged.
     """
@@ -80,7 +81,7 @@ class BaseAction(metaclass=_DefinedAfterInit):
     approver: Callable[[ApprovalRequest], Any] | None = None
     policies: Sequence[call.Policy] = ()
     store: Store | None = None
-    by_reference: bool = False
+    by_reference: bool | int = False
     max_output_chars: int | None = 50_000
     mask_errors: bool = False
 

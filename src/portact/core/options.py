@@ -36,7 +36,7 @@ class Options(TypedDict, total=False):
     approver: Callable[[ApprovalRequest], Any] | None
     policies: Sequence[Policy]
     store: Store | None
-    by_reference: bool
+    by_reference: bool | int
     max_output_chars: int | None
     mask_errors: bool
 
@@ -70,13 +70,15 @@ def check_options(action: Any) -> None:
         raise DefinitionError(f"name is {action.name!r}. Give some text.")
     if not isinstance(action.description, str):
         raise DefinitionError(f"description is {action.description!r}. Give some text.")
-    for flag in ("read_only", "idempotent", "by_reference", "mask_errors"):
+    for flag in ("read_only", "idempotent", "mask_errors"):
         if not isinstance(value := getattr(action, flag), bool):
             raise DefinitionError(f"{flag} is {value!r}. Give True or False.")
     for name in ("max_output_chars", "max_concurrency"):
         check_amount(name, getattr(action, name), whole=True)
     for name in ("timeout", "cache_ttl"):
         check_amount(name, getattr(action, name))
+    if not isinstance(action.by_reference, bool):
+        check_amount("by_reference", action.by_reference, whole=True)
     check_amount("retries", action.retries, whole=True, least=0)
     if action.rate_limit is not None:
         read_rate(action.rate_limit)

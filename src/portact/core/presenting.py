@@ -24,12 +24,11 @@ class Presenter:
     """
 
     def __init__(
-        self, limit: int | None = None, by_reference: bool = False, store: Store | None = None
+        self, limit: int | None = None, by_reference: bool | int = False, store: Store | None = None
     ) -> None:
         self._limit = limit or sys.maxsize
-        self._by_reference = by_reference
         self._store = store
-        self.threshold = -1 if by_reference else self._limit
+        self.threshold = -1 if by_reference is True else min(by_reference or self._limit, self._limit)
         self.may_wait = store is not None and store.remote
         if store is not None:
             references.look_in(store)
@@ -52,7 +51,8 @@ class Presenter:
             return f"[Binary data, {_size(value):,} bytes. {self._offer(value, _size(value))}]{note}"
         text = render(value) if text is None else text
         if len(text) + len(note) <= self._limit:
-            return f"{text}{note}\n[{self._offer(value, len(text))}]" if self._by_reference else text + note
+            offer = f"\n[{self._offer(value, len(text))}]" if len(text) > self.threshold else ""
+            return text + note + offer
         return self._shortened(value, text, note)
 
     def preview(self, value: Any) -> str | None:

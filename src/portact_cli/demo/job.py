@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
-from typing import Any
 
 from portact import LLM, BaseAction, MissingExtra, SafeReactAgent
 from portact.testing import Endpoint, harnesses
@@ -25,26 +24,23 @@ class Job:
         self._llm = LLM(f"openai/{endpoint.model}", api_base=endpoint.base_url, api_key=endpoint.api_key)
         self.actions: list[BaseAction] = [
             SQLGeneratorAction(self._llm, executor),
-            executor,
+            executor.with_options(by_reference=True),
             PlotAction(self._llm),
         ]
 
     def guarded(self, framework: str) -> SafeReactAgent:
         """Four steps of the agent's own and one inside each of two actions, with two to spare."""
-        agent = self._agent(framework, self._endpoint)
+        agent = harnesses(framework)[0].agent(self.actions, self._endpoint)
         return SafeReactAgent(agent, max_steps=8, timeout=self._timeout, required_tools=self.actions[1:])
 
     def with_fallback(self, endpoint: Endpoint, output_format: Format) -> SafeReactAgent:
         return SafeReactAgent(
-            self._agent("langchain", endpoint),
+            harnesses("langchain")[0].agent([self._executor], endpoint),
             max_repeats=2,
             timeout=self._timeout,
             fallback=data_router(self._llm, self._executor, output_format=output_format),
             fallback_timeout=self._timeout,
         )
-
-    def _agent(self, framework: str, endpoint: Endpoint) -> Any:
-        return harnesses(framework)[0].agent(self.actions, endpoint)
 
 
 def _csv() -> Path:
