@@ -113,3 +113,8 @@ def test_closing_the_stream_stops_the_run_and_starts_no_fallback(framework, mode
     next(events)
     events.close()
     assert not fell_back.wait(0.5)
+
+
+def test_a_call_of_an_unknown_tool_starts_nothing(harness, model):
+    model.play([call("missing"), say("Sorry.")])
+    assert SafeReactAgent(harness.agent([], model.endpoint)).run("Go.").tool_calls == []

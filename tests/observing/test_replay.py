@@ -16,6 +16,7 @@ import pytest
 
 from portact import LLM, ActionOutput, Plan, ReActAgent, Route, RouterAgent, SafeReactAgent, action
 from portact.core.references import HANDLE
+from portact.core.run import Run
 from portact.events import TextArrived
 from portact.stores.memory import DEFAULT
 from portact.testing import (
@@ -299,6 +300,23 @@ def test_what_a_plan_hands_from_step_to_step_is_compared(send_mail, tape):
         run("0")
     with pytest.raises(ReplayError, match=r'recorded: "ana"\n  now: +"bob"'), replay(tape):
         run("1")
+
+
+def test_like_steps_of_a_plan_get_their_own_results(send_mail, tape):
+    steps = [{"id": name, "action": "send_mail", "arguments": {"to": "ana"}} for name in "ab"]
+    with record(tape):
+        recorded = Plan.model_validate({"steps": steps}).run([action(send_mail)], max_concurrency=1)
+    with replay(tape):
+        replayed = Plan.model_validate({"steps": steps[::-1]}).run([action(send_mail)], max_concurrency=1)
+    assert replayed["a"] == recorded["a"] != recorded["b"]
+
+
+def test_a_request_that_hangs_in_an_inner_run_is_counted_when_the_outer_one_stops():
+    inner = Run(parent=(outer := Run()))
+    step = inner.before_request("gpt-4o", "A question of some length.")
+    outer.stop("timeout", "too slow")
+    outer.finish()
+    assert step.usage.estimated and step.usage.tokens
 
 
 def test_a_handle_that_code_printed_can_be_passed_on(model, nowhere, tape):

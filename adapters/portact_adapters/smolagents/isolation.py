@@ -32,7 +32,7 @@ def isolated(original: Any, run: Run) -> Any:
     agent.step_callbacks = _callbacks(original, agent.monitor)
     agent.managed_agents = {name: _Worker(worker, run) for name, worker in original.managed_agents.items()}
     if hasattr(agent, "execute_tool_call"):
-        agent.execute_tool_call = partial(_execute, agent.execute_tool_call, agent.model, run)
+        agent.execute_tool_call = partial(_execute, agent.execute_tool_call, agent, run)
     if isinstance(getattr(agent, "python_executor", None), LocalPythonExecutor):
         agent.python_executor = _executor(original.python_executor, run)
     return agent
@@ -78,10 +78,12 @@ def _executor(original: LocalPythonExecutor, run: Run) -> LocalPythonExecutor:
     return executor  # type: ignore[no-any-return]
 
 
-def _execute(execute: Any, model: ReportingModel, run: Run, name: str, arguments: Any) -> Any:
+def _execute(execute: Any, agent: Any, run: Run, name: str, arguments: Any) -> Any:
+    if name not in agent.tools and name not in agent.managed_agents:
+        return execute(name, arguments)  # It is refused. As in other frameworks, no tool has started.
     if name != FINAL_ANSWER:
         return _reported(
-            run, name, as_dict(arguments), partial(execute, name, arguments), model.asked_for_calls
+            run, name, as_dict(arguments), partial(execute, name, arguments), agent.model.asked_for_calls
         )
     if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
         run.refuse("error", "the model's last turn was a tool call that could not be parsed")

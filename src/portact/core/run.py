@@ -83,7 +83,8 @@ class Run:
         self._lock: threading.RLock = parent._lock if parent else threading.RLock()
         self._deadline = None if limits.timeout is None else time.monotonic() + limits.timeout
         self._open: Counter[str] = Counter()
-        self._prompts: dict[int, tuple[Step, Any]] = {}
+        self._prompts: dict[int, tuple[Run, Step, Any]] = {}
+        """The requests that await a reply, here or in a run below."""
         self._endings: dict[int, list[Ending | None]] = {}
         self._on_stop: dict[object, Callable[[], object]] = {}
 
@@ -117,8 +118,8 @@ class Run:
         step = Step(model=model)
         with self._lock:
             self._enforce(lambda budget: budget.admit_request())
-            self._prompts[id(step)] = step, prompt
             for run in self.lineage():
+                run._prompts[id(step)] = self, step, prompt
                 run._budget.requests += 1
                 run.steps.append(step)
                 run.has_spoken = False
@@ -138,10 +139,10 @@ class Run:
         """Count a reply, and admit its tool calls as a whole. `None` is a request that failed."""
         with self._lock:
             self.last_reply = reply
-            pending = self._prompts.pop(id(step), None)
+            pending = self._withdraw(step)
             if reply is not None and pending is not None:
                 step.text, step.calls = reply.text, [(c.name, as_dict(c.arguments)) for c in reply.calls]
-                self._spend(step, pending[1], reply)
+                self._spend(step, pending[2], reply)
         self._end(id(step), reply)
         if reply is None:
             return
@@ -261,8 +262,10 @@ class Run:
         with self._lock:
             self.finished = True
             self._finished_at = time.monotonic()
-            while self._prompts:
-                self._spend(*self._prompts.popitem()[1], Reply())
+            for run, step, prompt in list(self._prompts.values()):
+                if run is self or self.abandoned:  # A run below may notice the stop only after our result.
+                    run._withdraw(step)
+                    run._spend(step, prompt, Reply())
         for key in list(self._endings):
             self._end(key)
 
@@ -271,6 +274,12 @@ class Run:
         self.finished = False
         if self._deadline is not None:
             self._deadline += time.monotonic() - self._finished_at
+
+    def _withdraw(self, step: Step) -> tuple[Run, Step, Any] | None:
+        pending = self._prompts.get(id(step))
+        for run in self.lineage():
+            run._prompts.pop(id(step), None)
+        return pending
 
     def _spend(self, step: Step, prompt: Any, reply: Reply) -> None:
         step.usage = measure(step.model, prompt, reply, self._prices)

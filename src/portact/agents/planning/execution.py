@@ -21,6 +21,7 @@ from portact.core.references import Held
 from portact.core.run import Run
 from portact.core.toolkit import Toolkit
 from portact.core.waiting import Waiter
+from portact.core.watch import calling
 from portact.errors import ActionError
 
 AT_ONCE = 32
@@ -96,12 +97,15 @@ class Execution:
             return partial(self.questions.answer, step, {id: outputs[id] for id in step.after}, arguments)
         action = self.actions[step.action]
         record = self.run.before_tool(action.tool_name, arguments)
-        return partial(
-            self._call, action, replaced(step.arguments, lambda link: Held(values[id(link)])), record
-        )
+        held = replaced(step.arguments, lambda link: Held(values[id(link)]))
+        return partial(self._call, step.id, action, held, record)
 
-    async def _call(self, action: BaseAction, arguments: Any, record: ToolCall) -> ActionOutput:
-        output = await call.ainvoke(action, arguments, wait=self.wait)
+    async def _call(self, step: str, action: BaseAction, arguments: Any, record: ToolCall) -> ActionOutput:
+        token = calling.set(step)
+        try:
+            output = await call.ainvoke(action, arguments, wait=self.wait)
+        finally:
+            calling.reset(token)
         self.run.after_tool(record, output.output_value if output.ok else output.text)
         return output
 
