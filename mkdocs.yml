@@ -61,7 +61,6 @@ plugins:
             separate_signature: true
             show_bases: false
             show_root_heading: true
-            show_root_full_path: false
             show_source: false
             docstring_options:
               warn_missing_types: false
