@@ -22,7 +22,8 @@ PUBLIC = {
         RouterAgent RunResult SafeReactAgent Toolkit action current_run instrument""",
     "portact.adapter": "Adapter AskedCall Driver Job Origin Outcome Question Reply Run ainvoke invoke",
     "portact.events": """
-        Event FallbackStarted Finished ModelReplied ModelRequested Stopped TextArrived ToolEnded ToolStarted""",
+        Event FallbackStarted Finished ModelReplied ModelRequested Stopped TextArrived
+        ToolEnded ToolStarted""",
     "portact.policies": "ApprovalRequest Call Decision Policy Proceed ask_in_terminal",
     "portact.stores": "MemoryStore RedisStore Store StoreUnavailable dereference",
     "portact.testing": """
