@@ -134,8 +134,10 @@ def test_a_breakpoint_is_a_pause(llm, model, guarded):
 def test_what_cannot_be_resumed_says_why(llm, model, guarded):
     model.play(REPEATING)
     guard = guarded(create_agent(llm, [confirm]))
+    paused = guard.run("Go.")
+    assert ([each.value for each in paused.output], len(paused.native["messages"])) == (["Sure?"], 2)
     with pytest.raises(DefinitionError, match="checkpointer"):
-        guard.resume(guard.run("Go."), "yes")
+        guard.resume(paused, "yes")
     with pytest.raises(DefinitionError, match="paused"):
         guard.resume(SafeReactAgent(str.upper).run("Go."), "yes")
 

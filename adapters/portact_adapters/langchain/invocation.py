@@ -44,7 +44,7 @@ class Invocation:
         self._reporter = Reporter(run, outputs)
         self._first: dict[str, Any] | None = None
         self._state: dict[str, Any] = {}
-        self._interrupts: list[Any] | None = None
+        self._interrupts: dict[str, Any] | None = None
 
     def run(self) -> Outcome:
         self._reporter.watches_nodes = True
@@ -76,8 +76,15 @@ class Invocation:
             "context": run.deps,
             **question.options,
             "config": merge_configs(self._config, own) if self._config else own,
-            "stream_mode": ["values", "updates", "messages"] if run.streaming else ["values", "updates"],
+            "stream_mode": self._modes(),
         }
+
+    def _modes(self) -> list[str]:
+        """Only updates tell of a breakpoint. They cost time, so they are left out where none can be."""
+        graph = self._graph
+        breakpoints = graph.interrupt_before_nodes or graph.interrupt_after_nodes
+        may_break = breakpoints or graph.checkpointer or self._question.options
+        return ["values", *["updates"] * bool(may_break), *["messages"] * self._run.streaming]
 
     def _explain(self, error: Exception) -> None:
         """Stop the run, if there is a more telling reason than an error."""
@@ -89,16 +96,17 @@ class Invocation:
     def _take(self, mode: Any, payload: Any) -> None:
         if mode == "values":
             self._first, self._state = self._first or payload, payload
-        elif mode == "updates" and _INTERRUPT in payload:
-            self._interrupts = [*(self._interrupts or ()), *payload[_INTERRUPT]]
-        self._run.check()
+            self._run.check()
+        if mode != "messages" and _INTERRUPT in payload:
+            self._interrupts = {**(self._interrupts or {}), **{each.id: each for each in payload[_INTERRUPT]}}
 
     def _outcome(self) -> Outcome:
         state, first = self._state, self._first or {}
         if self._interrupts is not None:
-            paused = PausedState({**state, _INTERRUPT: self._interrupts})
+            asked = list(self._interrupts.values())
+            paused = PausedState({**state, _INTERRUPT: asked})
             paused.config = self._config
-            return Outcome(self._interrupts, paused, paused=True)
+            return Outcome(asked, paused, paused=True)
         structured = state.get("structured_response")
         if structured is not None and structured is not first.get("structured_response"):
             return Outcome(structured, state)

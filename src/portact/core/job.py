@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from portact.core.workers import workers
@@ -24,10 +24,13 @@ _tasks: set[Task[None]] = set()
 
 
 def is_async(function: Any) -> bool:
+    """Asked for every job, so the usual kinds are answered without `inspect`, which is slow."""
     while type(function) is partial:
         function = function.func
+    if type(function) is BuiltinFunctionType:
+        return False
     if type(plain := getattr(function, "__func__", function)) is FunctionType and not plain.__dict__:
-        return bool(plain.__code__.co_flags & inspect.CO_COROUTINE)  # The usual case, and much cheaper.
+        return bool(plain.__code__.co_flags & inspect.CO_COROUTINE)
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
@@ -76,13 +79,15 @@ class Job(Generic[T]):
         import asyncio
 
         chosen = loop or workers.loop()
-        if loop is None and chosen is running_loop():
-            # The caller is about to block the very loop that it asks to do the work.
-            workers.spawn(lambda: context.run(asyncio.run, self._as_task()))
-        else:
+        if chosen is not running_loop():
             chosen.call_soon_threadsafe(
                 lambda: _tasks.add(chosen.create_task(self._as_task())), context=context
             )
+        elif loop is not None:
+            _tasks.add(loop.create_task(self._as_task(), context=context))
+        else:
+            # The caller is about to block the very loop that it asks to do the work.
+            workers.spawn(lambda: context.run(asyncio.run, self._as_task()))
 
     def cancel(self) -> None:
         """Cancel async work, from any thread. Sync work cannot be stopped, and runs on."""

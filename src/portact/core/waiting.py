@@ -113,17 +113,25 @@ class _Awaiting(Waiter):
     async def until(self, *futures: Future[Any], timeout: float | None = None) -> None:
         import asyncio
 
-        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+        loop = asyncio.get_running_loop()
+        woken = loop.create_future()
+
+        def ring() -> None:
+            if not woken.done():
+                woken.set_result(None)
 
         def wake(_: object) -> None:
+            if running_loop() is loop:
+                ring()
+                return
             with suppress(RuntimeError):  # The waiter and its loop are long gone.
-                loop.call_soon_threadsafe(woken.set)
+                loop.call_soon_threadsafe(ring)
 
         for future in futures:
             future.add_done_callback(wake)
-        timer = None if timeout is None else loop.call_later(timeout, woken.set)
+        timer = None if timeout is None else loop.call_later(timeout, ring)
         try:
-            await woken.wait()
+            await woken
         finally:
             if timer is not None:
                 timer.cancel()

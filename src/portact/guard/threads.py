@@ -19,6 +19,7 @@ from portact.core.run import current
 T = TypeVar("T")
 
 _prepared: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
+_released = threading.local()
 
 
 class RunExecutor(ThreadPoolExecutor):
@@ -49,7 +50,8 @@ def prepare_loop() -> None:
 
 def let_process_exit() -> None:
     """Called from a pool that a framework made for one run: Python joins such threads, daemons or not."""
-    if (this := threading.current_thread()).daemon:
+    if not hasattr(_released, "is_done") and (this := threading.current_thread()).daemon:
+        _released.is_done = True
         # A pool lists a thread only after starting it, and holds this lock until it has.
         with thread._global_shutdown_lock:
             thread._threads_queues.pop(this, None)  # type: ignore[attr-defined]
