@@ -4,17 +4,16 @@ import asyncio
 import gc
 import logging
 import math
-import multiprocessing
 import statistics
 import sys
 import threading
 import time
 import warnings
-from contextlib import contextmanager
 
-from benchmarks.measure import Ratio, duration
+from benchmarks.measure import Ratio, paired
+from benchmarks.model_process import model_process
 from portact import SafeReactAgent
-from portact.testing import Endpoint, Reply, ScriptedModel, call, harnesses, say, turns
+from portact.testing import Reply, call, harnesses, say, turns
 
 TIMEOUT = 0.06
 RUNS = 2000
@@ -37,19 +36,8 @@ def count_crates(bay: int) -> str:
     return "49 crates"
 
 
-def serve(pipe):
-    with ScriptedModel(lambda request: SCRIPTS[request.query](request)) as model:
-        pipe.send(model.base_url)
-        pipe.recv()
-
-
-@contextmanager
-def endpoint():
-    """The model has a process of its own, or its CPU time, threads and memory would hide ours."""
-    ours, theirs = multiprocessing.Pipe()
-    multiprocessing.get_context("spawn").Process(target=serve, args=(theirs,), daemon=True).start()
-    yield Endpoint(ours.recv())
-    ours.send("done")
+def script(request):
+    return SCRIPTS[request.query](request)
 
 
 def build(harness, served):
@@ -77,23 +65,7 @@ def overhead(harness, served, runner):
             lambda: runner.run(harness.aask(aagent, "healthy")),
         ),
     ]:
-        yield paired(f"CPU time, guarded against bare: {harness}, {mode}", ours, bare)
-
-
-def paired(label, ours, bare, rounds=30):
-    """The median ratio of neighbouring runs. A run is long enough for the machine's pace to drift."""
-    times = []
-    for _ in range(rounds):
-        first, second, third, fourth = map(cpu_time, (ours, bare, bare, ours))
-        times += [(first, second), (fourth, third)]
-    mine, other = (duration(statistics.median(side)) for side in zip(*times, strict=True))
-    return Ratio(label, statistics.median(a / b for a, b in times), 1.1, f"{mine} against {other}")
-
-
-def cpu_time(function):
-    start = time.process_time()
-    function()
-    return time.process_time() - start
+        yield paired(f"CPU time, guarded against bare: {harness}, {mode}", ours, bare, 1.1)
 
 
 def lateness(harness, agent, runner):
@@ -138,7 +110,7 @@ def leaks(agents, runner):
 def measure():
     logging.getLogger("portact").setLevel(logging.ERROR)  # Each fallback is a warning.
     warnings.filterwarnings("ignore", "create_react_agent")
-    with endpoint() as served, asyncio.Runner() as runner:
+    with model_process(f"{__name__}:script") as served, asyncio.Runner() as runner:
         agents = {
             harness: build(harness, served) for harness in harnesses("smolagents", "langchain", "pydantic_ai")
         }

@@ -6,13 +6,13 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from benchmarks.measure import compare
+from benchmarks.measure import paired
 from benchmarks.model_process import model_process
 from portact import SafeReactAgent, action, instrument
+from portact.core.watch import watchers
 from portact.testing import call, harnesses, say, turns
 
 SCRIPT = turns(call("add", a=2), say("It is 3."))
-RUNS = 5
 
 
 @action
@@ -29,22 +29,17 @@ def measure():
 
 def traced_against_not(harness, guard):
     """Spans are batched and kept in memory: encoding and sending them is the exporter's own cost."""
-    exporter, spans, meters = (
-        InMemorySpanExporter(),
-        TracerProvider(),
-        MeterProvider([InMemoryMetricReader()]),
-    )
+    exporter, spans = InMemorySpanExporter(), TracerProvider()
     spans.add_span_processor(BatchSpanProcessor(exporter))
 
-    def plain():
-        for _ in range(RUNS):
-            assert guard.run("Add one to two.").status == "answered"
+    def run(watching):
+        watchers[:] = watching  # A program calls `instrument` once, so its set-up is no part of a run.
+        assert guard.run("Add one to two.").status == "answered"
 
-    def traced():
-        with instrument(tracer_provider=spans, meter_provider=meters):
-            plain()
-
-    ratio = compare(f"{RUNS} traced runs of {harness} / untraced", traced, plain, 1.05, rounds=40)
+    with instrument(tracer_provider=spans, meter_provider=MeterProvider([InMemoryMetricReader()])):
+        on = list(watchers)
+        label = f"CPU time, traced against untraced: {harness}"
+        ratio = paired(label, lambda: run(on), lambda: run([]), 1.05, rounds=100)
     spans.shutdown()
     assert exporter.get_finished_spans()
     return ratio

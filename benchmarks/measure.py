@@ -1,6 +1,7 @@
-"""Timing that is fair on a busy machine: CPU time, the sides interleaved, the best round of each."""
+"""Timing that is fair on a busy machine: CPU time, with the sides interleaved."""
 
 import gc
+import statistics
 import time
 from dataclasses import dataclass
 
@@ -20,7 +21,7 @@ class Ratio:
 
 
 def best_times(*functions, calls=1, rounds=15, clock=time.process_time):
-    """Seconds for one call of each function."""
+    """Seconds for one call of each function, in its best round."""
     best = [float("inf")] * len(functions)
     for function in functions:
         function()
@@ -37,6 +38,22 @@ def best_times(*functions, calls=1, rounds=15, clock=time.process_time):
 def compare(label, ours, theirs, limit=None, **how):
     mine, other = best_times(ours, theirs, **how)
     return Ratio(label, mine / other, limit, f"{duration(mine)} against {duration(other)}")
+
+
+def paired(label, ours, theirs, limit, rounds=50):
+    """The median ratio of neighbouring runs, for work so long that the machine's pace drifts."""
+    times = []
+    for _ in range(rounds):
+        first, second, third, fourth = map(_cpu_time, (ours, theirs, theirs, ours))
+        times += [(first, second), (fourth, third)]
+    mine, other = (duration(statistics.median(side)) for side in zip(*times, strict=True))
+    return Ratio(label, statistics.median(a / b for a, b in times), limit, f"{mine} against {other}")
+
+
+def _cpu_time(function):
+    start = time.process_time()
+    function()
+    return time.process_time() - start
 
 
 def duration(seconds):

@@ -196,7 +196,8 @@ def test_metrics_count_tokens_time_and_runs(frameworks, model, traces):
         {"input": 200, "output": 20},
         {"chat": 2, "execute_tool": 1, "invoke_agent": 1},
     )
-    assert [(p.attributes["portact.status"], p.value) for p in points["portact.runs"]] == [("answered", 1)]
+    statuses = [p.attributes.get("portact.status") for p in points["gen_ai.client.operation.duration"]]
+    assert list(filter(None, statuses)) == ["answered"]
 
 
 def test_a_second_call_replaces_the_first_and_closing_turns_it_off(traces):

@@ -1,0 +1,78 @@
+"""One piece of work: its span and its duration."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from opentelemetry import context, metrics, trace
+from opentelemetry.trace import SpanKind, StatusCode
+
+from portact.adapter import is_pause
+from portact.core.run import Stop, active_run
+from portact.tracing.measurements import measurements
+
+if TYPE_CHECKING:
+    from portact.tracing.attributes import Attributes
+
+T = TypeVar("T")
+
+
+class Operation:
+    """It ends once, though the work and a stop may both try to end it.
+
+    Unless it stands `around` the work, its span is made only at the end, dated back to the start.
+
+    Attributes:
+        labels: They describe both the span and its duration, so they take few values.
+    """
+
+    def __init__(
+        self,
+        tracer: trace.Tracer,
+        duration: metrics.Histogram,
+        subject: str,
+        labels: Attributes,
+        details: Attributes | None = None,
+        kind: SpanKind = SpanKind.INTERNAL,
+    ) -> None:
+        self.labels, self.started, self.measurements = labels, time.time_ns(), measurements.get()
+        self.span: trace.Span = trace.INVALID_SPAN
+        name = f"{labels['gen_ai.operation.name']} {subject}"
+        self._start = partial(tracer.start_span, name, context.get_current(), kind, start_time=self.started)
+        self._attributes = labels | (details or {})
+        self._duration = duration
+        self._open = threading.Lock()
+
+    def end(self, details: Attributes | None = None, error: str | None = None) -> None:
+        """An error is told by its type alone: a provider's message may quote a key."""
+        if not self._open.acquire(blocking=False):
+            return
+        ended = time.time_ns()
+        failure = {} if error is None else {"error.type": error}
+        if self.span is trace.INVALID_SPAN:
+            self.span = self._start(self._attributes | (details or {}) | failure)
+        elif details or failure:
+            self.span.set_attributes((details or {}) | failure)
+        if failure:
+            self.span.set_status(StatusCode.ERROR)
+        self.span.end(ended)
+        self.measurements.add(self._duration, (ended - self.started) / 1e9, self.labels | failure)
+
+    async def around(self, proceed: Callable[[], Awaitable[T]]) -> T:
+        """Make the span current. It ends when its run is stopped, as the work may hang for ever."""
+        self.span = self._start(self._attributes)
+        token, run = context.attach(trace.set_span_in_context(self.span)), active_run()
+        try:
+            with nullcontext() if run is None else run.on_stop(partial(self.end, error="abandoned")):
+                return await proceed()
+        except BaseException as error:
+            kind = "abandoned" if isinstance(error, Stop) else type(error).__name__
+            self.end(*(({"portact.status": "paused"}, None) if is_pause(error) else (None, kind)))
+            raise
+        finally:
+            context.detach(token)
