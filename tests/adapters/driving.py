@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks import schema_matrix
 from portact import ActionContext, BaseAction, DefinitionError, SafeReactAgent, action, events
-from portact.testing import FAULTS, Fault, call, calls, record, replay, say, turns
+from portact.testing import FAULTS, Fault, Reply, call, calls, record, replay, say, turns
 from portact.testing.conformance.samples import Add
 from portact.testing.faults import ANSWER, QUERY
 
@@ -143,6 +143,41 @@ class Driving:
         with replay(tmp_path / "run.jsonl"):
             assert guard.run("Go.").output == recorded
         assert "7 shipped" in recorded and (shipped, add.received, len(model.requests)) == ([7], [(1, 1)], 3)
+
+    def test_replay_keeps_what_a_tool_raised(self, model, tmp_path):
+        def ship(crates: int) -> str:
+            """Ship crates."""
+            raise LookupError("no ship")
+
+        model.play([call("ship", crates=7), say("Sorry.")])
+        guard = guarded(self.harness.build([self.harness.own_tool(ship)], model.endpoint))
+        with record(tmp_path / "run.jsonl"):
+            recorded = guard.run("Go.")
+        with replay(tmp_path / "run.jsonl"):
+            assert guard.run("Go.") == recorded
+        assert recorded.tool_calls[0].status == "failed"
+
+    @pytest.mark.parametrize("approved", [True, False])
+    def test_pause_and_its_resumption_replay(self, model, tmp_path, approved):
+        def converse():
+            paused = guard.run("Go.")
+            return paused.status, len(paused.output), guard.resume(paused, approved).output
+
+        if "has_a_pause" in self.harness.gaps:
+            pytest.skip(self.harness.gaps["has_a_pause"])
+        add = Add().with_options(requires_approval=True)
+        model.play([call("add", a=1), say("Done.")])
+        guard = guarded(self.harness.agent([add], model.endpoint))
+        with record(tmp_path / "run.jsonl"):
+            recorded = converse()
+        with replay(tmp_path / "run.jsonl"):
+            assert converse() == recorded == ("paused", 1, "Done.")
+        assert (len(add.received), len(model.requests)) == (approved, 2)
+
+    def test_streamed_request_that_is_refused_costs_nothing(self, model):
+        model.play([Reply(status=401)])
+        *_, last = guarded(self.harness.agent([], model.endpoint)).stream("Go.")
+        assert (last.result.stop_reason, last.result.usage.tokens) == ("error", 0)
 
     def test_answer_leaves_out_what_was_said_between_calls(self, model):
         model.play([replace(call("add", a=1), text="Let me see."), say("Two.")])

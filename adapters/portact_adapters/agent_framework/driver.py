@@ -65,11 +65,16 @@ class AgentFrameworkDriver(Driver):
         prepare_loop()
         agent = copy.copy(self.agent)  # Given a session, an agent adds a history provider to itself.
         agent.context_providers = list(agent.context_providers)
-        options = self._options(run, question)
+        reporter = ModelReporter(run)
+        options = self._options(run, question, reporter)
         if run.streaming:
             stream = agent.run(**options, stream=True)
-            async for update in stream:
-                run.on_text(update.text)
+            try:
+                async for update in stream:
+                    run.on_text(update.text)
+            except Exception:
+                reporter.stream_failed()
+                raise
             response = await stream.get_final_response()
         else:
             response = await agent.run(**options)
@@ -79,7 +84,7 @@ class AgentFrameworkDriver(Driver):
             return paused
         return Outcome(_answer(run, response), response)
 
-    def _options(self, run: Run, question: Question) -> dict[str, Any]:
+    def _options(self, run: Run, question: Question, reporter: ModelReporter) -> dict[str, Any]:
         options = dict(question.options)
         options.setdefault("messages", [*_native(question.history), Message("user", [question.query])])
         options["session"] = options.get("session") or self.agent.create_session()
@@ -87,11 +92,7 @@ class AgentFrameworkDriver(Driver):
             given = options.get("function_invocation_kwargs") or {}
             options["function_invocation_kwargs"] = {"deps": question.deps, **given}
         if self.reports:
-            options["middleware"] = [
-                *(options.get("middleware") or ()),
-                ModelReporter(run),
-                ToolReporter(run),
-            ]
+            options["middleware"] = [*(options.get("middleware") or ()), reporter, ToolReporter(run)]
         return options
 
 

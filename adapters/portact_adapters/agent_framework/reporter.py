@@ -30,6 +30,7 @@ class ModelReporter(ChatMiddleware):
     def __init__(self, run: Run) -> None:
         self._run = run
         self._requests = 0
+        self._streaming: Step | None = None
 
     async def process(self, context: ChatContext, call_next: Next) -> None:
         options = context.options or {}
@@ -46,9 +47,16 @@ class ModelReporter(ChatMiddleware):
         if isinstance(context.result, ChatResponse):
             self._report(step, context.result)
         else:
+            self._streaming = step
             context.stream_result_transforms.append(partial(self._report, step))
 
+    def stream_failed(self) -> None:
+        """A streamed request is sent, and so fails, only after its middleware has returned."""
+        if self._streaming is not None:
+            self._run.on_reply(self._streaming, None)
+
     def _report(self, step: Step, response: ChatResponse[Any]) -> None:
+        self._streaming = None
         contents = (content for message in response.messages for content in message.contents)
         calls = [each for each in contents if each.type == "function_call" and not each.informational_only]
         for call, own_id in zip(calls, distinct_ids(call.call_id for call in calls), strict=True):

@@ -35,12 +35,15 @@ def _diverted(kind: Any, detour: Detour) -> Any:
             return {
                 "blocks": [each.model_dump(mode="json") for each in output.blocks],
                 "failed": output.is_error,
+                "exception": output.exception,
             }
 
         kept = await detour(name, arguments, work, is_async=True)
         if real:
             return real[0]
         blocks = ChatMessage(blocks=kept["blocks"]).blocks
-        return ToolOutput(name, blocks=blocks, raw_input=arguments, is_error=kept["failed"])
+        return ToolOutput(
+            name, blocks=blocks, raw_input=arguments, is_error=kept["failed"], exception=kept["exception"]
+        )
 
     return patch.object(kind, "_call_tool", call_tool)

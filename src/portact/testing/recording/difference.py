@@ -24,11 +24,14 @@ _BEFORE, _SHOWN = 60, 200
 
 
 def summary(result: RunResult) -> Entry:
-    """Without what may rightly change: the order of parallel calls, prices, and the wording of errors."""
+    """Without what may rightly change: the order of parallel calls, prices, and the wording of errors.
+
+    A pause is told by its tool calls alone, since frameworks give their questions random ids.
+    """
     return {
         "status": result.status,
         "stop_reason": result.stop_reason,
-        "output": encode(result.output),
+        "output": None if result.status == "paused" else encode(result.output),
         "attempts": [[each.agent, each.stop_reason] for each in result.attempts],
         "tool_calls": sorted([call.name, call.status] for call in result.tool_calls),
         "requests": result.usage.requests,

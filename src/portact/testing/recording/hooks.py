@@ -8,12 +8,14 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
-from portact.adapter import all_adapters
+from portact.adapter import all_adapters, is_control_flow
 from portact.core.arguments.parse import as_dict
 from portact.core.call import Call, Proceed, Settled, presented
 from portact.core.references import HANDLE
 from portact.core.waiting import AWAITING, BLOCKING, complete
 from portact.core.watch import Watcher, calling, watchers
+from portact.errors import ActionError
+from portact.policies.approval import ApprovalRequest
 from portact.testing.recording import clients
 from portact.testing.recording.handles import revive
 from portact.testing.recording.tape import Tape, as_work, current
@@ -104,20 +106,32 @@ def _detour(
     return complete(tape.tool(asked, as_work(work), BLOCKING))
 
 
+class AwaitsApproval(Exception):
+    """Recorded in place of a framework's pause, which is more than its exception. A replay asks again."""
+
+
 async def _action(call: Call, proceed: Proceed) -> ActionOutput:
     """Outside every other policy, so a replay asks no approver, waits for no limit and reads no store."""
     if (tape := current.get()) is None:
         return await proceed()
 
     async def work() -> Entry:
-        output = presented(call.action, await proceed())
+        try:
+            output = presented(call.action, await proceed())
+        except Exception as error:
+            if call._withheld is not None and call.action.approver is None and is_control_flow(error):
+                raise AwaitsApproval from error
+            raise
         fields = {name: getattr(output, name) for name in output.__match_args__}
         # The text is kept, as another process would not write the same: a handle, or a set in its order.
         is_rendered = output.ok and output.text is not output.output_value
         return fields | {"text": output.text} if is_rendered else fields
 
     asked = _asked(call.action.tool_name, as_dict(call._payload), call._origin.call_id)
-    fields = await tape.tool(asked, work, call._wait)
+    try:
+        fields = await tape.tool(asked, work, call._wait)
+    except AwaitsApproval as waiting:
+        raise waiting.__cause__ or _ask_again(call) from None
     text = fields.pop("text", None)
     output = Settled(**fields)
     output._text = text
@@ -126,6 +140,18 @@ async def _action(call: Call, proceed: Proceed) -> ActionOutput:
     if output.ok and output.artifact:
         tape.notice("artifacts", output.output_value)
     return output
+
+
+def _ask_again(call: Call) -> Exception:
+    """Raises the framework's pause. If there is none now, the call fails, and so the replay departs."""
+    name, context = call.action.name, call.context
+    if call._origin.can_ask:
+        call._origin.ask(
+            ApprovalRequest(
+                action=name, arguments=dict(call.arguments), call_id=context.call_id, deps=context.deps
+            )
+        )
+    return ActionError(f"In the recording {name} waits for a person, but now nothing pauses.")
 
 
 def _asked(name: str, arguments: Any, call_id: str | None) -> Entry:
