@@ -63,6 +63,8 @@ class TestDriver(Driving):
         result = guarded(AgentWorkflow([desk, clerk], root_agent="desk"), max_steps=20).run("Go.")
         assert (result.stop_reason, [each.name for each in result.tool_calls]) == ("loop", ["add"] * 3)
 
+    # LlamaIndex's own ReActAgent asks this in every step, with or without a guard.
+    @pytest.mark.filterwarnings("ignore:is_running called from within a step:DeprecationWarning:llama_index")
     def test_react_agent_is_guarded_and_streams_only_its_answer(self, model):
         add = Add()
         guard = guarded(
@@ -224,6 +226,10 @@ class TestImport:
         model.play([call("greet", word="hi"), say("Done.")])
         guarded(target.agent([imported], model.endpoint)).run("Go.", deps="Ada")
         assert model.requests[-1].results == ['["hi","acme","Ada"]']
+
+    def test_description_that_starts_like_a_signature_is_kept(self):
+        tool = FunctionTool.from_defaults(lambda n: 2 * n, "twice", "twice(n) doubles a number.")
+        assert BaseAction.from_tool(tool).description == "twice(n) doubles a number."
 
     def test_query_engine(self):
         class Shouting(CustomQueryEngine):

@@ -11,7 +11,7 @@ from agent_framework.exceptions import ToolException
 from pydantic import ValidationError
 
 from portact import ActionContext, ActionError, BaseAction, DefinitionError
-from portact.core.imported import ImportedAction, Rejected, from_signature, with_artifact
+from portact.core.imported import ImportedAction, Rejected, from_signature, with_artifacts
 from portact.core.options import Options
 from portact.core.rendering import render
 from portact.guard.threads import prepare_loop
@@ -66,7 +66,7 @@ def _result(name: str, returned: Any) -> Any:
     values = list(map(_plain, items))
     files = [value for value in values if isinstance(value, bytes)]
     text = "\n".join(render(value) for value in values if not isinstance(value, bytes))
-    return with_artifact(name, text, files[0] if len(files) == 1 else files or None)
+    return with_artifacts(name, text, files)
 
 
 def _plain(item: Any) -> Any:

@@ -17,7 +17,7 @@ from google.adk.utils._sync_runner import use_executor_for_sync_callables
 from google.genai import types
 
 from portact import ActionContext, ActionError, BaseAction, DefinitionError
-from portact.core.imported import ApprovalWanted, Approved, ImportedAction, from_signature, with_artifact
+from portact.core.imported import ApprovalWanted, Approved, ImportedAction, from_signature, with_artifacts
 from portact.core.options import Options
 from portact.core.rendering import render
 from portact.core.schema.walk import Schema
@@ -83,11 +83,11 @@ async def _confirmed_call(tool: BaseTool, arguments: dict[str, Any], native: Con
         if not native.actions.requested_tool_confirmations.pop(native.function_call_id or "", None):
             return result
         native.actions.skip_summarization = None
-    raise ApprovalWanted(f"{tool.name} needs a person's approval.")
+    raise ApprovalWanted(tool.name)
 
 
 async def _with_saved(name: str, result: Any, native: Context) -> Any:
     """What the tool saved as artifacts would be lost with its session."""
     parts = [await native.load_artifact(filename) for filename in native.actions.artifact_delta]
     saved = [part.inline_data.data if part.inline_data else part.text for part in parts if part]
-    return with_artifact(name, result, saved[0] if len(saved) == 1 else saved or None)
+    return with_artifacts(name, result, saved)

@@ -13,7 +13,7 @@ from langchain_core.utils.pydantic import model_json_schema
 from pydantic import ValidationError
 
 from portact import ActionContext, ActionError, BaseAction
-from portact.core.imported import ImportedAction, Rejected, from_signature, with_artifact
+from portact.core.imported import ImportedAction, Rejected, from_signature, with_artifacts
 from portact.core.job import block_on
 from portact.core.log import logger
 from portact.core.schema.walk import Schema, without
@@ -109,7 +109,8 @@ class _Caller:
             content = str(returned.text)
         if returned.status == "error":
             raise ActionError(str(returned.text))
-        return with_artifact(self._tool.name, content, returned.artifact)
+        artifacts = [] if returned.artifact is None else [returned.artifact]
+        return with_artifacts(self._tool.name, content, artifacts)
 
     def _message_in(self, command: Any) -> Any:
         logger.warning("%s returned a Command. Imported, it cannot update or steer a graph.", self._tool.name)

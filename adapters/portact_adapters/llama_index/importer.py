@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from typing import Any
 
 from llama_index.core.llms import TextBlock
@@ -13,7 +14,7 @@ from workflows.errors import WorkflowRuntimeError
 from workflows.events import StartEvent, StopEvent
 
 from portact import ActionContext, ActionError, BaseAction
-from portact.core.imported import ImportedAction, Rejected, from_signature, with_artifact
+from portact.core.imported import ImportedAction, Rejected, from_signature, with_artifacts
 from portact.core.schema.walk import Schema, without
 from portact_adapters.llama_index.tool import ActionTool
 
@@ -49,7 +50,9 @@ def _imported(tool: Any) -> BaseAction:
 
 def _description(name: str, text: str) -> str:
     """LlamaIndex puts the signature in front of the docstring. The schema says the same."""
-    return inspect.cleandoc(text.partition("\n")[2] if text.startswith(f"{name}(") else text)
+    first, _, rest = text.partition("\n")
+    is_signature = re.fullmatch(rf"{re.escape(name)}\(.*\)( -> .*)?", first)
+    return inspect.cleandoc(rest if is_signature else text)
 
 
 def _schema(tool: Any) -> Schema:
@@ -95,7 +98,7 @@ def _result(name: str, output: ToolOutput) -> Any:
     if output.is_error:
         raise ActionError(output.content)
     if media := [block for block in output.blocks if not isinstance(block, TextBlock)]:
-        return with_artifact(name, output.content, media[0] if len(media) == 1 else media)
+        return with_artifacts(name, output.content, media)
     # Unless a callback, a document or a query engine has worded it, the text is only Python's for the value.
     is_value = type(output.raw_output).__module__.partition(".")[0] != "llama_index"
     return output.raw_output if is_value and output.content == str(output.raw_output) else output.content

@@ -33,8 +33,9 @@ from portact.core.imported import (
     Approved,
     ImportedAction,
     Rejected,
+    Unavailable,
     from_signature,
-    with_artifact,
+    with_artifacts,
 )
 from portact.core.options import Options
 from portact.core.schema.walk import Schema
@@ -88,10 +89,10 @@ class _Caller:
             agent=self._agent,
         )
         if not await _setting(tool.is_enabled, ctx, self._agent):
-            raise ActionError(f"{tool.name} is not available just now.")
+            raise Unavailable(tool.name)
         may_ask = callable(tool.needs_approval) and not isinstance(context, Approved)
         if may_ask and await _setting(tool.needs_approval, ctx, arguments, context.call_id):
-            raise ApprovalWanted(f"{tool.name} needs a person's approval.")
+            raise ApprovalWanted(tool.name)
         for before in tool.tool_input_guardrails or ():
             verdict = await before.run(ToolInputGuardrailData(ctx, self._agent))
             _obey(before, verdict, ToolInputGuardrailTripwireTriggered)
@@ -131,4 +132,4 @@ def _result(name: str, value: Any) -> Any:
         return value
     text = "\n".join(part.text for part in parts if isinstance(part, ToolOutputText))
     media = [part for part in parts if not isinstance(part, ToolOutputText)]
-    return with_artifact(name, text, media[0] if len(media) == 1 else media or None)
+    return with_artifacts(name, text, media)

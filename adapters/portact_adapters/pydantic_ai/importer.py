@@ -21,7 +21,14 @@ from pydantic_ai import (
 from pydantic_ai._run_context import get_current_run_context
 
 from portact import ActionContext, ActionError, ActionOutput, BaseAction
-from portact.core.imported import ApprovalWanted, Approved, ImportedAction, Rejected, with_artifact
+from portact.core.imported import (
+    ApprovalWanted,
+    Approved,
+    ImportedAction,
+    Rejected,
+    Unavailable,
+    with_artifacts,
+)
 from portact.core.options import Options
 from portact.core.rendering import render
 from portact_adapters.pydantic_ai.tool import ActionFunction
@@ -40,7 +47,7 @@ def as_action(tool: Any) -> BaseAction | None:
         except (ModelRetry, ToolFailed) as error:
             raise ActionError(error.message) from error
         except ApprovalRequired as error:
-            raise ApprovalWanted(f"{tool.name} needs a person's approval.") from error
+            raise ApprovalWanted(tool.name) from error
         except CallDeferred as error:
             if get_current_run_context() is not None:
                 raise
@@ -79,7 +86,7 @@ def _run_context(tool: Tool[Any], context: ActionContext) -> RunContext[Any]:
 async def _call(tool: Tool[Any], arguments: dict[str, Any], ctx: RunContext[Any]) -> Any:
     """The checks that an agent makes, in its order, and then the function."""
     if tool.prepare is not None and await tool.prepare_tool_def(ctx) is None:
-        raise ActionError(f"{tool.name} is not available just now.")
+        raise Unavailable(tool.name)
     schema = tool.function_schema
     try:
         validated = schema.validator.validate_python(arguments, strict=False)
@@ -101,7 +108,7 @@ def _result(name: str, returned: Any) -> Any:
     kept = files if returned.metadata is None else [returned.metadata, *files]
     if not kept:
         return ActionOutput(name, value, note="\n".join(remarks) or None)
-    return with_artifact(name, "\n".join([render(value), *remarks]), kept[0] if len(kept) == 1 else kept)
+    return with_artifacts(name, "\n".join([render(value), *remarks]), kept)
 
 
 def _plain(value: Any) -> Any:

@@ -18,7 +18,7 @@ from portact.core.imported import (
     ImportedAction,
     Rejected,
     from_signature,
-    with_artifact,
+    with_artifacts,
 )
 from portact.core.rendering import render
 from portact.guard.threads import prepare_loop
@@ -56,7 +56,7 @@ class _LoneContext(ToolContext):
 
     def interrupt(self, name: str, reason: Any = None, response: Any = None) -> Any:
         if response is None and not self.is_approved:
-            raise ApprovalWanted(f"{self.tool_use['name']} needs a person's approval.")
+            raise ApprovalWanted(self.tool_use["name"])
         return True if response is None else response
 
 
@@ -92,4 +92,4 @@ def _result(name: str, result: Any) -> Any:
         raise ActionError(render(value).removeprefix("Error: "))
     sources = [block[kind]["source"] for block in blocks for kind in _MEDIA if kind in block]
     files = [source.get("bytes", source) for source in sources]
-    return with_artifact(name, value, files[0] if len(files) == 1 else files or None)
+    return with_artifacts(name, value, files)

@@ -76,6 +76,16 @@ class Rejected(ActionError):
 class ApprovalWanted(ActionError):
     """Raise it when the tool itself asks for a person. If they agree, it is called again as `Approved`."""
 
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} needs a person's approval.")
+
+
+class Unavailable(ActionError):
+    """Raise it when the tool's own rule would have hidden it from the model."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is not available just now.")
+
 
 class Approved(ActionContext):
     """The context of a call that a person has agreed to."""
@@ -89,9 +99,12 @@ def from_signature(schema: Mapping[str, Any]) -> Schema:
     return {"additionalProperties": False, **untitled} if "properties" in untitled else untitled
 
 
-def with_artifact(name: str, content: Any, artifact: Any) -> Any:
-    """The result of a tool that gives `content` to the model, and `artifact`, if any, to the user."""
-    return content if artifact is None else ActionOutput(name, artifact, note=render(content), artifact=True)
+def with_artifacts(name: str, content: Any, artifacts: list[Any]) -> Any:
+    """The result of a tool that gives `content` to the model, and `artifacts`, if any, to the user."""
+    if not artifacts:
+        return content
+    value = artifacts[0] if len(artifacts) == 1 else artifacts
+    return ActionOutput(name, value, note=render(content), artifact=True)
 
 
 def _do(call: Caller, parameters: Parameters, /, **arguments: Any) -> Any:
