@@ -1,9 +1,16 @@
+from dataclasses import dataclass
+from typing import Annotated
+
 import pydantic_ai
 import pytest
 import smolagents
-from langchain_core.tools import tool
+from agents import RunContextWrapper
+from langchain_core.documents import Document
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import InjectedToolArg, tool
+from langgraph.prebuilt import InjectedState
 
-from portact import BaseAction, DefinitionError, Toolkit, action
+from portact import ActionContext, BaseAction, DefinitionError, Toolkit, action
 
 
 def double(n: int) -> int:
@@ -41,3 +48,47 @@ def test_clash_names_both_frameworks():
 def test_something_else_of_a_framework_is_refused():
     with pytest.raises(DefinitionError, match="RunUsage is no tool"):
         BaseAction.from_tool(pydantic_ai.RunUsage())
+
+
+@pytest.mark.parametrize(
+    "annotation",
+    [
+        Annotated[str, InjectedToolArg],
+        Annotated[str, InjectedState("user")],
+        RunnableConfig | None,
+        pydantic_ai.RunContext[str],
+        RunContextWrapper[str],
+    ],
+    ids=["argument", "state", "config", "pydantic_ai", "openai_agents"],
+)
+def test_plain_function_never_shows_the_model_what_a_framework_injects(annotation):
+    def refund(user: annotation, order: int) -> str:
+        """Refund an order."""
+
+    with pytest.raises(DefinitionError, match=r"'user' of refund .* that framework's tool"):
+        Toolkit([refund])
+
+
+def test_plain_function_may_take_a_frameworks_data_and_a_context_of_its_own():
+    @dataclass
+    class PageContext:
+        number: int
+
+    def file(document: Document, page: PageContext, context: ActionContext) -> str:
+        """File a document."""
+
+    assert list(Toolkit([file])["file"].parameters["properties"]) == ["document", "page"]
+
+
+@pytest.mark.parametrize(
+    ("given", "remedy"),
+    [
+        (action(double), "a list"),
+        (double, "a list"),
+        ({"double": double}, "a list"),
+        ([Toolkit([double])], "Unpack"),
+    ],
+)
+def test_toolkit_says_what_shape_it_takes(given, remedy):
+    with pytest.raises(DefinitionError, match=remedy):
+        Toolkit(given)

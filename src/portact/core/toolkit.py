@@ -9,6 +9,7 @@ from typing import Any, Protocol, Unpack
 from portact.adapter import find_adapter
 from portact.core.action import Arguments, BaseAction, imported
 from portact.core.function import FunctionAction
+from portact.core.injected import refuse_injected
 from portact.core.options import DEPENDENT, Options, refuse_unknown, suits
 from portact.core.output import ActionOutput
 from portact.errors import DefinitionError
@@ -32,6 +33,8 @@ class Toolkit:
 
     def __init__(self, actions: Iterable[Any], **defaults: Unpack[Options]) -> None:
         refuse_unknown(defaults)
+        if isinstance(actions, BaseAction | str | Mapping) or callable(actions):
+            raise DefinitionError(f"A Toolkit takes a list of tools, and got one {type(actions).__name__}.")
         self._actions: list[BaseAction] = []
         self._by_name: dict[str, BaseAction] = {}
         for action in actions:
@@ -129,10 +132,15 @@ class Toolkit:
 def _as_action(thing: Any) -> BaseAction:
     if (found := imported(thing)) is not None:
         return found
+    if isinstance(thing, Toolkit | list | tuple):
+        raise DefinitionError(
+            f"One item is a whole {type(thing).__name__}. Unpack it, as in [*tools, other]."
+        )
     if not callable(thing) or isinstance(thing, type):
         raise DefinitionError(
             f"{thing!r} is not an action, a tool or a function. If a class, instantiate it."
         )
+    refuse_injected(thing)
     return FunctionAction(thing, None, None, {})
 
 
