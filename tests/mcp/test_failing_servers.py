@@ -6,7 +6,7 @@ import sys
 import pytest
 from mcp import StdioServerParameters
 
-from portact import SafeReactAgent, Toolkit
+from portact import DefinitionError, SafeReactAgent, Toolkit
 from portact.testing import call, say
 from tests.importing.signatures import TARGETS
 from tests.mcp.servers import HERE, by_hand, is_running
@@ -74,7 +74,7 @@ def test_server_that_dies_gives_tool_errors_and_the_run_goes_on(target, model):
     with Toolkit.from_mcp(by_hand(), timeout=None) as tools:
         assert target.ask(target.agent(tools, model.endpoint), "Go.") == "Sorry."
     died, later = model.requests[-1].results
-    assert died.startswith("Error: die got no valid answer") and later.startswith("Error:")
+    assert died.startswith("Error: die got no valid answer") and later.startswith("Error: pid did not run")
 
 
 def test_garbled_result_is_an_error_of_that_call_only():
@@ -89,7 +89,8 @@ def test_http_server_that_dies_gives_a_tool_error(serve):
         assert len(tools.invoke("photo", {"size": 2**21}).output_value) > 2**21
         process.kill()
         process.wait()
-        assert "no valid answer" in tools.invoke("photo").text
+        for _ in range(2):  # It may come back, so each call tries.
+            assert "no valid answer" in tools.invoke("photo").text
 
 
 @pytest.mark.parametrize("arguments", [["/nowhere/server"], [sys.executable, "-S", "-c", "pass"]])
@@ -109,6 +110,14 @@ def test_address_that_refuses_or_never_answers(listens):
         with pytest.raises(ConnectionError) as refused, Toolkit.from_mcp(url, startup_timeout=0.5):
             pass
     assert "127.0.0.1" in str(refused.value) and "hunter2" not in str(refused.value)
+
+
+def test_connection_that_was_not_entered_says_so():
+    unopened = Toolkit.from_mcp(by_hand())
+    with pytest.raises(AttributeError, match=r"with Toolkit\.from_mcp"):
+        unopened.as_langchain_tools()
+    with pytest.raises(DefinitionError, match=r"with Toolkit\.from_mcp"):
+        Toolkit(unopened)
 
 
 def test_mute_server_is_given_up_and_ended(tmp_path):

@@ -7,7 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NoReturn
 
 from mcp import Client
 
@@ -24,6 +24,7 @@ from portact_adapters.mcp.connection import CLOSING_SECONDS, Connection, InProce
 
 # The SDK waits ten seconds for an answer in the newest protocol before it tries the older one.
 _LEAST_STARTUP_SECONDS = 15.0
+_NOT_ENTERED = "Open the connection first: `with Toolkit.from_mcp(server) as tools:`."
 
 
 class ServerUnavailable(PortactError, ConnectionError):
@@ -53,6 +54,12 @@ class Connected:
 
     async def __aexit__(self, *failure: object) -> None:
         await self._close(AWAITING)
+
+    def __iter__(self) -> NoReturn:
+        raise DefinitionError(_NOT_ENTERED)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"There is no {name!r} here. {_NOT_ENTERED}")
 
     async def _open(self, wait: Waiter) -> Toolkit:
         if self._connections:

@@ -16,7 +16,7 @@ from functools import partial
 from typing import Any
 
 import anyio
-from mcp import Client, types
+from mcp import Client, ConnectionClosedError, types
 from mcp.server import MCPServer, Server
 
 from portact.core.job import Job
@@ -25,6 +25,7 @@ from portact.core.run import active_run, current
 from portact.core.waiting import AWAITING, Waiter
 from portact_adapters.mcp.listing import Listing
 
+_FOR_GOOD = "Connection closed"  # One HTTP request that fails has the same class, and other words.
 _GOODBYE_SECONDS = 2.0
 # The SDK closes a child's input, then terminates its process group, then kills it: two seconds each.
 CLOSING_SECONDS = 8.0
@@ -92,6 +93,10 @@ class Connection:
         token = current.set(None)  # A server in this process is no part of the caller's run.
         try:
             return await self._client.call_tool(tool, arguments)
+        except ConnectionClosedError as error:
+            if error.message == _FOR_GOOD:  # Later calls are never sent, so their outcome is known.
+                self.is_open = False
+            raise
         finally:
             current.reset(token)
 
