@@ -139,3 +139,54 @@ def test_a_refusal_names_its_cause_and_loses_nothing(load, content, name, overri
     with pytest.raises(DefinitionError, match=f"Table 't' from .*{name}.*{expected}"):
         load(content, name, **overrides)
     assert load.executor.execute("FROM t").output_value == [{"kept": 1}]
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        ("Казань", "cp1251"),
+        ("Πάτρα", "cp1253"),
+        ("Wrocław", "cp1250"),
+        ("Třebíč", "cp1250"),
+        ("Eskişehir", "cp1254"),
+        ("Orléans", "mac_roman"),
+        ("Orléans", "cp850"),
+    ],
+)
+def test_another_code_page_is_not_garbled_in_silence(load, word, encoding):
+    content = f"city,n\n{word},1\n".encode(encoding)
+    assert "encoding=" in load(content)[1].warnings[0]
+    rows, report = load(content, encoding=encoding)
+    assert (rows, report.warnings) == ([(word, 1)], [])
+
+
+def test_western_words_raise_no_doubt_about_the_encoding(load):
+    words = [
+        "créée",
+        "Größe",
+        "informações",
+        "ÉTÉ",
+        "Tromsø",
+        "m³/h",
+        "¿Qué?",
+        "l\u2019été",
+        "£5",
+        "Jyväskylä",
+    ]
+    rows, report = load("\n".join(["word", *words]).encode("cp1252"))
+    assert (rows, report.warnings) == ([(word,) for word in words], [])
+
+
+@pytest.mark.parametrize("between", ["\n", "Costs,\n"])
+def test_a_second_table_below_the_first_is_reported(load, between):
+    text = f"a,b\nx,1\ny,2\n{between}a,b\np,10\nq,20\n"
+    [warning] = load(text)[1].warnings
+    last_row = int(warning.partition("last_row=")[2].split()[0])
+    assert load(text, last_row=last_row)[0] == [("x", 1), ("y", 2)]
+
+
+def test_versions_read_as_numbers_are_reported(load):
+    text = "app_version,conversion\n1.1,0.5\n1.10,0.25\n"
+    [warning] = load(text)[1].warnings
+    assert "types={'app_version': 'text'}" in warning
+    assert load(text, types={"app_version": "text"})[0] == [("1.1", 0.5), ("1.10", 0.25)]

@@ -1,6 +1,7 @@
 """Workbooks, JSON, Parquet and frames."""
 
 import json
+import zipfile
 from datetime import date
 from decimal import Decimal
 
@@ -38,6 +39,63 @@ def test_a_workbook(load, workbook):
     assert load(workbook, sheet="Data", cell_range="D3:E4")[0] == [(69, 1.125)]
     with pytest.raises(DefinitionError, match="'About', 'Data'"):
         load(workbook, sheet="Nope")
+
+
+def test_a_workbook_is_known_by_its_content(load, workbook):
+    assert load(workbook.read_bytes(), "export.xls")[0] == load(workbook)[0]
+    assert load("a\tb\nx\t1\n", "export.xls")[0] == [("x", 1)]
+    assert load("a\tb\nx\t1\n".encode("utf-16"), "export.xls")[0] == [("x", 1)]
+
+
+@pytest.mark.parametrize("name", ["export.xls", "download.csv"])
+def test_a_web_page_is_no_table(load, name):
+    with pytest.raises(DefinitionError, match="web page"):
+        load("<!DOCTYPE html>\n<html>\n<p>Sign in, please</p>\n</html>", name)
+
+
+def test_a_database_file_is_sent_to_url(load):
+    with pytest.raises(DefinitionError, match=r"sqlite:///.*shop\.db"):
+        load(b"SQLite format 3\0", "shop.db")
+
+
+@pytest.mark.parametrize(("stored", "warnings"), [(0, 1), ("", 1), (2, 0)])
+def test_formulas_that_were_never_computed_are_reported(load, tmp_path, stored, warnings):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", ["n", "twice"])
+        sheet.write("A2", 1)
+        sheet.write_formula("B2", "=A2*2", None, stored)
+    assert sum("never computed" in warning for warning in load(tmp_path / "t.xlsx")[1].warnings) == warnings
+
+
+def test_a_merged_label_fills_its_rows_in_an_ods_file(load, tmp_path):
+    def cell(text, more=""):
+        return (
+            f'<table:table-cell office:value-type="string" {more}><text:p>{text}</text:p></table:table-cell>'
+        )
+
+    margin = '<table:table-cell table:number-columns-repeated="2"/>'
+    rows = [
+        cell("farm") + cell("crop"),
+        cell("North", 'table:number-rows-spanned="2"') + cell("pear"),
+        "<table:covered-table-cell/>" + cell("plum"),
+        "<table:table-cell/>" + cell("fig"),
+    ]
+    body = f'<table:table-row table:number-rows-repeated="3">{margin}</table:table-row>'
+    body += "".join(f"<table:table-row>{margin}{row}</table:table-row>" for row in rows)
+    spaces = (
+        f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr(
+            "content.xml",
+            f"<office:document-content {' '.join(spaces)}><office:body><office:spreadsheet>"
+            f'<table:table table:name="Data">{body}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    assert load(tmp_path / "t.ods")[0] == [("North", "pear"), ("North", "plum"), (None, "fig")]
 
 
 def test_rows_added_below_an_excel_table_are_reported(load, tmp_path):

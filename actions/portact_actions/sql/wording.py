@@ -43,9 +43,9 @@ def explain(error: QueryError, sql: str, tables: Sequence[Table]) -> str:
     message = str(error)[:_MESSAGE_CHARS]
     if error.missing is None:
         return message
+    message = message.rstrip(".!") + "."
     if not tables:
         return f"{message} There are no tables."
-    message = message.rstrip(".!") + "."
     if not re.search(r"\bcolumn\b", message, re.IGNORECASE):
         return f"{message} Nearest tables: {nearest(error.missing, {t.name: t.sql_name for t in tables})}."
     used = [table for table in tables if table.name.lower() in sql.lower()] or tables

@@ -49,6 +49,7 @@ def _below_header(
     rows: Iterable[Row], header: Header, options: Overrides, report: LoadReport
 ) -> Iterator[Row]:
     last_row, labels, repeats = options.get("last_row"), None, 0
+    above, second = Row(0, []), None
     for row in rows:
         if last_row is not None and row.number > last_row:
             break
@@ -57,8 +58,16 @@ def _below_header(
         elif row.number >= header.first_row:
             if row.cells == labels:
                 repeats += 1
+                if second is None and (len(above.filled) == 1 or row.follows_gap(above)):
+                    second = above if len(above.filled) == 1 else row
             else:
                 yield row
+        above = row
+    if second:
+        report.warnings.append(
+            f"Another table seems to start at row {second.number} ({second.excerpt}), and its rows were read "
+            f"as part of the first. Pass last_row={second.number - 1} to leave them out."
+        )
     if repeats:
         report.notes.append(f"The header comes again {repeats} times among the rows, and was left out there.")
 

@@ -29,6 +29,7 @@ _TIDY = rf"[{_STABLE}]([\s{_STABLE}]*[{_STABLE}])?"
 _DATE_NAME = re.compile(
     r"(?<![a-z])(?:date|day|jour|datum|fecha|born|created|when|timestamp)(?![a-z])", re.IGNORECASE
 )
+_CODE_NAME = re.compile(r"(?:.*[^a-z])?(?:version|code|sku|section)", re.IGNORECASE)
 
 
 @dataclass
@@ -106,6 +107,11 @@ def _read(db: duckdb.DuckDBPyConnection, column: _Column, marks: Marks, orders: 
         reading.warning = (
             f"{serial!r} was read as a number, but could be a spreadsheet's date. "
             f"Pass types={{{column.name!r}: 'date'}}, or 'number'."
+        )
+    elif not column.forced and reading.type == "DOUBLE" and _CODE_NAME.fullmatch(column.name):
+        reading.warning = (
+            "it was read as numbers, so codes such as 1.1 and 1.10 are the same. "
+            f"Pass types={{{column.name!r}: 'text'}}, or 'number'."
         )
     return reading
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from portact.errors import DefinitionError
 from portact_actions.sql.schema import literal
-from portact_actions.tables.encoding import open_text
+from portact_actions.tables.encoding import note_encoding, open_text
 from portact_actions.tables.grid import Row
 from portact_actions.tables.header import HEAD_ROWS
 from portact_actions.tables.options import Overrides
@@ -29,7 +29,8 @@ class DelimitedFile:
         self._path = path
         self._quote = options.get("quote", '"')
         with open_text(path, options.get("encoding")) as file:
-            self._encoding = report.encoding = file.encoding
+            self._encoding = file.encoding
+            note_encoding(path, options.get("encoding"), file.encoding, report)
             self._head = list(islice(iter(lambda: file.readline(MAX_ROW_BYTES), ""), HEAD_ROWS))
         declared = re.fullmatch(r'"?sep=([^"\r\n])"?[\s,;]*', self._head[0] if self._head else "")
         self._skip = 1 if declared else 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import TextIOWrapper
@@ -11,9 +12,17 @@ from pathlib import Path
 from charset_normalizer import from_bytes
 
 from portact.errors import DefinitionError
+from portact_actions.tables.report import LoadReport
 
 _SAMPLE_BYTES = 1 << 20
 _REMEDY = "Pass encoding=, or save it as UTF-8."
+# What other code pages look like when they are read as Windows-1252.
+_GARBLED = re.compile(
+    r"[À-ÿ]{4}"  # Accents alone: Cyrillic, Greek.
+    r"|[^\W\d_][\u201a\u0192\u02c6‡£¥¡¢¤¹³¼¾¿][a-z]"  # A sign inside a word: Polish, DOS.
+    r"|[a-z][ŠŽŸÀ-Þ]"  # A capital inside a word: Mac.
+    r"|[ðýþÐÝÞ]|[ìø][a-z]*[áí]|[áí][a-z]*[ìèø]"  # Letters that are rare, or rare together: Turkish, Czech.
+)
 
 
 @contextmanager
@@ -30,6 +39,19 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIOWrapper]:
             yield file
         except UnicodeError as error:
             raise DefinitionError(f"it is not all {encoding} text ({error}). {_REMEDY}") from None
+
+
+def note_encoding(path: Path, given: str | None, used: str, report: LoadReport) -> None:
+    """Almost any bytes are valid Windows-1252, so only the words can show that it was the wrong guess."""
+    report.encoding = used
+    if given or used != "cp1252":
+        return
+    words = re.findall(r"[^\s,;|\"]+", _sample(path).decode(used, "replace"))
+    if word := next((word for word in words if not word.isascii() and _GARBLED.search(word)), None):
+        report.warnings.append(
+            f"It was read as Windows-1252, which gives words such as {word[:40]!r}. If that is garbled, pass "
+            "encoding=, such as 'cp1250' (Central Europe), 'cp1251' (Cyrillic) or 'mac_roman'."
+        )
 
 
 def _detect(path: Path) -> str:

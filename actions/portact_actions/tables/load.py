@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from copy import deepcopy
@@ -34,6 +35,9 @@ _KINDS = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "JSON"),
     **dict.fromkeys((".parquet", ".pq"), "Parquet"),
 }
+_MARKUP = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|\?xml|html|head|meta|style|table)[\s>]", re.IGNORECASE
+)
 _DIRECT_BYTES = 1_000_000
 _LEAST_MEMORY = 256_000_000
 
@@ -57,17 +61,32 @@ def load(
 def _kind(path: Path) -> str:
     if not path.is_file():
         raise DefinitionError("there is no such file. Give the path of one local file.")
+    if path.suffix.lower() in (".db", ".sqlite", ".sqlite3"):
+        raise DefinitionError(f"it is a database. If SQLite's, give it as the URL sqlite:///{path}.")
     if (kind := _KINDS.get(path.suffix.lower())) is None:
         raise DefinitionError(
             f"{path.suffix} files are not read. Give one of{' '.join(['', *filter(None, _KINDS)])}."
         )
     with path.open("rb") as file:
-        start = file.read(4)
+        start = file.read(200)
     if not start:
         raise DefinitionError("it is empty. Export it again.")
-    if kind == "text" and start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+    if _MARKUP.match(start):
+        raise DefinitionError(
+            "it is a web page or XML, whatever its name. If a spreadsheet program shows a table in it, "
+            "save that as .xlsx or CSV."
+        )
+    is_packed = start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    if path.suffix.lower() == ".xls" and not is_packed and _is_delimited(start):
+        return "text"  # Many an "export to Excel" is this.
+    if kind == "text" and is_packed:
         raise DefinitionError("it is a workbook or an archive, not text. Give it its real extension.")
     return kind
+
+
+def _is_delimited(start: bytes) -> bool:
+    is_utf16 = start.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return is_utf16 or (b"\0" not in start and any(mark in start for mark in b"\t;,"))
 
 
 def _explain(error: Exception) -> str:

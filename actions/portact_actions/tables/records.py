@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from portact.errors import DefinitionError
-from portact_actions.tables.encoding import open_text
+from portact_actions.tables.encoding import note_encoding, open_text
 from portact_actions.tables.header import MAX_COLUMNS
 from portact_actions.tables.options import Overrides
 from portact_actions.tables.report import LoadReport
@@ -34,7 +34,7 @@ def read_records(path: Path, options: Overrides, report: LoadReport) -> tuple[li
 
 def _source(path: Path, options: Overrides, report: LoadReport) -> Callable[[], Iterator[Any]]:
     with open_text(path, options.get("encoding")) as file:
-        report.encoding = file.encoding
+        note_encoding(path, options.get("encoding"), file.encoding, report)
         starts = [line for _ in range(2) if (line := file.readline(1_000_000).strip())]
     one_a_line = len(starts) == 2 and all(line[0] + line[-1] == "{}" for line in starts)
     if one_a_line or path.suffix.lower() != ".json":

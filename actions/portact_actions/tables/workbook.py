@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 import zipfile
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.etree.ElementTree import ParseError
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -18,6 +20,7 @@ from portact_actions.tables.grid import Row
 from portact_actions.tables.header import HEAD_ROWS
 from portact_actions.tables.options import Overrides
 from portact_actions.tables.report import LoadReport
+from portact_actions.tables.sheet_xml import Merge, has_uncomputed_formulas, ods_merges
 
 MAX_UNZIPPED_BYTES = 2_000_000_000
 
@@ -34,17 +37,21 @@ class _Area(NamedTuple):
 def read_workbook(path: Path, options: Overrides, report: LoadReport) -> tuple[list[Row], Overrides]:
     """The rows that are not blank, and the options with what the workbook itself says of its table."""
     try:
-        _check_size(path)
-        with CalamineWorkbook.from_path(path, load_tables=path.suffix.lower() in (".xlsx", ".xlsm")) as book:
+        with _open(path) as book:
             sheet = _choose_sheet(book, options, report)
             report.sheet = sheet.name
             rows = list(_rows(sheet, options.get("decimal", ".")))
-            _fill_merged(rows, sheet)
+            _fill_merged(rows, sheet.merged_cell_ranges or ods_merges(path, sheet.name))
             if "cell_range" in options:
                 area: _Area | None = _parse_range(options["cell_range"])
             else:
                 area = None if "header_row" in options else _defined_table(book, rows, report)
-    except (CalamineError, zipfile.BadZipFile) as error:
+        if has_uncomputed_formulas(path):
+            report.warnings.append(
+                "The workbook has formulas that were never computed, whose cells read as NULL or 0. "
+                "Recalculate it in a spreadsheet program, and save it."
+            )
+    except (CalamineError, zipfile.BadZipFile, zlib.error, ParseError) as error:
         raise DefinitionError(
             f"it cannot be opened as a workbook ({error}). Save it again, with no password, or as CSV."
         ) from None
@@ -57,14 +64,19 @@ def read_workbook(path: Path, options: Overrides, report: LoadReport) -> tuple[l
     return rows, {"header_row": rows[0].number, "last_row": area.bottom, **options}
 
 
-def _check_size(path: Path) -> None:
+def _open(path: Path) -> CalamineWorkbook:
+    """By its content, as an xlsx file is often named .xls."""
+    is_xlsx = False
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
+            is_xlsx = "xl/workbook.xml" in archive.namelist()
         if size > MAX_UNZIPPED_BYTES:
             raise DefinitionError(
                 f"it unzips to {size:,} bytes, and the limit is {MAX_UNZIPPED_BYTES:,}. Save it as CSV."
             )
+    with path.open("rb") as file:
+        return CalamineWorkbook.from_filelike(file, load_tables=is_xlsx)
 
 
 def _choose_sheet(book: CalamineWorkbook, options: Overrides, report: LoadReport) -> CalamineSheet:
@@ -113,10 +125,10 @@ def _text(value: Any, decimal: str) -> str:
     return str(value).strip()
 
 
-def _fill_merged(rows: list[Row], sheet: CalamineSheet) -> None:
+def _fill_merged(rows: list[Row], merges: Iterable[Merge]) -> None:
     """A label merged down several rows belongs to each. A merged amount does not: sums would multiply it."""
     by_number = {row.number: row for row in rows}
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in merges:
         label = by_number[top + 1].at(left) if top + 1 in by_number else ""
         if label and (left == 0 or not re.fullmatch(r"-?[\d.,]+", label)):
             for number in range(top + 2, min(bottom + 1, rows[-1].number) + 1):
