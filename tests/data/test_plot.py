@@ -289,3 +289,22 @@ def test_a_dead_renderer_is_replaced_and_other_threads_run_meanwhile():
         ticks += 1
     assert ticks > 10 * (time.monotonic() - began)
     assert picture(GDP)[1] > 0
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("Apr Feb Jan Mar", "Jan Feb Mar Apr"),
+        ("août février janvier mai", "janvier février mai août"),
+        ("Friday Monday Thursday Tuesday", "Monday Tuesday Thursday Friday"),
+        ("Nov Dec Jan Feb", "Nov Dec Jan Feb"),
+    ],
+)
+def test_a_line_through_named_months_or_days_follows_the_calendar(given, shown):
+    texts, _ = picture([{"period": name, "sales": n} for n, name in enumerate(given.split())])
+    assert [text for text in texts if text in given.split()] == shown.split()
+
+
+def test_bars_are_labelled_by_name_rather_than_by_id():
+    texts, _ = picture([{"customer_id": 7, "name": "Ann", "n": 5}, {"customer_id": 9, "name": "Bo", "n": 3}])
+    assert {"Ann", "Bo"} <= set(texts)

@@ -122,7 +122,7 @@ def _axis(columns: list[Column], named: list[Column], combine: Combine | None) -
     # The year in which each country peaked describes the countries, and is no time series.
     if times and not any(len(text.distinct) == len(text.values) > len(times[0].distinct) for text in texts):
         return max(times, key=lambda column: len(column.distinct))
-    return max(texts, key=lambda column: (column in named, len(column.distinct)))
+    return max(texts, key=lambda column: (column in named, len(column.distinct), not column.is_code))
 
 
 def _splitter(x: Column, columns: Sequence[Column], chart: Chart) -> Column | None:

@@ -59,6 +59,10 @@ class Column:
             return bool(_TIMES.intersection(words(self.name)))
         return self.kind != "number"
 
+    @cached_property
+    def is_code(self) -> bool:
+        return bool(_CODES.intersection(words(self.name)[-1:]))
+
     def take(self, rows: Iterable[int]) -> Column:
         return replace(self, values=[self.values[row] for row in rows])
 

@@ -10,8 +10,9 @@ from statistics import fmean
 from typing import Any
 
 from portact.errors import ActionError
+from portact_actions.plot.calendar import calendar_ranks
 from portact_actions.plot.choice import Chart, Choice
-from portact_actions.plot.columns import Column
+from portact_actions.plot.columns import Column, words
 
 MAX_BARS = 40
 MAX_COLOURS = 10
@@ -77,7 +78,7 @@ def compose(choice: Choice, columns: list[Column]) -> Figure:
         figure = _combined(figure, combine) if combine else replace(figure, chart="scatter")
     if figure.series:
         figure = _largest(figure, figure.series, MAX_COLOURS)
-    figure = _thinned(_with_room(figure))
+    figure = _thinned(_in_calendar_order(_with_room(figure)))
     remarks = figure.remarks + (f"Not drawn: {_listed(choice.left_out)}.",) * bool(choice.left_out)
     title = choice.title or _title(choice)
     return replace(figure, title=title, subtitle=_constants(choice, columns), remarks=remarks)
@@ -149,6 +150,19 @@ def _with_room(figure: Figure) -> Figure:
     if figure.chart == "bar" and len(figure.x.values) > 3 * MAX_BARS:
         return replace(figure, chart="line")
     return figure
+
+
+def _in_calendar_order(figure: Figure) -> Figure:
+    """SQL sorts the names of months by the alphabet, and a line through those would show a false trend."""
+    if figure.x.kind != "text" or figure.chart not in ("line", "area"):
+        return figure
+    names = [name for name in figure.x.distinct if name != _MISSING]
+    if (ranks := calendar_ranks([" ".join(words(name)) for name in names])) is None:
+        return figure
+    places = dict(zip(names, ranks, strict=True))
+    return figure.take(
+        sorted(range(len(figure.x.values)), key=lambda row: places.get(figure.x.values[row], 12))
+    )
 
 
 def _largest(figure: Figure, groups: Column, most: int) -> Figure:
