@@ -227,10 +227,21 @@ def _rows(n: int):
     yield n
 
 
+def _weather(city: str, days: int = 1):
+    return city, days
+
+
+def _page(size=10):
+    return size
+
+
 @pytest.mark.parametrize(
     ("define", "message"),
     [
         (type("Empty", (BaseAction,), {}), "no execute method"),
+        (type("Weather", (BaseAction,), {"execute": _weather}), "Add self"),
+        (type("Now", (BaseAction,), {"execute": lambda: 1}), "Add self"),
+        (lambda: action(_page), "size: int"),
         (lambda: action(_rows), "generator"),
         (lambda: action(lambda n: n), "lambda"),
         (lambda: action("name"), "not a function"),

@@ -23,6 +23,7 @@ _INERT = {"type", "title", "description", "default", "examples"}
 
 class DeclaredParameters(Parameters):
     def __init__(self, published: Mapping[str, Any], contexts: Iterable[str] = ()) -> None:
+        _refuse_near_misses(published)
         schema = normalize(published)
         _check(schema)
         super().__init__(schema)
@@ -62,6 +63,22 @@ def _plain_scalars(schema: Schema) -> dict[str, type | None] | None:
         for name, node in schema["properties"].items()
         if isinstance(node, dict) and node.keys() <= _INERT
     }
+
+
+def _refuse_near_misses(given: Any) -> None:
+    """Unknown keywords are legal, so these would pass for a schema with no parameters, and check nothing."""
+    if not isinstance(given, Mapping) or not given or "properties" in given:
+        return
+    tool = given["function"] if given.get("type") == "function" and "function" in given else given
+    if isinstance(tool, Mapping) and isinstance(tool.get("name"), str):
+        for key in ("parameters", "input_schema", "inputSchema"):
+            if isinstance(tool.get(key), Mapping) and given.get("type") != "object":
+                raise DefinitionError(f"the schema is a whole tool definition. Pass only its {key!r}.")
+    if all(
+        name not in _META.VALIDATORS and isinstance(node, Mapping) and isinstance(node.get("type"), str)
+        for name, node in given.items()
+    ):
+        raise DefinitionError('the schema is only properties. Write {"type": "object", "properties": ...}.')
 
 
 def _check(schema: Schema) -> None:

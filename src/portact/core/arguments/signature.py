@@ -45,6 +45,7 @@ def compile_signature(
     function: Callable[..., Any], descriptions: Mapping[str, str], namespace: Mapping[str, Any]
 ) -> tuple[TypeAdapter[dict[str, Any]], Schema, list[inspect.Parameter]]:
     """The parameters come back with resolved annotations. One `DefinitionError` lists every faulty one."""
+    _refuse_missing_self(function)
     # What a partial has bound is the author's choice, perhaps a key: the model must not see or replace it.
     bound = function.keywords if isinstance(function, functools.partial) else {}
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in bound]
@@ -66,6 +67,19 @@ def compile_signature(
     return adapter, schema, parameters
 
 
+def _refuse_missing_self(function: Callable[..., Any]) -> None:
+    """Python would pass the instance as the first argument, and the model would never see that one."""
+    if not inspect.ismethod(function):
+        return
+    first = next(iter(inspect.signature(function.__func__).parameters.values()), None)
+    if first is None or (
+        first.name not in ("self", "cls")
+        and first.kind is not first.VAR_POSITIONAL
+        and first.annotation is not first.empty
+    ):
+        raise DefinitionError("its method takes no self. Add self as the first parameter.")
+
+
 def _annotation(
     parameter: inspect.Parameter, function: Any, namespace: Mapping[str, Any], twins: dict[type, Any]
 ) -> Any:
@@ -76,7 +90,8 @@ def _annotation(
     if parameter.annotation is parameter.empty:
         if parameter.name == "self":
             raise DefinitionError("is unbound. Pass a bound method: action(instance.method).")
-        raise DefinitionError(f"has no type. Annotate it, e.g. {parameter.name}: str.")
+        kind = type(parameter.default) if type(parameter.default) in (bool, int, float) else str
+        raise DefinitionError(f"has no type. Annotate it, e.g. {parameter.name}: {kind.__name__}.")
     holder = SimpleNamespace(__annotations__={"value": parameter.annotation})
     local_names = {**_enclosing_locals(function), **namespace}
     try:
