@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from portact import RunResult
     from portact_actions import SQLExecutor
 
+_NO_OVERRIDES = "Options such as sheet= are those of SQLExecutor.add_table, in Python. Here, edit the file."
+
 
 def command(
     question: Annotated[str, typer.Argument(help="In any language. Ask for a chart to get one.")],
@@ -55,6 +57,9 @@ def command(
         print_json(_as_json(result, file))
     else:
         print_answer(Console(), result, file, rows)
+    plotted = any(call.name == "plot" for call in result.tool_calls)
+    if chart and not plotted and result.output and isinstance(result.output, list):
+        progress.print(plain(f'{chart} was not written. Add "as a chart" to the question.', "yellow"))
     if result.status == "failed":
         raise ModelError(f"No answer. {result.error}")
 
@@ -91,6 +96,8 @@ def _load(executor: SQLExecutor, tables: list[str], progress: Console) -> None:
         with warnings.catch_warnings(action="ignore"):  # The report holds them.
             report = executor.add_table(name, Path(path).expanduser())
         progress.print(plain(str(report), "yellow" if report.warnings else "dim"))
+        if report.warnings:
+            progress.print(plain(f"  {_NO_OVERRIDES}", "dim"))
 
 
 def _sql(result: RunResult) -> str | None:

@@ -6,8 +6,10 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import redirect_stdout
+from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
-from pkgutil import resolve_name
+from types import ModuleType
 from typing import Annotated
 
 import typer
@@ -30,7 +32,7 @@ def load_toolkit(target: str) -> Toolkit:
     sys.path.insert(0, os.getcwd())
     try:
         with redirect_stdout(sys.stderr):  # Standard output is for JSON, or for the MCP protocol.
-            found = resolve_name(f"{_importable(module)}:{name}")
+            found = attrgetter(name)(_import(module))
     except DefinitionError:
         raise
     except (Exception, SystemExit) as error:
@@ -50,13 +52,16 @@ def find_action(toolkit: Toolkit, name: str) -> BaseAction:
     return toolkit[name]
 
 
-def _importable(module: str) -> str:
-    """A file's module name, with the folder above its outermost package put on the path."""
+def _import(module: str) -> ModuleType:
+    """A file is imported by its module name, with the folder above its outermost package put on the path."""
     if not module.endswith(".py") and Path(module).name == module:
-        return module
+        return import_module(module)
     file = Path(module).with_suffix(".py").resolve()
     if not file.is_file():
         raise FileNotFoundError(f"there is no file {module}")
     root = next(folder for folder in file.parents if not (folder / "__init__.py").is_file())
     sys.path.insert(0, str(root))
-    return ".".join(file.with_suffix("").relative_to(root).parts)
+    imported = import_module(".".join(file.with_suffix("").relative_to(root).parts))
+    if Path(getattr(imported, "__file__", None) or "").resolve() != file:
+        raise ImportError(f"another module is already called {imported.__name__!r}. Rename {file.name}.")
+    return imported

@@ -91,3 +91,14 @@ def test_a_mistake_is_refused_before_the_model_is_asked(ask, data, cause):
     ran = ask("GDP", data=data, reply=lambda request: 1 / 0)
     assert ran.code == 1
     assert cause in ran.err
+
+
+def test_a_chart_file_that_is_not_written_is_reported(ask):
+    ran = ask("GDP of Mali", "--chart", "a.png")
+    assert (ran.code, Path("a.png").exists()) == (0, False)
+    assert "a.png was not written" in ran.err
+
+
+def test_a_warning_says_where_its_options_are(ask):
+    Path("gdp.csv").write_text("country,year,value\nMali,2020,1.5\nMali,2021,2.5\nTotal,,4\n")
+    assert "SQLExecutor.add_table" in ask("GDP of Mali").err

@@ -106,6 +106,13 @@ def test_a_file_is_found_from_anywhere(portact, kit, tmp_path, monkeypatch):
     assert portact("call", f"{tmp_path / 'my_tools.py'}:add", "add", "a=1").out == "2\n"
 
 
+def test_a_file_may_have_a_hyphen_but_not_another_modules_name(portact, kit, tmp_path):
+    for name in ("shop-tools.py", "email.py"):
+        (tmp_path / name).write_text((tmp_path / "my_tools.py").read_text())
+    assert portact("call", "shop-tools.py:kit", "add", "a=1").out == "2\n"
+    assert "Rename email.py" in portact("list", "email.py:kit").err
+
+
 def test_help_names_every_command_and_loads_nothing_heavy():
     program = (
         "import sys, portact_cli\n"
