@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import warnings
 from dataclasses import asdict
@@ -20,13 +21,15 @@ if TYPE_CHECKING:
     from portact import RunResult
     from portact_actions import SQLExecutor
 
-_NO_OVERRIDES = "Options such as sheet= are those of SQLExecutor.add_table, in Python. Here, edit the file."
+_HOW_TO_PASS = "Pass such an option as --read KEY=VALUE, or for one table as --read TABLE.KEY=VALUE."
+_GIVEN_AS_JSON = ("null_values", "types")
 
 
 def command(
     question: Annotated[str, typer.Argument(help="In any language. Ask for a chart to get one.")],
     model: Annotated[str, typer.Option(help="A LiteLLM name, such as mistral/mistral-small-latest.")],
     table: Annotated[list[str] | None, typer.Option(help="A file, or name=file. Repeatable.")] = None,
+    read: Annotated[list[str] | None, typer.Option(help="How to read files, as in sheet=2024.")] = None,
     url: Annotated[str | None, typer.Option(help="A PostgreSQL or SQLite URL, instead of files.")] = None,
     base_url: Annotated[str | None, typer.Option(help="An OpenAI-compatible endpoint for the model.")] = None,
     metadata: Annotated[Path | None, typer.Option(help="A YAML file that describes the tables.")] = None,
@@ -44,7 +47,7 @@ def command(
     file, progress = ChartFile(chart, "chart"), Console(stderr=True)
     with SQLExecutor(url=url) as executor:
         with progress.status("Loading"):
-            _load(executor, table or [], progress)
+            _load(executor, _named(table or []), read or [], progress)
             llm = LLM(model, api_base=base_url)
         router = data_router(
             llm, executor, metadata=metadata, output_format=file.output_format, timeout=timeout
@@ -82,22 +85,48 @@ def print_answer(console: Console, result: RunResult, file: ChartFile, most_rows
         console.print(plain(f"\nNo chart. {failed[-1].result}", "yellow"))
 
 
-def _load(executor: SQLExecutor, tables: list[str], progress: Console) -> None:
-    loaded: dict[str, str] = {}
+def _named(tables: list[str]) -> dict[str, str]:
+    paths: dict[str, str] = {}
     for given in tables:
         name, _, path = given.partition("=")
         if not path or Path(given).exists():
             name, path = re.sub(r"\W+", "_", Path(given).stem).strip("_") or "data", given
-        if name.casefold() in loaded:
+        if clash := next((other for other in paths if other.casefold() == name.casefold()), None):
             raise DefinitionError(
-                f"{loaded[name.casefold()]} and {path} would both be {name!r}. Write --table name=file."
+                f"{paths[clash]} and {path} would both be {name!r}. Write --table name=file."
             )
-        loaded[name.casefold()] = path
+        paths[name] = path
+    return paths
+
+
+def _overrides(read: list[str], tables: list[str]) -> dict[str, dict[str, Any]]:
+    from portact_actions.tables.options import Overrides
+
+    overrides: dict[str, dict[str, Any]] = {table: {} for table in tables}
+    for given in read:
+        subject, equals, text = given.partition("=")
+        table, _, key = subject.rpartition(".")
+        if not equals or not tables or (table and table not in tables):
+            known = ", ".join(tables) or "none"
+            raise DefinitionError(f"--read {given} fits no file. {_HOW_TO_PASS} The tables are: {known}.")
+        if key not in (keys := Overrides.__annotations__):
+            raise DefinitionError(f"--read knows no {key!r}. The keys are {', '.join(keys)}.")
+        try:
+            value = json.loads(text) if key in _GIVEN_AS_JSON else text
+        except ValueError as error:
+            raise DefinitionError(f"--read {key} takes JSON, in quotes for the shell ({error}).") from None
+        for name in [table] if table else tables:
+            overrides[name][key] = value
+    return overrides
+
+
+def _load(executor: SQLExecutor, paths: dict[str, str], read: list[str], progress: Console) -> None:
+    for name, overrides in _overrides(read, list(paths)).items():
         with warnings.catch_warnings(action="ignore"):  # The report holds them.
-            report = executor.add_table(name, Path(path).expanduser())
+            report = executor.add_table(name, Path(paths[name]).expanduser(), **overrides)
         progress.print(plain(str(report), "yellow" if report.warnings else "dim"))
         if report.warnings:
-            progress.print(plain(f"  {_NO_OVERRIDES}", "dim"))
+            progress.print(plain(f"  {_HOW_TO_PASS}", "dim"))
 
 
 def _sql(result: RunResult) -> str | None:

@@ -69,6 +69,13 @@ def test_a_database_and_a_named_table(ask):
     assert named.json["rows"] == [{"n": 3}]
 
 
+def test_a_guess_is_overridden_for_one_table_or_for_all(ask):
+    Path("days.csv").write_text("day,code\n01/02/2024,7\n03/04/2024,8\n")
+    read = ("--read", "days.date_order=mdy", "--read", 'days.types={"code": "text"}', "--read", "last_row=2")
+    ran = ask("All", "--json", "--table", "days.csv", *read, sql="SELECT day, code, year FROM days, gdp")
+    assert ran.json["rows"] == [{"day": "2024-01-02", "code": "7", "year": 2020}]
+
+
 def test_a_failure_names_its_cause(ask):
     ran = ask("GDP", "--json", reply=Reply(status=401, text="wrong key"))
     assert (ran.code, ran.json["ok"]) == (1, False)
@@ -83,6 +90,10 @@ def test_a_failure_names_its_cause(ask):
         (("--url", "nonsense"), "url cannot be parsed"),
         (("--table", "gdp.csv", "--metadata", "gone.yaml"), "gone.yaml"),
         (("--table", "gdp.csv", "--table", "./gdp.csv"), "name=file"),
+        (("--table", "gdp.csv", "--read", "sales.sheet=1"), "The tables are: gdp"),
+        (("--table", "gdp.csv", "--read", "sheet=1"), "'sheet' is not an option for a text source"),
+        (("--table", "gdp.csv", "--read", "name=x"), "knows no 'name'. The keys are encoding"),
+        (("--table", "gdp.csv", "--read", "types=text"), "takes JSON"),
         (("--table", "gdp.csv", "--chart", "a.pdf"), ".html, .png, .svg"),
         (("--table", "gdp.csv", "--chart", "no/a.png"), "there is no folder"),
     ],
@@ -101,4 +112,4 @@ def test_a_chart_file_that_is_not_written_is_reported(ask):
 
 def test_a_warning_says_where_its_options_are(ask):
     Path("gdp.csv").write_text("country,year,value\nMali,2020,1.5\nMali,2021,2.5\nTotal,,4\n")
-    assert "SQLExecutor.add_table" in ask("GDP of Mali").err
+    assert "--read KEY=VALUE" in ask("GDP of Mali").err

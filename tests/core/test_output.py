@@ -68,6 +68,12 @@ def test_frames_are_rows_with_null_for_missing(library):
     assert giving(frame["x"]).invoke().text in ("[0.5,null]", '{"0":0.5,"1":null}')
 
 
+def test_missing_values_and_views_outside_a_frame():
+    pandas = pytest.importorskip("pandas")
+    value = {"a": pandas.NA, "b": pandas.NaT, "keys": {"k": 1}.keys()}
+    assert giving(value).invoke().text == '{"a":null,"b":null,"keys":["k"]}'
+
+
 def test_value_that_cannot_be_written_is_still_a_success():
     cycle = {}
     cycle["self"] = cycle

@@ -114,6 +114,12 @@ def test_late_values_decide_a_type(load, middle):
     assert (len(rows), report.warnings) == (7501, [])
 
 
+def test_a_second_table_deep_in_a_large_file_is_reported(load):
+    rows, report = load("\n".join(["a,b,c,d,e\n" + LARGE] * 2))
+    assert len(rows) == 12_000
+    assert "Another table seems to start at row 6003" in report.warnings[0]
+
+
 @pytest.mark.parametrize(
     ("content", "name", "overrides", "expected"),
     [

@@ -65,8 +65,9 @@ def test_plain_function_never_shows_the_model_what_a_framework_injects(annotatio
     def refund(user: annotation, order: int) -> str:
         """Refund an order."""
 
-    with pytest.raises(DefinitionError, match=r"'user' of refund .* that framework's tool"):
-        Toolkit([refund])
+    for define in (action, lambda function: Toolkit([function])):
+        with pytest.raises(DefinitionError, match=r"'refund': parameter 'user' .* that framework's tool"):
+            define(refund)
 
 
 def test_plain_function_may_take_a_frameworks_data_and_a_context_of_its_own():

@@ -165,7 +165,7 @@ class _Loader:
         )
         try:
             where = f"CASE WHEN c0 >= '!' AND c0 <> {literal(head[0].cells[0])} THEN true "
-            where += f"ELSE ({filled}) AND ({differs}) END"
+            where += f"WHEN {differs} THEN {filled} ELSE error('the header again') END"
             self._create(f"{scan} WHERE {where}", header, report, native=False)
         except (duckdb.InvalidInputException, duckdb.IOException):
             return False

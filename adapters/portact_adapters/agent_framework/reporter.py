@@ -17,7 +17,6 @@ from agent_framework import (
     Message,
 )
 
-from portact.adapter import is_pause
 from portact.agents.driver import distinct_ids
 from portact.core.metering import AskedCall, Reply
 from portact.core.records import Step
@@ -96,10 +95,7 @@ class ToolReporter(FunctionMiddleware):
         try:
             await call_next()
         except Exception as error:
-            if is_pause(error):
-                run.pause_tool(record)
-            else:
-                run.after_tool(record, error, failed=True)
+            run.tool_raised(record, error)
             raise
         run.after_tool(record, _as_read(context.result))
 

@@ -14,11 +14,10 @@ from langgraph.pregel import Pregel
 from langgraph.types import StateUpdate
 
 from portact.core.job import Job
-from portact.core.records import OUTCOME_UNKNOWN
+from portact.core.records import CUT_SHORT
 from portact.core.run import Run
 from portact.guard.threads import let_process_exit
 
-_CUT_SHORT = f"Error: The run was stopped before this call returned. {OUTCOME_UNKNOWN}."
 # Keeps what finished tasks wrote, which any other update would lose, and drops the tasks that are left.
 _CLEAR = [StateUpdate(None, END)]
 
@@ -84,7 +83,7 @@ def _ending(messages: list[BaseMessage], query: str, answer: str | None) -> list
         elif isinstance(message, HumanMessage):
             asked = message.text
     ending: list[BaseMessage] = [
-        ToolMessage(_CUT_SHORT, tool_call_id=call_id, name=name, status="error")
+        ToolMessage(CUT_SHORT, tool_call_id=call_id, name=name, status="error")
         for call_id, name in calls.items()
     ]
     if answer is not None:

@@ -14,7 +14,6 @@ from langchain_core.messages import AIMessage, ToolMessage, get_buffer_string
 from langchain_core.outputs import LLMResult
 from langgraph.types import Command
 
-from portact.adapter import is_pause
 from portact.agents.driver import distinct_ids
 from portact.core.metering import AskedCall, Reply
 from portact.core.records import Step, ToolCall
@@ -103,10 +102,7 @@ class Reporter(BaseCallbackHandler):
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
         if isinstance(error, Exception) and (call := self._calls.pop(run_id, None)):
-            if is_pause(error):
-                self._run.pause_tool(call)
-            else:
-                self._run.after_tool(call, error, failed=True)
+            self._run.tool_raised(call, error)
             self._run.check()
 
     def _is_ours(self) -> bool:

@@ -8,7 +8,6 @@ from typing import Any
 
 from llama_index.core.agent.workflow import AgentWorkflow
 
-from portact.adapter import is_pause
 from portact.core.run import Run
 from portact_adapters.llama_index.model import HANDOFF, reporting
 from portact_adapters.llama_index.step import guarded
@@ -33,10 +32,7 @@ async def _call_tool(proceed: Any, run: Run, context: Any, tool: Any, arguments:
     try:
         output = await proceed(context, tool, arguments)
     except Exception as error:
-        if is_pause(error):
-            run.pause_tool(record)
-        else:
-            run.after_tool(record, error, failed=True)
+        run.tool_raised(record, error)
         raise
     run.after_tool(record, output.exception or output.content, failed=output.is_error)
     return output

@@ -10,7 +10,6 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.messages import ModelResponse, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
 from pydantic_ai.models import ModelRequestContext
 
-from portact.adapter import is_pause
 from portact.agents.driver import distinct_ids
 from portact.core.arguments.parse import as_dict
 from portact.core.metering import AskedCall, Reply
@@ -70,10 +69,7 @@ class Reporter(AbstractCapability[Any]):
         try:
             result = await handler(args)
         except Exception as error:
-            if is_pause(error):
-                run.pause_tool(record)
-            else:
-                run.after_tool(record, error, failed=True)
+            run.tool_raised(record, error)
             raise
         run.after_tool(record, getattr(result, "return_value", result))
         return result

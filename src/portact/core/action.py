@@ -127,7 +127,7 @@ class BaseAction(metaclass=_DefinedAfterInit):
         """An action from any supported framework's tool. One of our own exports gives back its action."""
         if (action := imported(tool)) is None:
             raise DefinitionError(
-                f"A {type(tool).__name__} is no tool that portact knows. Use action() or from_schema()."
+                f"This {type(tool).__name__} is no tool that portact knows. Use action() or from_schema()."
             )
         changed = options or name is not None or description is not None
         return action.with_options(name=name, description=description, **options) if changed else action

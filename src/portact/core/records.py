@@ -21,6 +21,7 @@ StopReason = Literal[
 ]
 
 OUTCOME_UNKNOWN = "Its outcome is unknown"
+CUT_SHORT = f"Error: The run was stopped before this call returned. {OUTCOME_UNKNOWN}."
 """In the text of a call that was given up. Only text survives the way through every framework."""
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import reprlib
+from collections.abc import MappingView
 from enum import Enum
 from typing import Any
 
@@ -47,6 +48,10 @@ def _awkward(value: Any) -> str:
 
 def _plain(value: Any) -> Any:
     """Frames and arrays as JSON data: their own `str` leaves rows out without saying which."""
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values, outside a frame.
+        return None
+    if isinstance(value, MappingView):
+        return list(value)  # type: ignore[call-overload]
     if hasattr(value, "to_dicts"):
         return value.to_dicts()
     if hasattr(value, "to_dict") and hasattr(value, "index"):

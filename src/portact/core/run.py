@@ -16,6 +16,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from portact import events
+from portact.adapter import is_pause
 from portact.core.arguments.parse import as_dict
 from portact.core.budget import Breach, Budget, Limits
 from portact.core.metering import Reply, measure
@@ -185,6 +186,13 @@ class Run:
             for run in self._answering():
                 run._budget.note_result(call.name, call.arguments, result)
         self._close_call(call)
+
+    def tool_raised(self, call: ToolCall, error: Exception) -> None:
+        """The tool failed, unless the error is its framework's way to pause."""
+        if is_pause(error):
+            self.pause_tool(call)
+        else:
+            self.after_tool(call, error, failed=True)
 
     def pause_tool(self, call: ToolCall) -> None:
         """A paused call starts again from its top, and must not be counted twice."""

@@ -9,7 +9,6 @@ from typing import Any, Protocol, Unpack
 from portact.adapter import find_adapter
 from portact.core.action import Arguments, BaseAction, imported
 from portact.core.function import FunctionAction
-from portact.core.injected import refuse_injected
 from portact.core.options import DEPENDENT, Options, refuse_unknown, suits
 from portact.core.output import ActionOutput
 from portact.errors import DefinitionError
@@ -140,7 +139,6 @@ def _as_action(thing: Any) -> BaseAction:
         raise DefinitionError(
             f"{thing!r} is not an action, a tool or a function. If a class, instantiate it."
         )
-    refuse_injected(thing)
     return FunctionAction(thing, None, None, {})
 
 

@@ -78,9 +78,10 @@ def _through_the_fallback(console: Console, job: Job, stuck: Endpoint, file: Cha
         result = guarded.run(script.QUESTION, on_event=view)
     if result.artifacts:
         file.save(result.artifacts[-1])
-    print_answer(console, result, file, 12)
     if result.status == "failed":
         console.print(plain(f"No answer. {result.attempts[-1].error}", "red"))
+    else:
+        print_answer(console, result, file, 12)
     return result
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import ValidationError
 
 from portact.core.arguments.faults import MISSING, MISTYPED, UNKNOWN, Fault, Path, misfits
+from portact.core.arguments.injected import refuse_injected
 from portact.core.arguments.parameters import Parameters
 from portact.core.arguments.repair import Misfit
 from portact.core.context import is_context
@@ -27,6 +28,7 @@ class TypedParameters(Parameters):
     ) -> None:
         from portact.core.arguments.signature import compile_signature  # Most of the cost of importing.
 
+        refuse_injected(function)
         adapter, schema, parameters = compile_signature(function, descriptions, namespace)
         if fault := excess(schema, MAX_SCHEMA_SIZE):
             raise DefinitionError(f"the schema is {fault}. Split the tool, or simplify its parameters.")

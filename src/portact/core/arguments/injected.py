@@ -19,10 +19,9 @@ def refuse_injected(function: Any) -> None:
         return
     for parameter, hint in hints.items():
         if parameter != "return" and (kind := next(filter(_is_injected, _classes(hint)), None)):
-            name = getattr(function, "__name__", function)
             raise DefinitionError(
-                f"Parameter {parameter!r} of {name} takes {kind.__name__}, which only its framework can fill "
-                "in. Make the function that framework's tool first, or take an ActionContext."
+                f"parameter {parameter!r} takes {kind.__name__}, which only its framework can fill in. "
+                "Make the function that framework's tool first, or take an ActionContext."
             )
 
 
