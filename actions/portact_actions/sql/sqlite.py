@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from portact.errors import DefinitionError
@@ -129,9 +130,20 @@ def _converted(column: Column) -> tuple[Column, str]:
     return replace(column, type="DATE TEXT" if kind == "DATE" else "TEXT"), f"{name}::VARCHAR"
 
 
-def _authorize(action: int, _: str | None, function: str | None, *where: str | None) -> int:
-    refused = action not in _READING or (action == sqlite3.SQLITE_FUNCTION and function in _FUNCTIONS)
+def _authorize(action: int, table: str | None, function: str | None, *where: str | None) -> int:
+    refused = (
+        action not in _READING
+        or (action == sqlite3.SQLITE_FUNCTION and function in _FUNCTIONS)
+        or (action == sqlite3.SQLITE_READ and table in _pragma_tables())
+    )
     return sqlite3.SQLITE_DENY if refused else sqlite3.SQLITE_OK
+
+
+@cache
+def _pragma_tables() -> set[str]:
+    """A recent SQLite asks about such a table's pragma only when the query runs, too late for `check`."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        return {f"pragma_{name}" for (name,) in db.execute("PRAGMA pragma_list")}
 
 
 def _backquoted(token: re.Match[str]) -> str:
