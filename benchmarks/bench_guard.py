@@ -57,11 +57,15 @@ def overhead(harness, served, runner):
     guard, aguard = (guarded(build(harness, served), 30) for _ in range(2))
     agent, aagent = (build(harness, served) for _ in range(2))
     assert guard.run("healthy").output == runner.run(aguard.arun("healthy")).output == "49"
+
+    async def answer():
+        return (await aguard.arun("healthy")).output  # A `Runner` would take the whole result's repr.
+
     for mode, ours, bare in [
         ("sync", lambda: guard.run("healthy"), lambda: harness.ask(agent, "healthy")),
         (
             "async",
-            lambda: runner.run(aguard.arun("healthy")),
+            lambda: runner.run(answer()),
             lambda: runner.run(harness.aask(aagent, "healthy")),
         ),
     ]:

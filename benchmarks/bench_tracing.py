@@ -39,7 +39,7 @@ def traced_against_not(harness, guard):
     with instrument(tracer_provider=spans, meter_provider=MeterProvider([InMemoryMetricReader()])):
         on = list(watchers)
         label = f"CPU time, traced against untraced: {harness}"
-        ratio = paired(label, lambda: run(on), lambda: run([]), 1.05, rounds=100)
+        ratio = paired(label, lambda: run(on), lambda: run([]), 1.05)
     spans.shutdown()
     assert exporter.get_finished_spans()
     return ratio

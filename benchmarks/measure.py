@@ -1,8 +1,11 @@
 """Timing that is fair on a busy machine: CPU time, with the sides interleaved."""
 
 import gc
+import os
 import statistics
+import threading
 import time
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 
@@ -40,14 +43,37 @@ def compare(label, ours, theirs, limit=None, **how):
     return Ratio(label, mine / other, limit, f"{duration(mine)} against {duration(other)}")
 
 
-def paired(label, ours, theirs, limit, rounds=50):
-    """The median ratio of neighbouring runs, for work so long that the machine's pace drifts."""
+def paired(label, ours, theirs, limit, rounds=100):
+    """The median ratio of neighbouring runs, for work so long that the machine's pace drifts.
+
+    Each round runs each side twice: once after itself, and once after the other.
+    """
     times = []
-    for _ in range(rounds):
-        first, second, third, fourth = map(_cpu_time, (ours, theirs, theirs, ours))
-        times += [(first, second), (fourth, third)]
+    with _one_core():
+        for _ in range(rounds):
+            first, second, third, fourth = map(_cpu_time, (ours, theirs, theirs, ours))
+            times.append(((first + fourth) / 2, (second + third) / 2))
     mine, other = (duration(statistics.median(side)) for side in zip(*times, strict=True))
     return Ratio(label, statistics.median(a / b for a, b in times), limit, f"{mine} against {other}")
+
+
+@contextmanager
+def _one_core():
+    """Where the scheduler puts each thread moves a ratio of whole runs by several points. Linux only."""
+
+    def allow(cores):
+        for thread in threading.enumerate():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread.native_id, cores)
+
+    if not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    allow({min(cores := os.sched_getaffinity(0))})
+    try:
+        yield
+    finally:
+        allow(cores)
 
 
 def _cpu_time(function):

@@ -21,7 +21,7 @@ from smolagents.local_python_executor import evaluate_python_code
 
 from portact.core.run import Run
 from portact.guard.clients import prepare_client, reachable
-from portact.guard.threads import let_process_exit, prepare_loop
+from portact.guard.threads import _forget_threads, let_process_exit, prepare_loop
 from portact_adapters.langchain.harness import chat_model
 from portact_adapters.langchain.modes import may_be_sync, must_be_sync
 
@@ -45,21 +45,18 @@ def test_a_prepared_client_serves_one_loop_after_another_and_closes(model):
     assert client.is_closed()
 
 
-def test_a_pools_daemon_threads_can_be_taken_off_the_list_that_is_joined_at_exit():
-    def use_pool():
-        with ThreadPoolExecutor(1) as pool:
-            for work in (lambda: None, let_process_exit):
-                this = pool.submit(threading.current_thread).result()
-                pool.submit(work).result()
-                listed.append(this in thread._threads_queues)
-        with ThreadPoolExecutor(1) as pool:  # Its thread starts work before the pool has listed it.
-            this = pool.submit(lambda: let_process_exit() or threading.current_thread()).result()
-            listed.append(this in thread._threads_queues)
+def test_only_the_pool_threads_that_a_run_used_are_taken_off_the_list_that_is_joined_at_exit():
+    def use_pools():
+        with ThreadPoolExecutor(1) as ours, ThreadPoolExecutor(1) as others:
+            ours.submit(let_process_exit)
+            threads = [pool.submit(threading.current_thread).result() for pool in (ours, others)]
+            _forget_threads()
+            listed.extend(each in thread._threads_queues for each in threads)
 
     listed = []
-    (daemon := threading.Thread(target=use_pool, daemon=True)).start()
+    (daemon := threading.Thread(target=use_pools, daemon=True)).start()
     daemon.join()
-    assert listed == [True, False, False]
+    assert listed == [False, True]
 
 
 def test_a_loops_own_default_executor_keeps_the_work_from_outside_a_run():

@@ -47,7 +47,6 @@ class Invocation:
         self._interrupts: dict[str, Any] | None = None
 
     def run(self) -> Outcome:
-        self._reporter.watches_nodes = True
         try:
             with closing(self._graph.stream(**self._options())) as chunks:
                 for chunk in chunks:

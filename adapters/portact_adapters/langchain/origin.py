@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import AIMessage, ToolCall
-from langchain_core.runnables import ensure_config
+from langchain_core.runnables.config import var_child_runnable_config
 
 from portact.core.context import Origin
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 class GraphOrigin(Origin):
     def __init__(self, call_id: str | None) -> None:
-        self._config = ensure_config()
+        self._config = var_child_runnable_config.get() or {}
         self._settings = self._config.get("configurable", {})
         super().__init__(getattr(self._settings.get("__pregel_runtime"), "context", None), call_id)
 
@@ -35,7 +35,7 @@ class GraphOrigin(Origin):
 
         Such a node starts again after a pause, and hands out the answers in the order that its threads ask.
         """
-        if "__pregel_pull" not in self._config["metadata"].get("langgraph_path", ()):
+        if "__pregel_pull" not in self._config.get("metadata", {}).get("langgraph_path", ()):
             return []
         task = self._settings["__pregel_call"].args[0]()
         tools = getattr(task.proc.steps[0], "tools_by_name", {})

@@ -27,12 +27,10 @@ class Reporter(BaseCallbackHandler):
     Attributes:
         replies: What a model really wrote, by message id.
         failure: Why the last model request failed, if it did.
-        watches_nodes: Under `invoke`, nodes run in a pool whose threads would keep the process alive.
     """
 
     raise_error = True
     run_inline = True
-    watches_nodes = False
 
     def __init__(self, run: Run, outputs: Collection[str]) -> None:
         """`outputs` names the tools that only carry a structured answer."""
@@ -45,10 +43,9 @@ class Reporter(BaseCallbackHandler):
 
     @property
     def ignore_chain(self) -> bool:
-        return not self.watches_nodes
-
-    def on_chain_start(self, *args: Any, **details: Any) -> None:
+        """Asked on each node's thread, which may be a pool's. Taking the event would cost much more."""
         let_process_exit()
+        return True
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
         if self._is_ours():

@@ -144,4 +144,4 @@ def _refuse_to_guess(task: str) -> None:
 
 
 def _log_briefly(log: Any, *parts: Any, **options: Any) -> None:
-    log(*(part[:_LONGEST_LOG] if isinstance(part, str) else part for part in parts), **options)
+    log(*[part[:_LONGEST_LOG] if isinstance(part, str) else part for part in parts], **options)

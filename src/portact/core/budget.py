@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -70,7 +70,7 @@ class Budget:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.requests = 0
-        self.calls: Counter[str] = Counter()
+        self.calls: defaultdict[str, int] = defaultdict(int)
         self._tokens = 0
         self._cost: float | None = 0.0
         self._streaks: dict[Hashable, int] = {}
@@ -85,21 +85,21 @@ class Budget:
             return Breach("max_steps", f"no answer after {limit} model requests (max_steps)")
         return self._exhausted()
 
-    def admit_calls(self, names: Iterable[str]) -> Breach | None:
-        limits, listed = self.limits, list(names)
-        if limits.max_tool_calls is None and limits.max_calls_per_tool is None:
-            return self._exhausted() if listed else None
-        if not (asked := Counter(listed)):
+    def admit_calls(self, names: Sequence[str]) -> Breach | None:
+        limits = self.limits
+        if not names:
             return None
-        if (limit := limits.max_tool_calls) is not None and self.calls.total() + asked.total() > limit:
+        if limits.max_tool_calls is None and limits.max_calls_per_tool is None:
+            return self._exhausted()
+        if (limit := limits.max_tool_calls) is not None and sum(self.calls.values()) + len(names) > limit:
             return Breach("max_tool_calls", f"more than {limit} tool calls were asked for (max_tool_calls)")
-        for name, count in asked.items():
+        for name, count in Counter(names).items():
             if (cap := self._cap(name)) is not None and self.calls[name] + count > cap:
                 message = f"more than {cap} calls of {name!r} were asked for (max_calls_per_tool)"
                 return Breach("max_tool_calls", message)
         return self._exhausted()
 
-    def admit_repeats(self, calls: Iterable[tuple[str, Any]]) -> Breach | None:
+    def admit_repeats(self, calls: Iterable[tuple[str, dict[str, Any]]]) -> Breach | None:
         """Count the calls of one turn. Equal calls in it count once: none has seen another's result."""
         if (limit := self.limits.max_repeats) is None:
             return None
@@ -114,7 +114,7 @@ class Budget:
     def note_result(self, name: str, arguments: Any, result: Any) -> None:
         """A call whose result changes is polling, not looping. A fresh handle is no change."""
         if self.limits.max_repeats is not None:
-            key, fingerprint = _identity(name, arguments), hash(HANDLE.sub("", render(result)))
+            key, fingerprint = _identity(name, as_dict(arguments)), hash(HANDLE.sub("", render(result)))
             if self._results.get(key, fingerprint) != fingerprint:
                 self._streaks[key] = 1
             self._results[key] = fingerprint
@@ -138,8 +138,8 @@ class Budget:
         return None
 
 
-def _identity(name: str, arguments: Any) -> Hashable:
+def _identity(name: str, arguments: dict[str, Any]) -> Hashable:
     try:
-        return name, canonical(as_dict(arguments))
+        return name, canonical(arguments)
     except RecursionError:
         return name, None

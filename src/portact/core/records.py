@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 StopReason = Literal[
     "max_steps",
@@ -58,8 +58,16 @@ def total(usages: Iterable[Usage]) -> Usage:
     return Usage(requests=requests, input_tokens=sent, output_tokens=received, cost=cost, estimated=estimated)
 
 
+class _Record:
+    def __copy__(self) -> Self:
+        """Each result and event takes a snapshot, and the general way is several times slower."""
+        snapshot = object.__new__(type(self))
+        vars(snapshot).update(vars(self))
+        return snapshot
+
+
 @dataclass(kw_only=True)
-class Step:
+class Step(_Record):
     """One model request, and the reply if one came.
 
     Attributes:
@@ -73,7 +81,7 @@ class Step:
 
 
 @dataclass(kw_only=True)
-class ToolCall:
+class ToolCall(_Record):
     """A tool call that started, whether or not the tool is an action.
 
     Attributes:

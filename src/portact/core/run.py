@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -83,7 +82,8 @@ class Run:
         self._prices: tuple[float, float] | None = limits.prices or (parent._prices if parent else None)
         self._lock: threading.RLock = parent._lock if parent else threading.RLock()
         self._deadline = None if limits.timeout is None else time.monotonic() + limits.timeout
-        self._open: Counter[str] = Counter()
+        self._open: list[str] = []
+        """The names of the tool calls that are under way."""
         self._prompts: dict[int, tuple[Run, Step, Any]] = {}
         """The requests that await a reply, here or in a run below."""
         self._endings: dict[int, list[Ending | None]] = {}
@@ -95,12 +95,15 @@ class Run:
 
     @property
     def abandoned(self) -> bool:
-        return any(run.stop_reason is not None for run in self.lineage())
+        return self.stop_reason is not None or (self.parent is not None and self.parent.abandoned)
 
     @property
     def time_left(self) -> float | None:
-        deadlines = [run._deadline for run in self.lineage() if run._deadline is not None]
-        return max(0.0, min(deadlines) - time.monotonic()) if deadlines else None
+        above = self.parent.time_left if self.parent else None
+        if self._deadline is None:
+            return above
+        own = max(0.0, self._deadline - time.monotonic())
+        return own if above is None else min(own, above)
 
     def lineage(self) -> tuple[Run, ...]:
         """This run, and then each one above it."""
@@ -118,7 +121,7 @@ class Run:
         """Admit a model request. `prompt` is read only if its tokens have to be estimated."""
         step = Step(model=model)
         with self._lock:
-            self._enforce(lambda budget: budget.admit_request())
+            self._enforce(Budget.admit_request)
             for run in self.lineage():
                 run._prompts[id(step)] = self, step, prompt
                 run._budget.requests += 1
@@ -138,29 +141,33 @@ class Run:
 
     def on_reply(self, step: Step, reply: Reply | None) -> None:
         """Count a reply, and admit its tool calls as a whole. `None` is a request that failed."""
+        calls = [(call.name, as_dict(call.arguments)) for call in reply.calls] if reply else []
         with self._lock:
             self.last_reply = reply
             pending = self._withdraw(step)
             if reply is not None and pending is not None:
-                step.text, step.calls = reply.text, [(c.name, as_dict(c.arguments)) for c in reply.calls]
+                step.text, step.calls = reply.text, calls
                 self._spend(step, pending[2], reply)
         self._end(id(step), reply)
         if reply is None:
             return
         self.emit(events.ModelReplied, step)
-        asked = [(call.name, call.arguments) for call in reply.calls if call.is_tool]
+        if not calls:
+            self.check()
+            return
+        asked = [parsed for parsed, call in zip(calls, reply.calls, strict=True) if call.is_tool]
         with self._lock:
-            self._enforce(lambda budget: budget.admit_calls(name for name, _ in asked))
-            if reply.truncated and reply.calls:
+            self._enforce(Budget.admit_calls, [name for name, _ in asked])
+            if reply.truncated:
                 self.refuse("truncated", "the model's reply was cut off in its tool calls")
             self._admit_repeats(asked)
 
     def before_tool(self, name: str, arguments: Any, *, in_reply: bool = True) -> ToolCall:
         """Admit a tool call. One that was in no reply, as it came from code, is checked for repeats."""
         with self._lock:
-            self._enforce(lambda budget: budget.admit_calls([name]))
+            self._enforce(Budget.admit_calls, [name])
             if not in_reply:
-                self._admit_repeats([(name, arguments)])
+                self._admit_repeats([(name, as_dict(arguments))])
             for run in self.lineage():
                 run._budget.calls[name] += 1
         return self._open_call(name, arguments)
@@ -169,7 +176,7 @@ class Run:
         """An action reports itself, unless a driver has. Inside another tool it is listed, not counted."""
         self.check()
         with self._lock:
-            reported = self.driven and self._open[tool_name(name)] > 0
+            reported = self.driven and tool_name(name) in self._open
         if reported:
             return None
         if self.driven:
@@ -199,7 +206,7 @@ class Run:
         call.status = "paused"
         with self._lock:
             for run in self.lineage():
-                run._budget.calls -= Counter([call.name])
+                run._budget.calls[call.name] = max(0, run._budget.calls[call.name] - 1)
         self._close_call(call)
 
     def keep_artifact(self, artifact: Any) -> None:
@@ -232,11 +239,13 @@ class Run:
 
     def check(self) -> None:
         """Raise `Stop` if this run may not go on."""
-        for run in self.lineage():
+        run: Run | None = self
+        while run is not None:
             if run.stop_reason is None and run._deadline is not None and time.monotonic() >= run._deadline:
                 run.stop("timeout", f"no answer within {run.limits.timeout:g} s")
             if run.stop_reason is not None:
                 raise Stop(run.stop_reason)
+            run = run.parent
 
     def stop(self, reason: StopReason, cause: BaseException | str) -> None:
         """Give the run up. The first reason stands."""
@@ -297,7 +306,7 @@ class Run:
     def _open_call(self, name: str, arguments: Any) -> ToolCall:
         call = ToolCall(name=name, arguments=arguments)
         with self._lock:
-            self._open[name] += 1
+            self._open.append(name)
             for run in self.lineage():
                 run.tool_calls.append(call)
         if watchers:
@@ -307,7 +316,8 @@ class Run:
 
     def _close_call(self, call: ToolCall) -> None:
         with self._lock:
-            self._open -= Counter([call.name])
+            if call.name in self._open:
+                self._open.remove(call.name)
         self._end(id(call))
         self.emit(events.ToolEnded, call)
 
@@ -315,17 +325,17 @@ class Run:
         for ending in filter(None, self._endings.pop(key, ())):
             ending(reply)
 
-    def _answering(self) -> Iterator[Run]:
+    def _answering(self) -> list[Run]:
         """This run, and those above it whose answer will be this one's."""
-        return (run for run in self.lineage() if run.depth == self.depth)
+        return [run for run in self.lineage() if run.depth == self.depth]
 
     def _admit_repeats(self, calls: list[tuple[str, Any]]) -> None:
         for run in self._answering():
             if breach := run._budget.admit_repeats(calls):
                 run.refuse(*breach)
 
-    def _enforce(self, admit: Callable[[Budget], Breach | None]) -> None:
+    def _enforce(self, admit: Callable[..., Breach | None], *asked: Any) -> None:
         self.check()
         for run in self.lineage():
-            if breach := admit(run._budget):
+            if run._budget.limits is not _NO_LIMITS and (breach := admit(run._budget, *asked)):
                 run.refuse(*breach)

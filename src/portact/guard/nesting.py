@@ -10,4 +10,7 @@ def is_nearest(run: Run) -> bool:
 
     Hooks are inherited by agents inside tools. One with a guard of its own would be counted twice.
     """
-    return next((above for above in (current.get() or run).lineage() if above.driven), run) is run
+    above = current.get()
+    while above is not None and not above.driven:
+        above = above.parent
+    return above is None or above is run

@@ -19,7 +19,7 @@ from portact.core.run import current
 T = TypeVar("T")
 
 _prepared: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
-_released = threading.local()
+_NOT_AWAITED = "_portact_not_awaited"
 
 
 class RunExecutor(ThreadPoolExecutor):
@@ -50,8 +50,15 @@ def prepare_loop() -> None:
 
 def let_process_exit() -> None:
     """Called from a pool that a framework made for one run: Python joins such threads, daemons or not."""
-    if not hasattr(_released, "is_done") and (this := threading.current_thread()).daemon:
-        _released.is_done = True
-        # A pool lists a thread only after starting it, and holds this lock until it has.
-        with thread._global_shutdown_lock:
-            thread._threads_queues.pop(this, None)  # type: ignore[attr-defined]
+    setattr(threading.current_thread(), _NOT_AWAITED, True)
+
+
+def _forget_threads() -> None:
+    with thread._global_shutdown_lock:
+        for each in list(thread._threads_queues):
+            if each.daemon and hasattr(each, _NOT_AWAITED):
+                del thread._threads_queues[each]  # type: ignore[attr-defined]
+
+
+# These hooks run last to first, so this one comes before the pools are joined. `atexit` comes after.
+threading._register_atexit(_forget_threads)  # type: ignore[attr-defined]

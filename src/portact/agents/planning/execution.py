@@ -15,6 +15,7 @@ from portact.agents.planning.questions import Questions
 from portact.agents.planning.step import PlanStep, needs
 from portact.core import call
 from portact.core.action import BaseAction
+from portact.core.budget import Budget
 from portact.core.output import ActionOutput
 from portact.core.records import ToolCall
 from portact.core.references import Held
@@ -59,7 +60,7 @@ class Execution:
         """Half a plan may be worse than none, so one that would pass a limit on calls does not start."""
         names = [self.actions[step.action].tool_name for step in steps if step.action is not None]
         with self.run._lock:
-            self.run._enforce(lambda budget: budget.admit_calls(names))
+            self.run._enforce(Budget.admit_calls, names)
 
     async def _schedule(self, steps: list[PlanStep], outputs: dict[str, ActionOutput]) -> None:
         """A failed step is never marked as done, so whatever depends on it never becomes ready."""

@@ -8,10 +8,13 @@ from typing import Any
 
 def canonical(value: Any) -> Hashable:
     """A snapshot that is equal for equal values, whatever the order of their keys."""
+    if type(value) in (str, int, float):
+        scalar: Hashable = value
+        return scalar
     if isinstance(value, bool):
         return ("bool", value)  # Python has True == 1, JSON does not.
     if isinstance(value, Mapping):
-        return ("map", frozenset((key, canonical(item)) for key, item in value.items()))
+        return ("map", frozenset(zip(value, map(canonical, value.values()), strict=True)))
     if isinstance(value, list | tuple):
         return ("list", tuple(map(canonical, value)))
     if isinstance(value, Set):

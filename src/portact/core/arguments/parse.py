@@ -53,6 +53,8 @@ def parse_arguments(payload: Any) -> dict[str, Any]:
 
 def as_dict(payload: Any) -> dict[str, Any]:
     """Like `parse_arguments`, but leaves the failure for the call path to report."""
+    if type(payload) is dict and UNPARSED not in payload:
+        return payload.copy()
     try:
         return parse_arguments(payload)
     except ActionError:
