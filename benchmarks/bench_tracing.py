@@ -24,10 +24,12 @@ def add(a: int, b: int = 1) -> int:
 def measure():
     with model_process(f"{__name__}:SCRIPT") as endpoint:
         for harness in harnesses("smolagents", "langchain", "pydantic_ai"):
-            yield traced_against_not(harness, SafeReactAgent(harness.agent([add], endpoint)))
+            guard = SafeReactAgent(harness.agent([add], endpoint))
+            yield traced_against_not(f"CPU time, traced against untraced: {harness}", guard, 1.05)
+            yield traced_against_not("  with model_spans=True", guard, None, model_spans=True)
 
 
-def traced_against_not(harness, guard):
+def traced_against_not(label, guard, limit, **options):
     """Spans are batched and kept in memory: encoding and sending them is the exporter's own cost."""
     exporter, spans = InMemorySpanExporter(), TracerProvider()
     spans.add_span_processor(BatchSpanProcessor(exporter))
@@ -36,10 +38,10 @@ def traced_against_not(harness, guard):
         watchers[:] = watching  # A program calls `instrument` once, so its set-up is no part of a run.
         assert guard.run("Add one to two.").status == "answered"
 
-    with instrument(tracer_provider=spans, meter_provider=MeterProvider([InMemoryMetricReader()])):
+    meters = MeterProvider([InMemoryMetricReader()])
+    with instrument(tracer_provider=spans, meter_provider=meters, **options):
         on = list(watchers)
-        label = f"CPU time, traced against untraced: {harness}"
-        ratio = paired(label, lambda: run(on), lambda: run([]), 1.05)
+        ratio = paired(label, lambda: run(on), lambda: run([]), limit)
     spans.shutdown()
     assert exporter.get_finished_spans()
     return ratio

@@ -57,7 +57,7 @@ class Traces:
 @pytest.fixture
 def traces():
     traces = Traces()
-    with traces.on():
+    with traces.on(model_spans=True):
         yield traces
 
 
@@ -113,7 +113,7 @@ def test_spans_nest_under_a_frameworks_own(frameworks, model, traces):
     own = Instrumentation(settings=InstrumentationSettings(tracer_provider=traces.provider))
     model.play(HEALTHY)
     agent = frameworks[2].agent([action(square)], model.endpoint, name="clerk", capabilities=[own])
-    with traces.on(model_spans=False):
+    with traces.on():
         SafeReactAgent(agent).run("Square 7.")
     assert [path for path, span in traces.take() if span.instrumentation_scope.name == "portact"] == [
         "invoke_agent SafeReactAgent",
@@ -178,7 +178,7 @@ def test_content_is_left_out_unless_asked_for_and_keys_always_are(framework, mod
     model.play(turns(call("pay", payee="Ana"), replace(say("Bad key hunter2-hunter2"), status=401)))
     private = ["my aunt", "Ana refused", "Sorry, Cyd", "hunter2", "Ana"]
     assert [text for text in private if text in told()] == []
-    with traces.on(content=True):
+    with traces.on(content=True, model_spans=True):
         said = told()
     assert [text for text in private if text not in said] == ["hunter2"]
 
@@ -198,6 +198,17 @@ def test_metrics_count_tokens_time_and_runs(frameworks, model, traces):
     )
     statuses = [p.attributes.get("portact.status") for p in points["gen_ai.client.operation.duration"]]
     assert list(filter(None, statuses)) == ["answered"]
+
+
+def test_tokens_count_once_across_nested_runs_and_with_no_model_spans(model, traces):
+    llm = LLM("openai/gpt-4o", api_base=model.base_url)
+    model.play([call("clerk", query="Square 7."), say("49"), say("It is 49.")])
+    with traces.on():
+        result = ReActAgent(llm, [ReActAgent(llm, [square]).as_action("clerk", "Squares.")]).run("Square 7.")
+    (scope,) = traces.reader.get_metrics_data().resource_metrics[0].scope_metrics
+    (tokens,) = (metric for metric in scope.metrics if metric.name == "gen_ai.client.token.usage")
+    assert sum(point.sum for point in tokens.data.data_points) == result.usage.tokens == 330
+    assert [path for path in traces.paths() if "chat" in path] == []
 
 
 def test_a_second_call_replaces_the_first_and_closing_turns_it_off(traces):

@@ -35,16 +35,16 @@ class Instrumentation:
 def instrument(
     *,
     content: bool = False,
-    model_spans: bool = True,
+    model_spans: bool = False,
     tracer_provider: TracerProvider | None = None,
     meter_provider: MeterProvider | None = None,
 ) -> Instrumentation:
-    """Trace every agent, model request and tool call of this process. A second call replaces the first.
+    """Trace every agent and tool call of this process. A second call replaces the first.
 
     Args:
         content: Also send queries, replies, arguments and results. Keys are masked.
-        model_spans: Turn this off if a framework or a model client traces its own requests already,
-            or their tokens are counted twice.
+        model_spans: Also make a span of each model request. Leave it off if a framework or a model
+            client traces its own, or the backend counts their tokens twice.
         tracer_provider: By default the application's global one, as for `meter_provider`.
     """
     try:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from portact.core.records import total
 from portact.core.rendering import render
 from portact.core.secrets import masker
 
@@ -34,6 +35,15 @@ def of_reply(step: Step, reply: Reply) -> Attributes:
             "portact.usage.estimated": step.usage.estimated or None,
         }
     )
+
+
+def tokens_of(steps: Sequence[Step]) -> Iterator[tuple[Attributes, int]]:
+    """A run's tokens for each model, under an operation that no framework's count of requests shares."""
+    for model in {step.model for step in steps}:
+        labels = of_request(model) | {"gen_ai.operation.name": "invoke_agent"}
+        usage = total([step.usage for step in steps if step.model == model])
+        yield labels | {"gen_ai.token.type": "input"}, usage.input_tokens
+        yield labels | {"gen_ai.token.type": "output"}, usage.output_tokens
 
 
 def of_result(result: RunResult) -> Attributes:

@@ -17,17 +17,17 @@ class Measurements:
     """Between two pieces of a framework's work the SDK's code is cold, and costs several times as much."""
 
     def __init__(self, *, held: bool) -> None:
-        self._held = held
+        self.held = held
         self._waiting: deque[tuple[Histogram, float, Attributes]] = deque()
 
     def add(self, histogram: Histogram, value: float, labels: Attributes) -> None:
         self._waiting.append((histogram, value, labels))
-        if not self._held:
+        if not self.held:
             self.release()
 
     def release(self) -> None:
         """Record what waits. Whatever outlives the run is recorded at once."""
-        self._held = False
+        self.held = False
         with suppress(IndexError):  # Another thread may take the last one.
             while self._waiting:
                 histogram, value, labels = self._waiting.popleft()

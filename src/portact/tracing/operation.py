@@ -13,7 +13,7 @@ from opentelemetry import context, metrics, trace
 from opentelemetry.trace import SpanKind, StatusCode
 
 from portact.adapter import is_pause
-from portact.core.run import Stop, active_run
+from portact.core.run import Run, Stop
 from portact.tracing.measurements import measurements
 
 if TYPE_CHECKING:
@@ -40,12 +40,11 @@ class Operation:
         details: Attributes | None = None,
         kind: SpanKind = SpanKind.INTERNAL,
     ) -> None:
-        self.labels, self.started, self.measurements = labels, time.time_ns(), measurements.get()
+        self.labels, self.parent, self.started = labels, context.get_current(), time.time_ns()
         self.span: trace.Span = trace.INVALID_SPAN
-        name = f"{labels['gen_ai.operation.name']} {subject}"
-        self._start = partial(tracer.start_span, name, context.get_current(), kind, start_time=self.started)
+        self._name, self._kind = f"{labels['gen_ai.operation.name']} {subject}", kind
         self._attributes = labels | (details or {})
-        self._duration = duration
+        self._tracer, self._duration, self._measurements = tracer, duration, measurements.get()
         self._open = threading.Lock()
 
     def end(self, details: Attributes | None = None, error: str | None = None) -> None:
@@ -61,12 +60,12 @@ class Operation:
         if failure:
             self.span.set_status(StatusCode.ERROR)
         self.span.end(ended)
-        self.measurements.add(self._duration, (ended - self.started) / 1e9, self.labels | failure)
+        self._measurements.add(self._duration, (ended - self.started) / 1e9, self.labels | failure)
 
-    async def around(self, proceed: Callable[[], Awaitable[T]]) -> T:
-        """Make the span current. It ends when its run is stopped, as the work may hang for ever."""
+    async def around(self, proceed: Callable[[], Awaitable[T]], run: Run | None) -> T:
+        """Make the span current. It ends when `run` is stopped, as the work may hang for ever."""
         self.span = self._start(self._attributes)
-        token, run = context.attach(trace.set_span_in_context(self.span)), active_run()
+        token = context.attach(trace.set_span_in_context(self.span, self.parent))
         try:
             with nullcontext() if run is None else run.on_stop(partial(self.end, error="abandoned")):
                 return await proceed()
@@ -76,3 +75,8 @@ class Operation:
             raise
         finally:
             context.detach(token)
+
+    def _start(self, attributes: Attributes) -> trace.Span:
+        return self._tracer.start_span(
+            self._name, self.parent, self._kind, attributes, start_time=self.started
+        )

@@ -1,7 +1,8 @@
-"""The watcher that makes spans: `invoke_agent`, and under it `chat` and `execute_tool`."""
+"""The watcher that makes spans: `invoke_agent`, and under it `execute_tool` and, if asked, `chat`."""
 
 from __future__ import annotations
 
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from opentelemetry import metrics, trace
+from opentelemetry import context, metrics, trace
 from opentelemetry.trace import SpanKind
 
 from portact.core.arguments.parse import as_dict
@@ -55,18 +56,22 @@ class Tracer(Watcher):
         """The tool calls that a driver has reported, and that no action has made a span for."""
 
     async def agent(self, run: Run, proceed: Callable[[], Awaitable[RunResult]]) -> RunResult:
-        token = measurements.set(held := Measurements(held=True))
+        if measurements.get().held:  # The run above counts this one's tokens too.
+            return await self._agent(run, proceed)
+        token, before_pause = measurements.set(held := Measurements(held=True)), len(run.steps)
         try:
             return await self._agent(run, proceed)
         finally:
             measurements.reset(token)
+            for labels, tokens in attributes.tokens_of(run.steps[before_pause:]):
+                held.add(self._tokens, tokens, labels)
             held.release()
 
     async def _agent(self, run: Run, proceed: Callable[[], Awaitable[RunResult]]) -> RunResult:
         labels = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": run.agent}
         said = {"gen_ai.input.messages": attributes.message("user", run.query)} if self._content else {}
         operation = self._operation(run.agent, labels, said)
-        result = await operation.around(proceed)
+        result = await operation.around(proceed, None)
         at = operation.started
         for stopped, fallback in zip(result.attempts, result.attempts[1:], strict=False):
             at += int(stopped.seconds * 1e9)
@@ -88,13 +93,14 @@ class Tracer(Watcher):
     async def action(
         self, action: BaseAction, payload: Any, origin: Origin, proceed: Callable[[], Awaitable[ActionOutput]]
     ) -> ActionOutput:
+        name = action.tool_name
         if (run := active_run()) is not None:
             with suppress(KeyError, IndexError):
-                self._reported[run][action.tool_name].pop()
-        operation = self._tool(action.tool_name, payload, origin.call_id)
-        token = _action.set(action.tool_name)
+                self._reported[run][name].pop()
+        operation = self._tool(name, payload, origin.call_id)
+        token = _action.set(name)
         try:
-            output = await operation.around(proceed)
+            output = await operation.around(proceed, run)
         finally:
             _action.reset(token)
         operation.end(self._result(output.output_value), None if output.ok else "tool_error")
@@ -106,14 +112,18 @@ class Tracer(Watcher):
             return None
         waiting = self._reported.setdefault(run, defaultdict(list))[call.name]
         waiting.append(call)
-        operation = self._tool(call.name, call.arguments, None)
+        parent, started = context.get_current(), time.time_ns()
 
         def end(_: Reply | None) -> None:
-            with suppress(IndexError):
+            try:
                 waiting.pop()
-                error = {"failed": "tool_error", "unknown": "abandoned"}.get(call.status)
-                paused = {"portact.status": "paused"} if call.status == "paused" else None
-                operation.end(paused or self._result(call.result), error)
+            except IndexError:
+                return
+            operation = self._tool(call.name, call.arguments, None)
+            operation.parent, operation.started = parent, started
+            error = {"failed": "tool_error", "unknown": "abandoned"}.get(call.status)
+            paused = {"portact.status": "paused"} if call.status == "paused" else None
+            operation.end(paused or self._result(call.result), error)
 
         return end
 
@@ -125,10 +135,6 @@ class Tracer(Watcher):
         def end(reply: Reply | None) -> None:
             if reply is None:
                 return operation.end(error="no_reply")
-            for kind, tokens in (("input", step.usage.input_tokens), ("output", step.usage.output_tokens)):
-                operation.measurements.add(
-                    self._tokens, tokens, {**operation.labels, "gen_ai.token.type": kind}
-                )
             details = attributes.of_reply(step, reply)
             if self._content:
                 details["gen_ai.output.messages"] = attributes.message("assistant", step.text, step.calls)
