@@ -191,6 +191,18 @@ def test_a_second_table_below_the_first_is_reported(load, between):
     assert load(text, last_row=last_row)[0] == [("x", 1), ("y", 2)]
 
 
+@pytest.mark.parametrize("margin", ["", ","])
+def test_a_sparse_last_row_is_data_with_or_without_a_margin(load, margin):
+    lines = [
+        "name,age,town,job",
+        "Ana Maria Lopez,30,Lima,vet",
+        "Jean Luc Roy,41,Nice,cook",
+        "Li Mei Wong,,,",
+    ]
+    rows, _ = load("".join(f"{margin}{line}\n" for line in lines))
+    assert rows[-1] == ("Li Mei Wong", None, None, None)
+
+
 def test_versions_read_as_numbers_are_reported(load):
     text = "app_version,conversion\n1.1,0.5\n1.10,0.25\n"
     [warning] = load(text)[1].warnings

@@ -114,7 +114,7 @@ def data_end(tail: Sequence[Row], header: Header, options: Overrides) -> int:
             return index
         elif misplaced:
             return block  # The sparse rows just above are the start of the same note.
-        elif len(row.filled) == 1 and len(row.filled[0].split()) > 2 + 2 * len(data[-1].at(0).split()):
+        elif len(row.filled) == 1 and len(row.filled[0].split()) > 2 + 2 * len(data[-1].filled[0].split()):
             return index
     return len(tail)
 
