@@ -5,10 +5,12 @@
 Each line of the file has `id`, `name`, `description`, `parameters`, and `valid` and `invalid` objects.
 """
 
+import io
 import json
 import sys
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
 
@@ -134,20 +136,22 @@ def _installed():
 def main(path=PUBLISHED):
     go_offline()
     cases, exceptions = load(path), []
-    print(f"Tools out of {len(cases)}\n")
-    print("| Agent | Route | Valid objects arrive unchanged | No invalid one arrives | Sent schema agrees |")
-    print("|---|---|---|---|---|")
+    show = partial(print, file=sys.stdout, flush=True)
+    sys.stdout = io.StringIO()  # CrewAI prints a panel for every event.
+    show(f"Tools out of {len(cases)}\n")
+    show("| Agent | Route | Valid objects arrive unchanged | No invalid one arrives | Sent schema agrees |")
+    show("|---|---|---|---|---|")
     for harness in _installed():
         outcomes = run(harness, cases)
-        print(f"| {harness.name} | portact | {_cells(outcomes)} |", flush=True)
+        show(f"| {harness.name} | portact | {_cells(outcomes)} |")
         exceptions += [(harness, o) for o in outcomes if o.wire_fault or not (o.delivers and o.protects)]
         try:
-            print(f"| | its own | {_cells(run(harness, cases, own_route))} |", flush=True)
+            show(f"| | its own | {_cells(run(harness, cases, own_route))} |")
         except NotImplementedError:
-            print("| | its own | no route from a schema | | |")
-    print("\nExceptions on portact's route")
+            show("| | its own | no route from a schema | | |")
+    show("\nExceptions on portact's route")
     for harness, outcome in exceptions:
-        print(f"- {harness.name}: {outcome}")
+        show(f"- {harness.name}: {outcome}")
 
 
 if __name__ == "__main__":
