@@ -319,6 +319,22 @@ def test_only_the_answer_is_streamed(model, llm, protocol):
     assert len(pieces) > 1 and "".join(pieces) == seen[-1].result.output == answer
 
 
+class Branch(BaseModel):
+    twigs: list["Branch"]
+
+
+def test_the_text_protocol_lists_each_argument_and_what_it_refers_to(model, llm):
+    def prune(tree: Branch, depth: int = 2) -> None:
+        """Prune a tree."""
+
+    model.play([say("Done.")])
+    ReActAgent(llm, [prune], protocol="text").run("Go.")
+    heading, tree, depth, rest = model.requests[0].text.splitlines()[1:5]
+    assert heading == "- prune: Prune a tree."
+    assert tree.startswith("  Argument tree: ") and depth.startswith("  Optional argument depth: ")
+    assert "twigs" in json.loads(rest.partition(": ")[2])["$defs"]["Branch"]["properties"]
+
+
 def test_a_reply_with_only_a_thought_is_told_to_go_on(model, llm):
     model.play([Reply(text="Thought: hmm", verbatim=True), say("Done.")])
     assert ReActAgent(llm, [square], protocol="text").run("Go.").output == "Done."

@@ -6,7 +6,6 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from portact.core.action import BaseAction
 from portact.core.arguments.parse import as_dict
 from portact.core.names import tool_name
 from portact.core.records import OUTCOME_UNKNOWN
@@ -110,14 +109,6 @@ def without_tools(messages: Iterable[Message]) -> list[Message]:
             plain.append(said)
         observing = said["role"] == "tool"
     return plain
-
-
-def describe(actions: Iterable[BaseAction]) -> str:
-    """Actions for a prompt, one to a line."""
-    lines = (
-        f"- {a.tool_name}: {a.description} Arguments: {render(a._parameters.exported())}" for a in actions
-    )
-    return "\n".join(lines) or "(none)"
 
 
 def clipped(texts: list[str], room: int) -> list[str]:

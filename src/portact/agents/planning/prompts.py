@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from portact.agents.messages import clipped, describe
+from portact.agents.messages import clipped
 from portact.agents.planning.plan import PlanResult
 from portact.agents.planning.questions import ROOM
 from portact.agents.planning.step import PlanStep, sources
@@ -31,7 +31,10 @@ _PREVIEW = 1_000
 
 
 def planner(actions: Iterable[BaseAction]) -> str:
-    return _PLANNER + describe(actions)
+    lines = (
+        f"- {a.tool_name}: {a.description} Arguments: {render(a._parameters.exported())}" for a in actions
+    )
+    return _PLANNER + ("\n".join(lines) or "(none)")
 
 
 def report(result: PlanResult, *, in_full: bool) -> list[str]:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from portact.agents.llm import LLM
-from portact.agents.messages import Message, describe, message, text_of, without_tools
+from portact.agents.messages import Message, message, text_of, without_tools
 from portact.agents.react.reading import AnswerFilter, read
+from portact.core.action import BaseAction
+from portact.core.rendering import render
 from portact.core.toolkit import Toolkit
 from portact.core.waiting import Waiter
 
@@ -18,8 +20,21 @@ Thought: what to do next
 Action: the tool's name
 Action Input: its arguments, as a JSON object
 
-When you know the answer, write:
-Final Answer: the answer"""
+As soon as an Observation gives you the answer, call no more tools, and write:
+Thought: I now know the answer.
+Final Answer: the answer
+
+For example, if there were a tool called weather:
+Question: Is it cold in Oslo?
+Thought: I need the weather in Oslo.
+Action: weather
+Action Input: {"city": "Oslo"}
+Observation: -5 C
+Thought: I now know the answer.
+Final Answer: Yes, it is -5 C.
+
+Start every reply with "Thought:".
+"""
 
 
 class NativeProtocol:
@@ -39,7 +54,7 @@ class NativeProtocol:
 class TextProtocol:
     def __init__(self, actions: Toolkit) -> None:
         self._actions = actions
-        self._guide = f"Tools:\n{describe(actions)}\n\n{_FORMAT}"
+        self._guide = "\n".join(["Tools:", *map(_listed, actions), "", _FORMAT])
 
     async def ask(
         self, llm: LLM, orders: Orders, messages: list[Message], wait: Waiter, *, speak: bool
@@ -63,9 +78,22 @@ class TextProtocol:
 PROTOCOLS: dict[str, type[NativeProtocol | TextProtocol]] = {"native": NativeProtocol, "text": TextProtocol}
 
 
+def _listed(action: BaseAction) -> str:
+    """Argument by argument: shown a whole schema, a small model copies it as its Action Input."""
+    schema = action._parameters.exported()
+    lines = [f"- {action.tool_name}: {action.description}"]
+    for name, parameter in schema.get("properties", {}).items():
+        kind = "Argument" if name in schema.get("required", ()) else "Optional argument"
+        lines.append(f"  {kind} {name}: {render(parameter)}")
+    told = ("type", "properties", "required")
+    if rest := {key: value for key, value in schema.items() if value and key not in told}:
+        lines.append(f"  The rest of its schema: {render(rest)}")
+    return "\n".join(lines)
+
+
 def _marked(said: Message) -> Message:
     """Earlier answers are shown in the form that the next one should take."""
     text = text_of(said)
     if said["role"] != "assistant" or "tool_calls" in said or text.startswith("Thought:"):
         return said
-    return message("assistant", f"Final Answer: {text}")
+    return message("assistant", f"Thought: I now know the answer.\nFinal Answer: {text}")
