@@ -43,7 +43,7 @@ def compare(label, ours, theirs, limit=None, **how):
     return Ratio(label, mine / other, limit, f"{duration(mine)} against {duration(other)}")
 
 
-def paired(label, ours, theirs, limit, rounds=100):
+def paired(label, ours, theirs, limit, rounds=300):
     """The median ratio of neighbouring runs, for work so long that the machine's pace drifts.
 
     Each round runs each side twice: once after itself, and once after the other.
