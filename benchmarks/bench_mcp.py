@@ -12,7 +12,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 from mcp.server import MCPServer
 
-from benchmarks.measure import Ratio, best_times, duration
+from benchmarks.measure import Ratio, best_times, duration, paired_times
 from portact import Toolkit
 
 ARGUMENTS = {"a": 2, "b": 3}
@@ -114,7 +114,7 @@ def check(result):
 
 
 def times(*sides):
-    return [seconds / CALLS for seconds in best_times(*sides, rounds=30)]
+    return [seconds / CALLS for seconds in paired_times(*sides, rounds=30)]
 
 
 def ratio(label, mine, other, limit):

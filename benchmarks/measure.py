@@ -43,8 +43,13 @@ def compare(label, ours, theirs, limit=None, **how):
     return Ratio(label, mine / other, limit, f"{duration(mine)} against {duration(other)}")
 
 
-def paired(label, ours, theirs, limit, rounds=300):
-    """The median ratio of neighbouring runs, for work so long that the machine's pace drifts.
+def paired(label, ours, theirs, limit):
+    mine, other = paired_times(ours, theirs, rounds=300)
+    return Ratio(label, mine / other, limit, f"{duration(mine)} against {duration(other)}")
+
+
+def paired_times(ours, theirs, rounds):
+    """Two times in the median ratio of neighbouring runs, for work so long that the machine's pace drifts.
 
     Each round runs each side twice: once after itself, and once after the other.
     """
@@ -53,8 +58,8 @@ def paired(label, ours, theirs, limit, rounds=300):
         for _ in range(rounds):
             first, second, third, fourth = map(_cpu_time, (ours, theirs, theirs, ours))
             times.append(((first + fourth) / 2, (second + third) / 2))
-    mine, other = (duration(statistics.median(side)) for side in zip(*times, strict=True))
-    return Ratio(label, statistics.median(a / b for a, b in times), limit, f"{mine} against {other}")
+    other = statistics.median(b for _, b in times)
+    return other * statistics.median(a / b for a, b in times), other
 
 
 @contextmanager

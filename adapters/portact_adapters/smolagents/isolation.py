@@ -7,7 +7,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-from smolagents import LocalPythonExecutor
+from smolagents import LocalPythonExecutor, LogLevel
 from smolagents.memory import CallbackRegistry
 from smolagents.monitoring import Monitor
 
@@ -26,8 +26,9 @@ def isolated(original: Any, run: Run) -> Any:
     agent.memory = copy.copy(original.memory)
     agent.memory.steps = []
     agent.model = ReportingModel(original.model, run)
-    agent.logger = copy.copy(original.logger)
-    agent.logger.log = partial(_log_briefly, original.logger.log)
+    if original.logger.level != LogLevel.OFF:
+        agent.logger = copy.copy(original.logger)
+        agent.logger.log = partial(_log_briefly, original.logger.log)
     agent.monitor = Monitor(original.model, agent.logger)  # type: ignore[no-untyped-call]
     agent.step_callbacks = _callbacks(original, agent.monitor)
     agent.managed_agents = {name: _Worker(worker, run) for name, worker in original.managed_agents.items()}
