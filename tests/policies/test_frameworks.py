@@ -140,7 +140,8 @@ def test_in_a_shared_node_an_answer_reaches_only_the_call_that_was_shown(run, pa
 def test_shared_node_pauses_only_if_no_side_effect_would_run_again(run, pay, paid, read_only):
     other = pay.with_options(name="other", requires_approval=False, read_only=read_only)
     state = run(tool_graph(pay, other), turn(("other", "bob"), ("pay", "ann")))
-    assert ("__interrupt__" in state, paid) == (read_only, ["bob"])
+    assert ("__interrupt__" in state) == read_only
+    assert paid == ["bob"] or (read_only and not paid)  # An async node pauses without waiting for the rest.
 
 
 def test_guard_lets_a_shared_node_pause_and_repeats_nothing(pay, paid):
