@@ -2,12 +2,14 @@
 
 import asyncio
 import copy
+import gc
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from portact import current_run
-from portact.testing import call, say, turns
+from portact import SafeReactAgent, current_run
+from portact.testing import call, harnesses, say, turns
 
 
 def echo(word: str) -> str:
@@ -86,3 +88,34 @@ def test_hung_tools_do_not_starve_later_runs_or_the_applications_own_threads(gua
         return await guarded(agent).arun_with_fallback("ok"), await asyncio.to_thread(str.upper, "own")
 
     assert asyncio.run(main()) == ("OK", "OWN")
+
+
+@pytest.mark.parametrize("is_guarded", [False, True], ids=["bare", "guarded"])
+def test_a_dropped_agents_client_is_collected_without_harm_to_requests_under_way(model, is_guarded):
+    """The collector frees its sockets' numbers at once, and it closes them later, on the collector's loop."""
+    (harness,) = harnesses("agent_framework")
+    arrived, closed = threading.Barrier(4), threading.Event()
+
+    def held(request):
+        arrived.wait(30)
+        closed.wait(30)
+        return say("answer")
+
+    async def collect_and_ask():
+        dropped.clear()
+        gc.collect()
+        asked = [pool.submit(guard.run, "Hello") for _ in range(3)]
+        arrived.wait(30)
+        await asyncio.sleep(0.1)
+        closed.set()
+        return asked
+
+    model.play([say("answer")])
+    gc.collect()
+    dropped = [harness.agent([], model.endpoint) for _ in range(5)]
+    ask = (lambda agent, query: SafeReactAgent(agent).run(query).output) if is_guarded else harness.ask
+    assert [ask(agent, "Hello") for agent in dropped] == ["answer"] * 5
+    model.play(held)
+    guard = SafeReactAgent(harness.agent([], model.endpoint), timeout=20, fallback=lambda query: "spare")
+    with ThreadPoolExecutor(3) as pool:
+        assert [each.result().output for each in asyncio.run(collect_and_ask())] == ["answer"] * 3

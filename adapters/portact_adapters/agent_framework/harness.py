@@ -8,7 +8,6 @@ from typing import Any
 from agent_framework import Agent, FunctionTool, tool
 from agent_framework.openai import OpenAIChatCompletionClient
 
-from portact.core.job import block_on
 from portact.testing.harness import Endpoint, Harness
 from portact_adapters import gaps_of
 
@@ -33,7 +32,7 @@ class AgentFrameworkHarness(Harness):
         return FunctionTool(name=name, description=description, func=function, input_model=schema)
 
     def ask(self, agent: Any, query: str) -> Any:
-        return block_on(self.aask(agent, query))  # The framework has no sync entry.
+        return self._aask_and_wait(agent, query)  # The framework has no sync entry.
 
     async def aask(self, agent: Any, query: str) -> Any:
         return (await agent.run(query)).text

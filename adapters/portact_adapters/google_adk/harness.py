@@ -11,7 +11,6 @@ from google.adk.runners import InMemoryRunner
 from google.adk.tools.function_tool import FunctionTool
 
 from portact import BaseAction
-from portact.core.job import block_on
 from portact.testing.harness import Endpoint, Harness
 from portact_adapters import gaps_of
 from portact_adapters.google_adk.model import RepairingLiteLlm
@@ -39,7 +38,7 @@ class GoogleADKHarness(Harness):
         return FunctionTool(function)
 
     def ask(self, agent: Any, query: str) -> Any:
-        return block_on(self.aask(agent, query))  # `Runner.run` would start a new loop each time.
+        return self._aask_and_wait(agent, query)  # `Runner.run` would start a new loop each time.
 
     async def aask(self, agent: Any, query: str) -> Any:
         events = await InMemoryRunner(agent, app_name="harness").run_debug(query, quiet=True)

@@ -9,7 +9,6 @@ from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.tools import FunctionTool
 from llama_index.llms.openai_like import OpenAILike  # type: ignore[import-untyped]
 
-from portact.core.job import block_on
 from portact.core.schema.carrier import carrier
 from portact.testing.harness import Endpoint, Harness
 from portact_adapters import gaps_of
@@ -43,7 +42,7 @@ class LlamaIndexHarness(Harness):
         return FunctionTool.from_defaults(function, name, description, fn_schema=carrier(schema))
 
     def ask(self, agent: Any, query: str) -> Any:
-        return block_on(self.aask(agent, query))
+        return self._aask_and_wait(agent, query)
 
     async def aask(self, agent: Any, query: str) -> Any:
         return str(await agent.run(user_msg=query))

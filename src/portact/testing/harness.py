@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from portact.adapter import find_adapter
@@ -57,9 +60,10 @@ class Harness(ABC):
         """The agent's answer, with no guard."""
 
     async def aask(self, agent: Any, query: str) -> Any:
-        import asyncio
-
         return await asyncio.to_thread(self.ask, agent, query)
+
+    def _aask_and_wait(self, agent: Any, query: str) -> Any:
+        return asyncio.run_coroutine_threadsafe(self.aask(agent, query), _bare_loop()).result()
 
     def pause_options(self) -> tuple[dict[str, Any], dict[str, Any]] | None:
         """What lets the agent pause for approval: keywords for `build`, and keywords for the guard's `run`.
@@ -74,6 +78,18 @@ class Harness(ABC):
 
     def __repr__(self) -> str:
         return self.name
+
+
+@cache
+def _bare_loop() -> asyncio.AbstractEventLoop:
+    """It lasts, since frameworks keep async connections from one agent to the next.
+
+    It is not the guards' loop. The OpenAI client of a dropped agent is closed after the collector has freed
+    its sockets, and so unregisters whichever request on this loop has been given their numbers since.
+    """
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="portact-harness", daemon=True).start()
+    return loop
 
 
 def harnesses(*frameworks: str) -> list[Harness]:

@@ -31,10 +31,7 @@ class Trial:
         """Play `replies`, then an answer, which the agent must reach. Returns the model's last request."""
         self.model.play([*replies, say(_ANSWER)])
         agent = self.harness.agent(actions, self.model.endpoint, **options)
-        # One lasting loop, since frameworks keep async connections from one agent to the next.
-        answer = (
-            block_on(self.harness.aask(agent, _QUERY)) if self.is_async else self.harness.ask(agent, _QUERY)
-        )
+        answer = (self.harness._aask_and_wait if self.is_async else self.harness.ask)(agent, _QUERY)
         assert answer == _ANSWER, f"the run ended with {answer!r}"
         return self.model.requests[-1]
 
