@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from portact.testing import go_offline
 
+gc.set_threshold(50_000)  # With every framework loaded, one full collection takes a second.
 go_offline()
 os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # Logfire, a test dependency, would load into every process.
 
@@ -17,6 +19,10 @@ settings.load_profile("seeded")
 pytest_plugins = ["tests.servers"]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

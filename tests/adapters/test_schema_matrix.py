@@ -76,6 +76,7 @@ def test_awkward_schemas(harness):
     assert [o for o in outcomes if o.wire_fault or not (o.delivers and o.protects)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harness", ONE_FOR_EACH_FRAMEWORK, ids=str)
 def test_published_schemas(harness, shared):
     outcomes = schema_matrix.run(harness, schema_matrix.load(shared / "data/tools/tools.jsonl"))
