@@ -12,6 +12,7 @@ import xlsxwriter
 
 from portact.errors import DefinitionError
 from portact_actions import SQLExecutor
+from portact_actions.sql.duck_settings import connect
 
 RECORDS = [{"zip": "01000", "n": 1.125}, {"zip": "75001", "n": None}]
 ROWS = [("01000", 1.125), ("75001", None)]
@@ -161,3 +162,12 @@ def test_other_sources_are_refused(load, tmp_path):
         load(tmp_path / "absent.csv")
     with pytest.raises(DefinitionError, match="is a int"):
         load(3)
+
+
+def test_the_slow_kinds_of_compression_stay_off(tmp_path):
+    values = "'item-' || hash(range) % 999 AS text, hash(range) % 1000000007 / 1000000007 AS number"
+    with connect(str(tmp_path / "t.duckdb"), tmp_path, 256_000_000) as db:
+        db.execute(f"CREATE TABLE t AS SELECT {values} FROM range(200000); CHECKPOINT")
+        used = {kind for (kind,) in db.execute("SELECT compression FROM pragma_storage_info('t')").fetchall()}
+    assert used
+    assert not used & {"ALPRD", "DICT_FSST", "FSST", "ZSTD"}

@@ -11,6 +11,8 @@ import duckdb
 MAX_SPILL = "20GB"
 _BYTES_PER_THREAD = 48_000_000
 _BYTES_PER_COLUMN = 1_500_000
+# Compressing text and long floats doubles the time to load a table, to halve a file that is temporary.
+_SLOW_COMPRESSION = "alprd,dict_fsst,fsst,zstd"
 
 
 def connect(database: str, folder: Path, memory: int) -> duckdb.DuckDBPyConnection:
@@ -26,11 +28,12 @@ def connect(database: str, folder: Path, memory: int) -> duckdb.DuckDBPyConnecti
             # Each thread has buffers of its own, which on a large machine would use up the limit.
             "threads": max(1, min(os.cpu_count() or 1, memory // _BYTES_PER_THREAD)),
             "temp_directory": str(folder / f"spill-{uuid.uuid4().hex}"),
-            "disabled_compression_methods": "alprd",  # Slow to write and to read, and it saves little.
             "max_temp_directory_size": MAX_SPILL,
         },
     )
     db.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+    # DuckDB accepts this one in `config` too, and ignores it there.
+    db.execute(f"SET disabled_compression_methods = '{_SLOW_COMPRESSION}'")
     return db
 
 
