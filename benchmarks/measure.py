@@ -2,6 +2,7 @@
 
 import gc
 import os
+import random
 import statistics
 import threading
 import time
@@ -51,13 +52,16 @@ def paired(label, ours, theirs, limit):
 def paired_times(ours, theirs, rounds):
     """Two times in the median ratio of neighbouring runs, for work so long that the machine's pace drifts.
 
-    Each round runs each side twice: once after itself, and once after the other.
+    Each round runs each side twice, in random order. The garbage collector falls into step with any fixed
+    order, and then bills one side for the garbage of both.
     """
     times = []
     with _one_core():
         for _ in range(rounds):
-            first, second, third, fourth = map(_cpu_time, (ours, theirs, theirs, ours))
-            times.append(((first + fourth) / 2, (second + third) / 2))
+            spent = [0.0, 0.0]
+            for side in random.sample([0, 0, 1, 1], 4):
+                spent[side] += _cpu_time((ours, theirs)[side]) / 2
+            times.append(spent)
     other = statistics.median(b for _, b in times)
     return other * statistics.median(a / b for a, b in times), other
 
