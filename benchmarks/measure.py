@@ -50,10 +50,11 @@ def paired(label, ours, theirs, limit):
 
 
 def paired_times(ours, theirs, rounds):
-    """Two times in the median ratio of neighbouring runs, for work so long that the machine's pace drifts.
+    """Two times in the ratio of neighbouring runs, for work so long that the machine's pace drifts.
 
     Each round runs each side twice, in random order. The garbage collector falls into step with any fixed
-    order, and then bills one side for the garbage of both.
+    order, and then bills one side for the garbage of both. The ratio is the mean of the middle half of the
+    rounds: a median would choose between those in which one side paid and those in which the other did.
     """
     times = []
     with _one_core():
@@ -63,7 +64,8 @@ def paired_times(ours, theirs, rounds):
                 spent[side] += _cpu_time((ours, theirs)[side]) / 2
             times.append(spent)
     other = statistics.median(b for _, b in times)
-    return other * statistics.median(a / b for a, b in times), other
+    middle = sorted(a / b for a, b in times)[rounds // 4 : rounds - rounds // 4]
+    return other * statistics.geometric_mean(middle), other
 
 
 @contextmanager
