@@ -13,13 +13,11 @@ from pydantic import Field, TypeAdapter
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
-from benchmarks.measure import Ratio, compare
+from benchmarks.measure import LINEAR, Ratio, compare, tenfold
 from portact import BaseAction, Toolkit, action
 from portact.testing import ScriptedModel, call, harnesses, say, turns
 
 ARGUMENTS = {"a": 2, "b": 3}
-# Ten times the input may cost this much. Linear growth gives 10 and quadratic growth 100.
-LINEAR = 15
 
 
 def add(a: int, b: int = 1) -> int:
@@ -129,7 +127,7 @@ def growth():
         toolkit = Toolkit(action(add, name=f"add_{number}") for number in range(size))
         return [toolkit.as_tools(name) for name in ("smolagents", "langchain", "pydantic_ai", "openai")]
 
-    yield from _tenfold("1,000 tools / 100, defined and exported", export, 100, 1000)
+    yield from _growth("1,000 tools / 100, defined and exported", export, 100, 1000)
     typed = action(count)
     for kind, counter in (
         ("typed", typed),
@@ -137,10 +135,10 @@ def growth():
     ):
         small, large = _rows(100_000), _rows(1_000_000)
         assert counter.invoke(small).ok
-        yield from _tenfold(f"1 MB of arguments / 100 KB, {kind} action", counter.invoke, small, large)
+        yield from _growth(f"1 MB of arguments / 100 KB, {kind} action", counter.invoke, small, large)
     small, large = (text.replace('"', "'") for text in (small, large))
     assert typed.invoke(small).ok
-    yield from _tenfold("1 MB of arguments / 100 KB, in need of repair", typed.invoke, small, large)
+    yield from _growth("1 MB of arguments / 100 KB, in need of repair", typed.invoke, small, large)
 
 
 def _rows(size):
@@ -148,8 +146,8 @@ def _rows(size):
     return json.dumps({"rows": [row] * (size // len(json.dumps([row])))})
 
 
-def _tenfold(label, function, small, large):
-    yield compare(f"time: {label}", lambda: function(large), lambda: function(small), LINEAR, rounds=3)
+def _growth(label, function, small, large):
+    yield tenfold(f"time: {label}", lambda: function(large), lambda: function(small))
     more, less = _peak(function, large), _peak(function, small)
     yield Ratio(f"memory: {label}", more / less, LINEAR, f"{more / 1e6:.3g} MB against {less / 1e6:.3g} MB")
 

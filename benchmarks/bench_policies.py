@@ -6,13 +6,11 @@ import shutil
 import tempfile
 import time
 
-from benchmarks.measure import compare
+from benchmarks.measure import compare, tenfold
 from portact import ActionContext, action
 from portact.core.references import HANDLE
 from tests.servers import RedisServer
 
-# Ten times the input may cost this much. Linear growth gives 10 and quadratic growth 100.
-LINEAR = 15
 NEVER_REACHED = "1000000/second"
 
 
@@ -50,8 +48,8 @@ def measure():
     yield compare("ActionContext / no policy", calling(action(add_in_context)), plain, calls=300)
     for label, (options, is_new) in (LOCAL | STORED).items():
         yield compare(f"{label} / no policy", calling(action(add, **options), is_new), plain, calls=300)
-    yield compare("2,000 calls in line for one place / 200", crowd(2000), crowd(200), LINEAR, rounds=3)
-    yield compare("50,000 rows by reference / 5,000", passing(50_000), passing(5000), LINEAR, rounds=5)
+    yield tenfold("2,000 calls in line for one place / 200", crowd(2000), crowd(200))
+    yield tenfold("50,000 rows by reference / 5,000", passing(50_000), passing(5000))
     if shutil.which("redis-server"):
         yield from on_redis()
 

@@ -9,6 +9,9 @@ import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+# Ten times the input may cost this much. Linear growth gives 10 and quadratic growth 100.
+LINEAR = 15
+
 
 @dataclass
 class Ratio:
@@ -42,6 +45,12 @@ def best_times(*functions, calls=1, rounds=15, clock=time.process_time):
 def compare(label, ours, theirs, limit=None, **how):
     mine, other = best_times(ours, theirs, **how)
     return Ratio(label, mine / other, limit, f"{duration(mine)} against {duration(other)}")
+
+
+def tenfold(label, large, small):
+    """Equal work on both sides: the best of some short rounds would be luckier than that of long ones."""
+    more, ten = best_times(large, lambda: [small() for _ in range(10)], rounds=5)
+    return Ratio(label, 10 * more / ten, LINEAR, f"{duration(more)} against {duration(ten / 10)}")
 
 
 def paired(label, ours, theirs, limit):
