@@ -57,12 +57,13 @@ class ActionOutput:
         text = self._text
         if text is None:
             value, presenter = self.output_value, self._presenter
+            kind = type(value)
             if self.grade <= 0:
                 text = FailureText(presenter.failure(self))
-            elif self.note or self.artifact or (type(value) is not int and is_binary(value)):
+            elif self.note or self.artifact or (kind is not int and kind is not str and is_binary(value)):
                 text = presenter.success(self)
             else:
-                text = f"{value}" if type(value) is int and value.bit_length() < 64 else render(value)
+                text = f"{value}" if kind is int and value.bit_length() < 64 else render(value)
                 if len(text) > presenter.threshold:
                     text = presenter.success(self, text)
             self._text = text

@@ -53,8 +53,8 @@ class TypedParameters(Parameters):
         if type(payload) is not dict:
             return super().bind(payload)
         scalars = self._scalars
-        for key, value in payload.items():
-            kind = type(value)
+        for key in payload:
+            kind = type(value := payload[key])
             if (
                 kind is not scalars.get(key)
                 or (kind is str and (len(value) > _SHORT_TEXT or value.startswith(PREFIX)))
