@@ -73,6 +73,8 @@ class Run:
         self.steps: list[Step] = []
         self.tool_calls: list[ToolCall] = []
         self.artifacts: list[Any] = []
+        self.untraced: list[str] = []
+        """The names of the reported tool calls for which tracing has yet to make a span."""
         self.last_reply: Reply | None = None
         self.stop_reason: StopReason | None = None
         self.error: BaseException | None = None

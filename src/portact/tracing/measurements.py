@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import deque
-from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -28,10 +27,12 @@ class Measurements:
     def release(self) -> None:
         """Record what waits. Whatever outlives the run is recorded at once."""
         self.held = False
-        with suppress(IndexError):  # Another thread may take the last one.
-            while self._waiting:
+        while self._waiting:
+            try:
                 histogram, value, labels = self._waiting.popleft()
-                histogram.record(value, labels)
+            except IndexError:  # Another thread took the last one.
+                return
+            histogram.record(value, labels)
 
 
 _OUTSIDE_A_RUN = Measurements(held=False)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -52,22 +51,25 @@ class Operation:
         if not self._open.acquire(blocking=False):
             return
         ended = time.time_ns()
-        failure = {} if error is None else {"error.type": error}
         if self.span is trace.INVALID_SPAN:
-            self.span = self._start(self._attributes | (details or {}) | failure)
-        elif details or failure:
-            self.span.set_attributes((details or {}) | failure)
-        if failure:
+            self.span = self._start(self._attributes | (details or {}))
+        elif details:
+            self.span.set_attributes(details)
+        if error is not None:
+            self.labels["error.type"] = error
+            self.span.set_attribute("error.type", error)
             self.span.set_status(StatusCode.ERROR)
         self.span.end(ended)
-        self._measurements.add(self._duration, (ended - self.started) / 1e9, self.labels | failure)
+        self._measurements.add(self._duration, (ended - self.started) / 1e9, self.labels)
 
     async def around(self, proceed: Callable[[], Awaitable[T]], run: Run | None) -> T:
         """Make the span current. It ends when `run` is stopped, as the work may hang for ever."""
         self.span = self._start(self._attributes)
         token = context.attach(trace.set_span_in_context(self.span, self.parent))
         try:
-            with nullcontext() if run is None else run.on_stop(partial(self.end, error="abandoned")):
+            if run is None:
+                return await proceed()
+            with run.on_stop(partial(self.end, None, "abandoned")):
                 return await proceed()
         except BaseException as error:
             kind = "abandoned" if isinstance(error, Stop) else type(error).__name__

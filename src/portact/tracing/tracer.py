@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from contextvars import ContextVar
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 from opentelemetry import context, metrics, trace
 from opentelemetry.trace import SpanKind
@@ -52,8 +50,6 @@ class Tracer(Watcher):
         )
         tracer = trace.get_tracer("portact", tracer_provider=tracer_provider)
         self._operation = partial(Operation, tracer, duration)
-        self._reported: WeakKeyDictionary[Run, defaultdict[str, list[object]]] = WeakKeyDictionary()
-        """The tool calls that a driver has reported, and that no action has made a span for."""
 
     async def agent(self, run: Run, proceed: Callable[[], Awaitable[RunResult]]) -> RunResult:
         if measurements.get().held:  # The run above counts this one's tokens too.
@@ -72,21 +68,13 @@ class Tracer(Watcher):
         said = {"gen_ai.input.messages": attributes.message("user", run.query)} if self._content else {}
         operation = self._operation(run.agent, labels, said)
         result = await operation.around(proceed, None)
-        at = operation.started
-        for stopped, fallback in zip(result.attempts, result.attempts[1:], strict=False):
-            at += int(stopped.seconds * 1e9)
-            cause = {
-                "portact.stop_reason": str(stopped.stop_reason),
-                "error.type": type(stopped.error).__name__,
-            }
-            operation.span.add_event("portact.fallback", {"portact.fallback": fallback.agent, **cause}, at)
+        if result.stop_reason is not None:
+            _note_fallbacks(operation, result)
         details = attributes.of_result(result)
         if self._content:
             details["gen_ai.output.messages"] = attributes.message("assistant", result.output)
-        operation.labels |= {
-            "portact.status": result.status,
-            "portact.stop_reason": result.stop_reason or "none",
-        }
+        operation.labels["portact.status"] = result.status
+        operation.labels["portact.stop_reason"] = result.stop_reason or "none"
         operation.end(details, result.stop_reason if result.status == "failed" else None)
         return result
 
@@ -95,8 +83,7 @@ class Tracer(Watcher):
     ) -> ActionOutput:
         name = action.tool_name
         if (run := active_run()) is not None:
-            with suppress(KeyError, IndexError):
-                self._reported[run][name].pop()
+            _claim(run, name)
         operation = self._tool(name, payload, origin.call_id)
         token = _action.set(name)
         try:
@@ -110,14 +97,11 @@ class Tracer(Watcher):
         """The span of a framework's own tool is made at its end: until then it may prove to be an action."""
         if _action.get() == tool_name(call.name):
             return None
-        waiting = self._reported.setdefault(run, defaultdict(list))[call.name]
-        waiting.append(call)
+        run.untraced.append(call.name)
         parent, started = context.get_current(), time.time_ns()
 
         def end(_: Reply | None) -> None:
-            try:
-                waiting.pop()
-            except IndexError:
+            if not _claim(run, call.name):
                 return
             operation = self._tool(call.name, call.arguments, None)
             operation.parent, operation.started = parent, started
@@ -130,7 +114,7 @@ class Tracer(Watcher):
     def request(self, step: Step, prompt: Any) -> Ending | None:
         if not self._model_spans:
             return None
-        operation = self._operation(step.model, attributes.of_request(step.model), kind=SpanKind.CLIENT)
+        operation = self._operation(step.model, attributes.of_model("chat", step.model), kind=SpanKind.CLIENT)
 
         def end(reply: Reply | None) -> None:
             if reply is None:
@@ -151,3 +135,20 @@ class Tracer(Watcher):
 
     def _result(self, value: Any) -> Attributes:
         return {"gen_ai.tool.call.result": attributes.content(value)} if self._content else {}
+
+
+def _claim(run: Run, name: str) -> bool:
+    """Whether a reported call of that name still lacked a span. It is now the caller's to make."""
+    try:
+        run.untraced.remove(name)
+    except ValueError:
+        return False
+    return True
+
+
+def _note_fallbacks(operation: Operation, result: RunResult) -> None:
+    at = operation.started
+    for stopped, fallback in pairwise(result.attempts):
+        at += int(stopped.seconds * 1e9)
+        cause = {"portact.stop_reason": str(stopped.stop_reason), "error.type": type(stopped.error).__name__}
+        operation.span.add_event("portact.fallback", {"portact.fallback": fallback.agent, **cause}, at)
