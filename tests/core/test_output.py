@@ -74,6 +74,16 @@ def test_missing_values_and_views_outside_a_frame():
     assert giving(value).invoke().text == '{"a":null,"b":null,"keys":["k"]}'
 
 
+def test_value_of_an_unhashable_class_is_a_success():
+    class Unhashable(type):
+        __hash__ = None
+
+    value = Unhashable("Row", (), {})()
+    output = action(lambda: value, name="fetch").invoke()
+    assert output.ok
+    assert output.output_value is value
+
+
 def test_value_that_cannot_be_written_is_still_a_success():
     cycle = {}
     cycle["self"] = cycle

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from functools import partial
-from types import CoroutineType, NoneType
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from portact.adapter import is_control_flow
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 Proceed = Callable[[], Coroutine[Any, Any, ActionOutput]]
 Policy = Callable[["Call", Proceed], Awaitable[ActionOutput]]
 
-_DATA = frozenset({str, int, float, bool, list, dict, NoneType})
+_NEEDS_WORK = (ActionOutput, CoroutineType)
 
 
 def invoke(action: BaseAction, payload: Any, origin: Origin = DIRECT) -> ActionOutput:
@@ -36,7 +36,7 @@ def invoke(action: BaseAction, payload: Any, origin: Origin = DIRECT) -> ActionO
     try:
         if definition.is_plain and not watchers and current.get() is None:
             value = action.execute(**definition.bind(payload))
-            if type(value) not in _DATA:
+            if isinstance(value, _NEEDS_WORK):
                 return presented(action, block_on(value) if type(value) is CoroutineType else value)
             output = ActionOutput(action.name, value)
             output._presenter = definition.presenter
