@@ -38,7 +38,7 @@ def of_reply(step: Step, reply: Reply) -> Attributes:
 
 def tokens_of(steps: Sequence[Step]) -> Iterator[tuple[Attributes, int]]:
     """A run's tokens for each model, under an operation that no framework's count of requests shares."""
-    counts: dict[str, tuple[int, int]] = {}
+    counts: dict[str, tuple[int, int]] = {}  # Not `total`: every traced run would pay to build its `Usage`.
     for step in steps:
         sent, received = counts.get(step.model, (0, 0))
         counts[step.model] = sent + step.usage.input_tokens, received + step.usage.output_tokens

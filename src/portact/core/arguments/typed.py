@@ -53,7 +53,7 @@ class TypedParameters(Parameters):
         if type(payload) is not dict:
             return super().bind(payload)
         scalars = self._scalars
-        for key in payload:
+        for key in payload:  # Cheaper than `items()` for so few.
             kind = type(value := payload[key])
             if (
                 kind is not scalars.get(key)
