@@ -8,7 +8,7 @@ import time
 
 from benchmarks.measure import compare, tenfold
 from portact import ActionContext, action
-from portact.core.references import HANDLE
+from portact.stores.references import HANDLE
 from tests.servers import RedisServer
 
 NEVER_REACHED = "1000000/second"

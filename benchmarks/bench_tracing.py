@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from benchmarks.measure import paired
 from benchmarks.model_process import model_process
 from portact import SafeReactAgent, action, instrument
-from portact.core.watch import watchers
+from portact.run.observers import observers
 from portact.testing import call, harnesses, say, turns
 
 SCRIPT = turns(call("add", a=2), say("It is 3."))
@@ -35,12 +35,12 @@ def traced_against_not(label, guard, limit, **options):
     spans.add_span_processor(BatchSpanProcessor(exporter))
 
     def run(watching):
-        watchers[:] = watching  # A program calls `instrument` once, so its set-up is no part of a run.
+        observers[:] = watching  # A program calls `instrument` once, so its set-up is no part of a run.
         assert guard.run("Add one to two.").status == "answered"
 
     meters = MeterProvider([InMemoryMetricReader()])
     with instrument(tracer_provider=spans, meter_provider=meters, **options):
-        on = list(watchers)
+        on = list(observers)
         ratio = paired(label, lambda: run(on), lambda: run([]), limit)
     spans.shutdown()
     assert exporter.get_finished_spans()

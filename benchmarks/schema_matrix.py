@@ -17,8 +17,8 @@ from pathlib import Path
 from jsonschema import Draft202012Validator, validators
 
 from portact import BaseAction, MissingExtra
-from portact.adapter import GROUP
-from portact.core.names import tool_name
+from portact.frameworks import GROUP
+from portact.schema.names import tool_name
 from portact.testing import ScriptedModel, call, calls, go_offline, harnesses, say
 
 PUBLISHED = Path(__file__).resolve().parents[2] / "shared/data/tools/tools.jsonl"

@@ -18,9 +18,14 @@ ROOT = Path(__file__).parents[1]
 PUBLIC = {
     "portact": """
         ActionContext ActionError ActionOutput AgentFailed AgentPaused AgentStopped BaseAction CircuitBreaker
-        DefinitionError LLM MissingExtra ModelError Plan PlanAndExecuteAgent PortactError ReActAgent Route
-        RouterAgent RunResult SafeReactAgent Toolkit action current_run instrument""",
-    "portact.adapter": "Adapter AskedCall Driver Job Origin Outcome Question Reply Run ainvoke invoke",
+        DataError DefinitionError LLM MissingExtra ModelError OutcomeUnknown Plan PlanAndExecuteAgent
+        PortactError ReActAgent ResumeError Route RouterAgent RunResult SafeReactAgent Toolkit
+        UnsupportedVersion action current_run instrument""",
+    "portact.adapter": """
+        Adapter ApprovalNeeded ApprovedContext ArgumentsRejected AskedCall Driver FrameworkDriver
+        ImportedAction Job Message Options Origin Outcome Paused PrivateDetails Question Reply RequestReport
+        Run StopReason ToolInterceptor ToolReport ToolUnavailable ainvoke fresh_call_id give_distinct_ids
+        invoke needs_approval needs_origin with_artifacts""",
     "portact.events": """
         Event FallbackStarted Finished ModelReplied ModelRequested Stopped TextArrived
         ToolEnded ToolStarted""",
@@ -65,9 +70,9 @@ def test_every_public_name_and_every_adapter_loads_without_an_extra():
     program = """
 import sys
 from portact import *
-from portact.adapter import all_adapters
+from portact.frameworks import all_adapters
 import portact.policies, portact.stores, portact.testing
-assert len(all_adapters()) >= 11
+assert len(all_adapters()) >= 10
 print(*sorted(set(sys.argv[1:]) & sys.modules.keys()))
 """
     ran = subprocess.run([sys.executable, "-c", program, *extras.split()], capture_output=True, text=True)

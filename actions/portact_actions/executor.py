@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack
 
 from pydantic import ByteSize, TypeAdapter, ValidationError
 
-from portact.core.action import BaseAction
-from portact.core.budget import check_amount
-from portact.core.output import ActionOutput
+from portact.amounts import check_amount
+from portact.calls.output import ActionOutput
 from portact.errors import ActionError, DefinitionError, MissingExtra
+from portact.tools.action import BaseAction
 from portact_actions.sql.engine import Engine, QueryError
 from portact_actions.sql.results import Result
 from portact_actions.sql.schema import Table, quote

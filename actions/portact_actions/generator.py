@@ -7,11 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from portact.agents.llm import LLM
-from portact.core.action import BaseAction
-from portact.core.output import ActionOutput
-from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
+from portact.calls.output import ActionOutput
+from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.errors import DefinitionError, MissingExtra, ModelError
+from portact.models.llm import LLM
+from portact.tools.action import BaseAction
 from portact_actions.executor import SQLExecutor
 from portact_actions.generating import prompt, reply
 from portact_actions.generating.mending import requote, respell

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from portact.agents.driver import Driver, Outcome, Question
-from portact.agents.links import outcome_of
-from portact.agents.llm import LLM
 from portact.agents.route import Route
 from portact.agents.router import RouterAgent
-from portact.core import call
-from portact.core.job import Job
-from portact.core.run import Run
-from portact.core.waiting import Waiter
+from portact.calls.path import ainvoke
+from portact.concurrency.job import Job
+from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
+from portact.guard.driver import Driver, Outcome, Question
+from portact.guard.drivers import outcome_of
+from portact.models.llm import LLM
+from portact.run.run import Run
 from portact_actions.chart_words import wants_chart
 from portact_actions.executor import SQLExecutor
 from portact_actions.generator import SQL, Metadata, SQLGeneratorAction
@@ -64,12 +64,12 @@ class _Chain(Driver):
 
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
         async def work() -> Outcome:
-            output = await call.ainvoke(self.agent, {"query": _in_context(question)}, wait=wait)
+            output = await ainvoke(self.agent, {"query": _in_context(question)}, wait=wait)
             if output.grade == SQL:
-                output = await call.ainvoke(self._executor, {"sql_query": output.output_value}, wait=wait)
+                output = await ainvoke(self._executor, {"sql_query": output.output_value}, wait=wait)
                 if output.ok and output.output_value and wants_chart(question.query):
                     await self._draw(run, question.query, output.output_value, wait)
-            run.last_reply = None  # No model's reply is the answer as it stands.
+            run.answer_came_from(None)  # No model's reply is the answer as it stands.
             return outcome_of(run, output)
 
         return wait.job(work)
@@ -77,7 +77,7 @@ class _Chain(Driver):
     async def _draw(self, run: Run, query: str, rows: list[dict[str, Any]], wait: Waiter) -> None:
         """The rows are the answer even if this fails. After a repair, the columns' types choose the chart."""
         plot = PlotAction(self.agent.llm if len(run.steps) < 2 else None)
-        await call.ainvoke(plot, {"query": query, "dataset": rows, "output_format": self._format}, wait=wait)
+        await ainvoke(plot, {"query": query, "dataset": rows, "output_format": self._format}, wait=wait)
 
 
 def _in_context(question: Question) -> str:

@@ -2,46 +2,51 @@
 
 from typing import TYPE_CHECKING, Any
 
-from portact.core.action import BaseAction
-from portact.core.context import ActionContext
-from portact.core.function import action
-from portact.core.output import ActionOutput
-from portact.core.toolkit import Toolkit
+from portact.calls.context import ActionContext
+from portact.calls.output import ActionOutput
 from portact.errors import (
     ActionError,
     AgentFailed,
     AgentPaused,
     AgentStopped,
+    DataError,
     DefinitionError,
     MissingExtra,
     ModelError,
+    OutcomeUnknown,
     PortactError,
+    ResumeError,
+    UnsupportedVersion,
 )
+from portact.tools.action import BaseAction
+from portact.tools.function import action
+from portact.tools.toolkit import Toolkit
 
 if TYPE_CHECKING:
-    from portact.agents.llm import LLM
     from portact.agents.planning.agent import PlanAndExecuteAgent
     from portact.agents.planning.plan import Plan
     from portact.agents.react.agent import ReActAgent
-    from portact.agents.result import RunResult, current_run
     from portact.agents.route import Route
     from portact.agents.router import RouterAgent
-    from portact.guard.agent import SafeReactAgent
     from portact.guard.breaker import CircuitBreaker
+    from portact.guard.safe_agent import SafeReactAgent
+    from portact.models.llm import LLM
+    from portact.run.run import current_run
     from portact.tracing import instrument
+    from portact.types.results import RunResult
 
 # Someone who only writes tools does not pay for importing agents.
 _LAZY = {
     "CircuitBreaker": "portact.guard.breaker",
-    "LLM": "portact.agents.llm",
+    "LLM": "portact.models.llm",
     "Plan": "portact.agents.planning.plan",
     "PlanAndExecuteAgent": "portact.agents.planning.agent",
     "ReActAgent": "portact.agents.react.agent",
     "Route": "portact.agents.route",
     "RouterAgent": "portact.agents.router",
-    "RunResult": "portact.agents.result",
-    "SafeReactAgent": "portact.guard.agent",
-    "current_run": "portact.agents.result",
+    "RunResult": "portact.types.results",
+    "SafeReactAgent": "portact.guard.safe_agent",
+    "current_run": "portact.run.run",
     "instrument": "portact.tracing",
 }
 
@@ -55,18 +60,22 @@ __all__ = [
     "AgentStopped",
     "BaseAction",
     "CircuitBreaker",
+    "DataError",
     "DefinitionError",
     "MissingExtra",
     "ModelError",
+    "OutcomeUnknown",
     "Plan",
     "PlanAndExecuteAgent",
     "PortactError",
     "ReActAgent",
+    "ResumeError",
     "Route",
     "RouterAgent",
     "RunResult",
     "SafeReactAgent",
     "Toolkit",
+    "UnsupportedVersion",
     "action",
     "current_run",
     "instrument",

@@ -2,22 +2,28 @@
 
 PortactError
 ├── ActionError       raised by an action, to tell the model what went wrong
+│   └── OutcomeUnknown    the same, when the action may have taken effect
 ├── DefinitionError   an action, toolkit, route or agent is declared wrongly
+│   ├── ResumeError       a paused run cannot be resumed, or not with this answer
+│   └── DataError         a file or a table cannot be read
 ├── MissingExtra      an optional package is not installed
+├── UnsupportedVersion  the installed release of a framework lacks what a feature needs
 ├── ModelError        a model could not be reached, or gave no valid reply
 ├── ReplayError       a recording cannot be used, or a run departs from it (in `portact.testing`)
 ├── StoreUnavailable  a store could not be reached (in `portact.stores`)
-├── AgentStopped      why an agent was given up, when no exception says so
+├── AgentStopped      why an agent was stopped, when no exception says so
 ├── AgentFailed       neither the agent nor any fallback answered
 └── AgentPaused       the agent waits for a person, so there is no answer yet
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from portact.agents.result import RunResult
+    from portact.types.results import RunResult
 
 
 class PortactError(Exception):
@@ -28,8 +34,27 @@ class ActionError(PortactError):
     """An expected failure. The model reads its message, even under `mask_errors`."""
 
 
+class OutcomeUnknown(ActionError):
+    """A failure after which the action may have taken effect, as when a bank does not answer.
+
+    The model is told so, and the call is not made again unless the action is `idempotent`.
+    """
+
+
 class DefinitionError(PortactError, TypeError, ValueError):
     """A fault in what the programmer declared, raised before any model is called."""
+
+
+class ResumeError(DefinitionError):
+    """A run cannot be resumed: it is not paused, it was resumed already, or the answer does not fit."""
+
+
+class DataError(DefinitionError):
+    """A file or a table cannot be read as it is."""
+
+
+class UnsupportedVersion(PortactError):
+    """The installed release of a framework lacks a detail that one feature of its adapter relies on."""
 
 
 class MissingExtra(PortactError, ImportError):
@@ -37,6 +62,7 @@ class MissingExtra(PortactError, ImportError):
 
     @classmethod
     def naming(cls, extra: str, cause: ImportError) -> MissingExtra:
+        """The error for a failed import, with the command that installs `extra`."""
         return cls(
             f"{cause}. This needs portact's {extra!r} extra: run pip install '.[{extra}]' in a checkout "
             f"of portact, or pip install 'portact[{extra}] @ git+<its URL>'."
@@ -84,3 +110,38 @@ class AgentFailed(_Unanswered):
 
 class AgentPaused(_Unanswered):
     """The run waits for a decision. Pass `result` to the guard's `resume`."""
+
+
+def causes_of(error: BaseException) -> Iterator[BaseException]:
+    """`error`, and every exception behind it: its cause or context, and the members of a group."""
+    pending, seen = [error], set()
+    while pending:
+        cause = pending.pop()
+        if id(cause) in seen:
+            continue
+        seen.add(id(cause))
+        yield cause
+        if isinstance(cause, BaseExceptionGroup):
+            pending += cause.exceptions
+        if cause.__cause__ is not None:
+            pending.append(cause.__cause__)
+        elif cause.__context__ is not None and not cause.__suppress_context__:
+            pending.append(cause.__context__)
+
+
+def closest_name(name: str, known: list[str], cutoff: float) -> str | None:
+    """The known name that `name` may be a slip for, to suggest in an error. `cutoff` is from 0 to 1."""
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(name, known, n=1, cutoff=cutoff)), None)
+
+
+@contextmanager
+def naming_action(name: object) -> Iterator[None]:
+    """Put an action's name in front of each line of a `DefinitionError` that the block raises."""
+    try:
+        yield
+    except DefinitionError as error:
+        prefix = f"Action {name!r}: "
+        lines = [line if line.startswith("Action ") else prefix + line for line in str(error).split("\n")]
+        raise DefinitionError("\n".join(lines)) from error.__cause__

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from portact.agents.result import RunResult
-    from portact.core.records import Step, StopReason, ToolCall
+    from portact.types.records import Step, StopReason, ToolCall
+    from portact.types.results import RunResult
 
 __all__ = [
     "Event",
@@ -56,7 +56,7 @@ class ModelReplied(Event):
 
 @dataclass(frozen=True)
 class ToolStarted(Event):
-    """A tool was let through the limits."""
+    """A tool call passed the run's limits, and is starting."""
 
     call: ToolCall
 
@@ -70,7 +70,7 @@ class ToolEnded(Event):
 
 @dataclass(frozen=True)
 class Stopped(Event):
-    """An agent was given up."""
+    """An agent was stopped."""
 
     reason: StopReason
     error: BaseException
@@ -86,6 +86,6 @@ class FallbackStarted(Event):
 
 @dataclass(frozen=True)
 class Finished(Event):
-    """Always the last event."""
+    """The run has ended. This is always the last event."""
 
     result: RunResult

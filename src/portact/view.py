@@ -8,16 +8,16 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 from portact import events
-from portact.core.printable import printable
-from portact.core.records import ToolCall, Usage, total
-from portact.core.rendering import render
 from portact.errors import DefinitionError, MissingExtra
+from portact.text.printable import printable
+from portact.text.rendering import render
+from portact.types.records import ToolCall, Usage, total
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType
     from rich.text import Text
 
-    from portact.agents.result import RunResult
+    from portact.types.results import RunResult
 
 __all__ = ["RunView", "watch"]
 

@@ -27,7 +27,7 @@ def main() -> None:
     try:
         _run(sys.argv[1:])
     except PortactError as error:
-        from portact.core.printable import printable
+        from portact.text.printable import printable
 
         print(f"portact: {printable(str(error))}", file=sys.stderr)
         sys.exit(1)

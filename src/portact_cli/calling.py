@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from portact import BaseAction, DefinitionError
-from portact.core.arguments.parse import decode
-from portact.core.printable import printable
-from portact.core.rendering import as_data, render
 from portact.policies import ask_in_terminal
+from portact.schema.payload import decode
+from portact.text.printable import printable
+from portact.text.rendering import as_data, render
 from portact_cli.display import AsJson, print_json
 from portact_cli.target import Target, find_action, load_toolkit
 

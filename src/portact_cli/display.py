@@ -13,8 +13,8 @@ from rich.syntax import Syntax
 from rich.table import Table
 from rich.text import Text
 
-from portact.core.printable import printable
-from portact.core.rendering import render
+from portact.text.printable import printable
+from portact.text.rendering import render
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for another program to read.")]
 

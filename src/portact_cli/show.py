@@ -13,10 +13,10 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from portact.core.printable import printable
-from portact.core.rendering import render
 from portact.testing.recording.file import Entry, read, reading
 from portact.testing.recording.values import CLASS
+from portact.text.printable import printable
+from portact.text.rendering import render
 
 _LONGEST = 300
 _SAID = {"content", "text", "name", "arguments", "args", "input", "partial_json", "message"}

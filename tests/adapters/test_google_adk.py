@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from benchmarks import schema_matrix
 from portact import ActionOutput, BaseAction, DefinitionError, action
-from portact.core.job import block_on
+from portact.concurrency.job import block_on
 from portact.testing import call, harnesses, record, replay, say, turns
 from portact.testing.conformance import Conformance
 from portact.testing.conformance.samples import Add, Address
@@ -60,7 +60,7 @@ def test_awkward_schemas():
 def test_other_google_packages_do_not_load_adk():
     code = (
         "import sys; from google.protobuf.message import DecodeError;"
-        "from portact.adapter import adapters_for;"
+        "from portact.frameworks import adapters_for;"
         "assert not list(adapters_for(DecodeError())) and 'google.adk' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

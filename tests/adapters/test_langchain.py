@@ -13,7 +13,7 @@ from langgraph.types import Command, interrupt
 from pydantic import ValidationError
 
 from portact import BaseAction, action
-from portact.core.job import block_on
+from portact.concurrency.job import block_on
 from portact.testing import call, calls, harnesses, say
 from portact_adapters.langchain.harness import chat_model
 from portact_adapters.langchain.middleware import RepairToolCalls, recover_calls

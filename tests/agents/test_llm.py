@@ -18,7 +18,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from portact import LLM, SafeReactAgent, action, events
-from portact.core.waiting import BLOCKING, complete
+from portact.concurrency.waiting import BLOCKING, complete
 from portact.errors import DefinitionError, ModelError
 from portact.testing import Reply, ScriptedModel, call, say
 
@@ -199,7 +199,7 @@ def test_the_runs_limits_hold(model):
 
 def test_streamed_text_is_never_said_twice(model):
     llm = llm_of(model, fallbacks=["spare"])
-    agent = SafeReactAgent(lambda query: complete(llm._complete(query, BLOCKING, speak=True)).text)
+    agent = SafeReactAgent(lambda query: complete(llm._complete(query, BLOCKING, stream_text=True)).text)
     model.play([say("word " * 40)])
     *_, finished = seen = list(agent.stream("Hi"))
     pieces = [event.text for event in seen if isinstance(event, events.TextArrived)]

@@ -20,7 +20,7 @@ from portact import (
     action,
     events,
 )
-from portact.core.schema.walk import descendants
+from portact.schema.walk import descendants
 from portact.testing import FAULTS, Fault, Reply, ScriptedModel, say
 from portact.testing.faults import ANSWER, QUERY
 

@@ -1,7 +1,7 @@
 import pytest
 
 from portact import Toolkit, action
-from portact.agents.react.reading import AnswerFilter, read
+from portact.agents.react.text_parser import AnswerFilter, parse_reply
 
 
 @action
@@ -58,7 +58,7 @@ REPLIES = [
 
 @pytest.mark.parametrize(("text", "calls", "answer"), REPLIES)
 def test_a_reply_is_read_as_it_was_meant(text, calls, answer):
-    reading = read(text, ACTIONS)
+    reading = parse_reply(text, ACTIONS)
     assert ([(call.name, call.arguments) for call in reading.calls], reading.answer) == (calls, answer)
 
 
@@ -70,14 +70,14 @@ def test_the_stream_gives_the_answer_however_it_is_cut(text, calls, answer, size
 
 
 def test_a_reply_with_no_label_is_the_answer():
-    assert read(" It is 49.\n", ACTIONS).answer == "It is 49."
+    assert parse_reply(" It is 49.\n", ACTIONS).answer == "It is 49."
 
 
 @pytest.mark.parametrize("written", ["Finish[49]", "Final Answer: 49", 'Final Answer\nAction Input: "49"'])
 def test_an_answer_may_be_written_as_an_action(written):
-    assert read(f"Thought: I know.\nAction: {written}", ACTIONS)[1:] == ([], "49")
+    assert parse_reply(f"Thought: I know.\nAction: {written}", ACTIONS)[1:] == ([], "49")
 
 
 def test_an_action_called_finish_is_called():
-    reading = read("Action: finish[49]", Toolkit([search.with_options(name="finish")]))
+    reading = parse_reply("Action: finish[49]", Toolkit([search.with_options(name="finish")]))
     assert ([call.name for call in reading.calls], reading.answer) == (["finish"], None)

@@ -5,8 +5,8 @@ import pytest
 from rich.console import Console
 
 from portact import LLM, DefinitionError, ReActAgent, SafeReactAgent, action, events
-from portact.core.records import ToolCall
 from portact.testing import Reply, ScriptedModel, call, say
+from portact.types.records import ToolCall
 from portact.view import RunView, watch
 
 HOSTILE = "[/bold][link=x]:smile:\x1b]0;title\x07"

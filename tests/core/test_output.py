@@ -134,7 +134,7 @@ def test_default_limit_and_none():
     ],
 )
 def test_failure(error, masked, text, caplog):
-    failing = giving(error, mask_errors=masked)
+    failing = giving(error, mask_errors=masked, read_only=True)
     for output in failing.invoke(), asyncio.run(failing.ainvoke()):
         assert (output.grade, output.text) == (0, text)
     assert [record.exc_info[1] for record in caplog.records] == (

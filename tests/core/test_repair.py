@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from portact import BaseAction, action
-from portact.core.limits import MAX_ARGUMENT_SIZE, MAX_DEPTH
+from portact.schema.size_limits import MAX_ARGUMENT_SIZE, MAX_DEPTH
 
 echo = BaseAction.from_schema("echo", "", {}, lambda **arguments: arguments)
 

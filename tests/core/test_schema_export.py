@@ -10,7 +10,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from smolagents.models import get_tool_json_schema
 
 from portact import BaseAction, DefinitionError
-from portact.core.schema.walk import descendants
+from portact.schema.walk import descendants
 
 LEAVES = [
     ({"type": "integer", "minimum": 1}, 3),

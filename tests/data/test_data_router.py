@@ -9,8 +9,8 @@ import pytest
 from benchmarks.evaluation import questions
 from benchmarks.evaluation.__main__ import main as evaluate
 from portact import LLM, SafeReactAgent, events
-from portact.core.references import HANDLE
 from portact.errors import DefinitionError
+from portact.stores.references import HANDLE
 from portact.testing import Reply, ScriptedModel, call, harnesses, say, turns
 from portact_actions import PlotAction, SQLGeneratorAction, data_router
 from portact_actions.chart_words import wants_chart

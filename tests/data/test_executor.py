@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from portact.core.budget import Limits
-from portact.core.run import Run
 from portact.errors import ActionError, DefinitionError, MissingExtra
+from portact.run.budget import Limits
+from portact.run.run import Run
 from portact_actions import SQLExecutor
 
 ENDLESS = "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT 1 - n FROM r) SELECT count(*) FROM r"

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from portact import LLM, ActionOutput, DefinitionError, action
-from portact.core.references import HANDLE
+from portact.stores.references import HANDLE
 from portact.testing import Reply, ScriptedModel, say
 from portact_actions import PlotAction
 from portact_actions.plot import renderer

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from portact import SafeReactAgent
-from portact.core.run import active_run
+from portact.run.run import active_run
 from portact.testing import Fault, ScriptedModel, harnesses, say
 
 HARNESSES = harnesses("smolagents", "langchain", "pydantic_ai")

@@ -6,7 +6,7 @@ import threading
 import warnings
 
 from portact import SafeReactAgent
-from portact.core.run import active_run
+from portact.run.run import active_run
 from portact.testing import ScriptedModel, call, calls, go_offline, harnesses
 
 

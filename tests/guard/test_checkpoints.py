@@ -107,7 +107,9 @@ def test_a_resumed_run_has_the_steps_and_the_time_that_were_left(llm, model, gua
         create_agent(llm, [clock, confirm], checkpointer=InMemorySaver()), max_steps=3, timeout=100
     )
     paused = guard.run("Go.")
-    monkeypatch.setattr("portact.core.run.time", type("Later", (), {"monotonic": lambda: now() + 3600}))
+    monkeypatch.setattr(
+        "portact.concurrency.cancel_scope.time", type("Later", (), {"monotonic": lambda: now() + 3600})
+    )
     result = guard.resume(paused, "yes")
     assert (result.status, result.stop_reason, len(model.requests)) == ("fallback", "max_steps", 3)
     assert 50 < left[1] < left[0]

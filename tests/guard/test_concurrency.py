@@ -77,7 +77,7 @@ def test_the_agent_is_left_unchanged_and_still_works_alone(harness, build, model
 
 
 def test_hung_tools_do_not_starve_later_runs_or_the_applications_own_threads(guarded, released):
-    from portact.guard.threads import prepare_loop
+    from portact.concurrency.executors import prepare_loop
 
     async def agent(query):
         prepare_loop()

@@ -28,7 +28,7 @@ from langgraph.types import Command
 from pydantic import BaseModel
 
 from portact import DefinitionError, SafeReactAgent
-from portact.core.run import active_run
+from portact.run.run import active_run
 from portact.testing import Reply, call, say, turns
 from portact_adapters.langchain.harness import chat_model
 

@@ -7,8 +7,9 @@ import genai_prices
 import pytest
 
 from portact import DefinitionError, SafeReactAgent, action
-from portact.core.metering import Reply, measure
+from portact.run.usage import measure
 from portact.testing import Endpoint, call, calls, say, turns
+from portact.types.replies import Reply
 
 
 def look(a: int, b: int = 0) -> str:

@@ -9,7 +9,6 @@ import openai
 import pytest
 from langchain.agents import create_agent
 from langchain_core.callbacks import AsyncCallbackManager
-from langchain_core.language_models import FakeListChatModel
 from langchain_core.runnables import ensure_config
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -19,11 +18,11 @@ from pydantic_ai.models.test import TestModel as AnyModel
 from smolagents import ActionStep, Model, ToolCallingAgent
 from smolagents.local_python_executor import evaluate_python_code
 
-from portact.core.run import Run
-from portact.guard.clients import prepare_client, reachable
-from portact.guard.threads import _forget_threads, let_process_exit, prepare_loop
+from portact.concurrency.executors import _forget_threads, exempt_thread_from_join, prepare_loop
+from portact.models.clients import prepare_client, reachable
+from portact.run.run import Run
 from portact_adapters.langchain.harness import chat_model
-from portact_adapters.langchain.modes import may_be_sync, must_be_sync
+from portact_adapters.langchain.modes import must_be_sync
 
 
 def test_an_async_clients_only_state_is_its_pools_two_lists():
@@ -48,7 +47,7 @@ def test_a_prepared_client_serves_one_loop_after_another_and_closes(model):
 def test_only_the_pool_threads_that_a_run_used_are_taken_off_the_list_that_is_joined_at_exit():
     def use_pools():
         with ThreadPoolExecutor(1) as ours, ThreadPoolExecutor(1) as others:
-            ours.submit(let_process_exit)
+            ours.submit(exempt_thread_from_join)
             threads = [pool.submit(threading.current_thread).result() for pool in (ours, others)]
             _forget_threads()
             listed.extend(each in thread._threads_queues for each in threads)
@@ -85,10 +84,9 @@ def test_a_saver_with_no_async_side_is_recognised():
     assert must_be_sync([SqliteSaver(None)]) and not must_be_sync([InMemorySaver()])
 
 
-def test_a_graph_of_openai_clients_and_sync_parts_is_recognised(model):
+def test_the_openai_clients_in_a_graph_are_found(model):
     parts = list(reachable(create_agent(chat_model(model.endpoint))))
     assert sum(map(prepare_client, parts)) == 2  # The sync client and the async one.
-    assert may_be_sync(parts) and not may_be_sync([*parts, FakeListChatModel(responses=["Hi"])])
 
 
 def test_langchain_keeps_its_unsent_events_in_two_lists():

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from portact import SafeReactAgent, action
-from portact.core.run import active_run
+from portact.run.run import active_run
 from portact.testing import Reply, call, say, turns
 
 

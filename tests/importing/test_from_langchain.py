@@ -21,8 +21,8 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel, Field, field_validator
 
 from portact import BaseAction, SafeReactAgent
-from portact.core.call import invoke
-from portact.core.context import Origin
+from portact.calls.origin import Origin
+from portact.calls.path import invoke
 from portact.testing import call, say
 from tests.importing.signatures import TARGETS
 

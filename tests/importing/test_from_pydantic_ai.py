@@ -17,8 +17,8 @@ from pydantic_ai import (
 from pydantic_ai.tools import ToolAnnotations
 
 from portact import BaseAction, Toolkit
-from portact.core.call import invoke
-from portact.core.context import Origin
+from portact.calls.origin import Origin
+from portact.calls.path import invoke
 from portact.testing import call, say
 from tests.importing.signatures import TARGETS
 

@@ -21,10 +21,10 @@ import pytest
 
 import portact_cli
 from portact import Route, RouterAgent, SafeReactAgent, action
-from portact.core.secrets import masker
 from portact.testing import ReplayError, call, record, replay, say, turns
 from portact.testing.recording.file import read
 from portact.testing.recording.values import as_json, decode, encode
+from portact.text.secrets import masker
 
 VERSION_1 = Path(__file__).with_name("version_1.jsonl")
 SECRET = "q7Zp2Lm9Xw4Rt8Vb3Nc6"
@@ -267,7 +267,6 @@ def test_a_killed_run_leaves_its_recording(tape, show):
     program = """
 import os, sys
 from portact import Route, RouterAgent, action
-from portact.core.secrets import masker
 from portact.testing import record
 
 @action

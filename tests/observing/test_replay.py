@@ -15,10 +15,10 @@ import httpx
 import pytest
 
 from portact import LLM, ActionOutput, Plan, ReActAgent, Route, RouterAgent, SafeReactAgent, action
-from portact.core.references import HANDLE
-from portact.core.run import Run
 from portact.events import TextArrived
+from portact.run.run import Run
 from portact.stores.memory import DEFAULT
+from portact.stores.references import HANDLE
 from portact.testing import (
     FAULTS,
     Endpoint,

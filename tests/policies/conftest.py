@@ -81,7 +81,7 @@ def eventually():
 
 @pytest.fixture
 def no_backoff(monkeypatch):
-    monkeypatch.setattr("portact.core.retrying._BACKOFF", wait_none())
+    monkeypatch.setattr("portact.concurrency.retrying._BACKOFF", wait_none())
 
 
 @pytest.fixture(scope="session")

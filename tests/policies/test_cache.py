@@ -10,8 +10,8 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 
 from portact import ActionError, ActionOutput, BaseAction, action
-from portact.core import call
-from portact.core.context import Origin
+from portact.calls import path as call
+from portact.calls.origin import Origin
 from portact.stores import MemoryStore
 
 
@@ -142,10 +142,11 @@ def test_deps_that_are_data_are_compared_by_value(make):
 
 
 @pytest.mark.parametrize("make", [Opaque, object, threading.Lock, lambda: sqlite3.connect(":memory:")])
-def test_other_deps_are_equal_only_to_themselves(make):
+def test_deps_that_cannot_be_compared_are_not_cached_and_warn_once(make, caplog):
     lookup, kept = Lookup(), make()
-    assert asked_by(kept, lookup) == asked_by(kept, lookup)
-    assert [asked_by(make(), lookup) for _ in range(3)] == [[2], [3], [4]]  # Each may get the last one's id.
+    assert [asked_by(deps, lookup) for deps in (kept, kept, make())] == [[1], [2], [3]]
+    [warning] = caplog.messages
+    assert "cannot be compared by value" in warning and "scope=" in warning
 
 
 def test_scope_function_says_which_callers_share(store):

@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 from portact import ActionOutput, BaseAction, action
-from portact.core import references
-from portact.stores import MemoryStore, Store, dereference
+from portact.stores import MemoryStore, Store, dereference, references
 from portact.stores.memory import DEFAULT
 
 ROWS = [{"id": n, "label": f"row {n}"} for n in range(50_000)]

@@ -10,8 +10,8 @@ import time
 import pytest
 
 from portact import CircuitBreaker, DefinitionError, MissingExtra, SafeReactAgent, action
-from portact.core.references import HANDLE
 from portact.stores import RedisStore, StoreUnavailable, dereference
+from portact.stores.references import HANDLE
 
 
 def counting(store, before=lambda: None, **options):
@@ -113,7 +113,7 @@ def test_crash_of_redis_in_mid_call_keeps_the_result(own_redis):
 
 
 def test_outcome_that_could_not_be_recorded_is_unknown_and_not_repeated(own_redis, monkeypatch):
-    monkeypatch.setattr("portact.policies.places._REMOTE_LEASE", 0.3)
+    monkeypatch.setattr("portact.stores.leases._REMOTE_LEASE", 0.3)
     work, runs = counting(own_redis.store(), own_redis.kill, idempotency_key="order")
     assert work.invoke().text == "1"
     own_redis.start()

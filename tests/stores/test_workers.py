@@ -11,7 +11,7 @@ from uuid import uuid4
 
 import pytest
 
-from portact.core.references import HANDLE
+from portact.stores.references import HANDLE
 
 
 class Worker(subprocess.Popen):

@@ -6,7 +6,7 @@ Bare SQL is asked for, because inside JSON small models lose their way at the fi
 import re
 from typing import NamedTuple
 
-from portact.core.arguments.parse import decode
+from portact.schema.payload import decode
 
 _FENCE = re.compile(r"```(?:[a-z]*+\n|sql\b)?(.*?)```", re.DOTALL | re.IGNORECASE)
 _COMMENTS = r"(?:--[^\n]*+|/\*.*?\*/|[\s(])*+"

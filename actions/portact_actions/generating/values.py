@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from portact.core.run import active_run
+from portact.concurrency.cancel_scope import check_cancelled
 from portact.errors import ActionError
 from portact_actions.executor import SQLExecutor
 from portact_actions.generating.words import fold, sound, spelling, words
@@ -140,8 +140,7 @@ class ValueCache:
             executor = self._executor.with_options(timeout=_READING_SECONDS)
             values = Values(executor.distinct_values(table.sql_name, column, MAX_VALUES))
         except ActionError:
-            if (run := active_run()) is not None:
-                run.check()  # It was the run that ended, and the column is not to blame.
+            check_cancelled()  # It was the run that ended, and the column is not to blame.
             values = Values([])
         self._known[table.sql_name, column] = table, now, values
         return values

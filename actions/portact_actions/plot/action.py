@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from portact.core.action import BaseAction
-from portact.core.output import ActionOutput
+from portact.calls.output import ActionOutput
 from portact.errors import ActionError, DefinitionError
+from portact.tools.action import BaseAction
 from portact_actions.plot.asking import ask
 from portact_actions.plot.choice import guess, reconcile, settle
 from portact_actions.plot.columns import read_columns
@@ -15,7 +15,7 @@ from portact_actions.plot.formats import FORMATS, Format
 from portact_actions.plot.spec import vega_lite
 
 if TYPE_CHECKING:
-    from portact.agents.llm import LLM
+    from portact.models.llm import LLM
 
 
 class PlotAction(BaseAction):

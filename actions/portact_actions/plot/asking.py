@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import create_model
 
-from portact.core.arguments.parse import decode
-from portact.core.log import logger
 from portact.errors import ModelError
+from portact.log import logger
+from portact.schema.payload import decode
 from portact_actions.plot.choice import Chart, Choice
 from portact_actions.plot.columns import Column, tidy
 
 if TYPE_CHECKING:
-    from portact.agents.llm import LLM
+    from portact.models.llm import LLM
 
 _MOST_COLUMNS = 60
 _PROMPT = """\

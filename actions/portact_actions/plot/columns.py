@@ -13,11 +13,11 @@ from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
 
-from portact.core.arguments.parse import decode
-from portact.core.printable import printable
-from portact.core.references import PREFIX, dereference
-from portact.core.rendering import as_data, render
 from portact.errors import ActionError
+from portact.schema.payload import decode
+from portact.stores.references import PREFIX, dereference
+from portact.text.printable import printable
+from portact.text.rendering import as_data, render
 
 Kind = Literal["number", "year", "step", "date", "text"]
 """A step is a whole number that orders rows and measures nothing, such as a month."""

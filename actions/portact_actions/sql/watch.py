@@ -12,8 +12,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext, suppress
 from typing import TypeVar
 
-from portact.core.run import active_run
-from portact.core.workers import workers
+from portact.concurrency.cancel_scope import active_scope
+from portact.concurrency.workers import workers
 from portact.errors import ActionError
 
 T = TypeVar("T")
@@ -80,8 +80,8 @@ def _stop_all() -> None:
 
 def bounded(work: Callable[[Watch], T], timeout: float | None) -> T:
     """Do `work` on another thread, so that the caller is back in time even if the engine is slow to stop."""
-    run = active_run()
-    limits = [limit for limit in (timeout, run.time_left if run else None) if limit is not None]
+    scope = active_scope()
+    limits = [limit for limit in (timeout, scope.time_left if scope else None) if limit is not None]
     watch = Watch(min(limits, default=None))
     outcome: Future[T] = Future()
     ended, wake = watch.ended, threading.Event()
@@ -96,7 +96,7 @@ def bounded(work: Callable[[Watch], T], timeout: float | None) -> T:
         wake.set()
 
     start = time.monotonic()
-    with run.on_stop(wake.set) if run else nullcontext():
+    with scope.on_cancel(wake.set) if scope else nullcontext():
         _running.add(watch)
         workers.spawn(perform)
         try:

@@ -9,9 +9,9 @@ from portact.adapter import Adapter
 
 if TYPE_CHECKING:
     from portact import BaseAction
-    from portact.agents.driver import Driver
+    from portact.adapter.base import ToolInterceptor
+    from portact.guard.driver import Driver
     from portact.testing import Harness
-    from portact.testing.recording.tape import Detour
 
 
 class AgentFrameworkAdapter(Adapter):
@@ -35,7 +35,7 @@ class AgentFrameworkAdapter(Adapter):
 
         return AgentFrameworkDriver(agent) if AgentFrameworkDriver.drives(agent) else None
 
-    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+    def divert(self, detour: ToolInterceptor) -> AbstractContextManager[object]:
         from portact_adapters.agent_framework.detour import divert
 
         return divert(detour)

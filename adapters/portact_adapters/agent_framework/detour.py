@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from agent_framework import Content, FunctionTool
 
-from portact.testing.recording.tape import Detour
+from portact.adapter.base import ToolInterceptor
 
 
 @dataclass
@@ -20,7 +20,7 @@ class SavedContent:
     fields: dict[str, Any]
 
 
-def divert(detour: Detour) -> AbstractContextManager[object]:
+def divert(detour: ToolInterceptor) -> AbstractContextManager[object]:
     original = FunctionTool._invoke_function
 
     async def invoke(tool: FunctionTool, keywords: Mapping[str, Any]) -> Any:

@@ -10,14 +10,14 @@ from typing import Any
 
 from agent_framework import Agent, AgentResponse, AgentSession, BaseAgent, Content, Message
 
-from portact.agents.driver import Driver, Outcome, Question
-from portact.core.job import Job
-from portact.core.run import Run
-from portact.core.waiting import Waiter
+from portact.adapter.driver import said
+from portact.concurrency.executors import prepare_loop
+from portact.concurrency.job import Job
+from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
-from portact.guard.clients import prepare_clients
-from portact.guard.history import said
-from portact.guard.threads import prepare_loop
+from portact.guard.driver import Driver, Outcome, Question
+from portact.models.clients import prepare_clients
+from portact.run.run import Run
 from portact_adapters.agent_framework.reporter import ModelReporter, ToolReporter
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from agent_framework import Agent, FunctionTool, tool
 from agent_framework.openai import OpenAIChatCompletionClient
 
-from portact.testing.harness import Endpoint, Harness
+from portact.adapter.harness import Endpoint, Harness
 from portact_adapters import gaps_of
 
 

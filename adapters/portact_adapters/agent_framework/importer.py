@@ -11,10 +11,11 @@ from agent_framework.exceptions import ToolException
 from pydantic import ValidationError
 
 from portact import ActionContext, ActionError, BaseAction, DefinitionError
-from portact.core.imported import ImportedAction, Rejected, from_signature, with_artifacts
-from portact.core.options import Options
-from portact.core.rendering import render
-from portact.guard.threads import prepare_loop
+from portact.adapter.schemas import from_signature
+from portact.concurrency.executors import prepare_loop
+from portact.text.rendering import render
+from portact.tools.imported import ArgumentsRejected, ImportedAction, with_artifacts
+from portact.tools.options import Options
 from portact_adapters.agent_framework.tool import ActionTool, calling
 
 
@@ -40,7 +41,7 @@ def as_action(tool: Any) -> BaseAction | None:
             raise ActionError(str(error.args[0])) from error
         except TypeError as error:
             if isinstance(error.__cause__, ValidationError):
-                raise Rejected(error.__cause__) from error
+                raise ArgumentsRejected(error.__cause__) from error
             raise
 
     invoke: Any = tool.invoke

@@ -17,10 +17,10 @@ from agent_framework import (
     Message,
 )
 
-from portact.agents.driver import distinct_ids
-from portact.core.metering import AskedCall, Reply
-from portact.core.records import Step
-from portact.core.run import Run
+from portact.adapter.driver import distinct_ids
+from portact.run.run import Run
+from portact.types.records import Step
+from portact.types.replies import AskedCall, Reply
 
 Next = Callable[[], Awaitable[None]]
 

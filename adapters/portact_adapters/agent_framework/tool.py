@@ -11,10 +11,10 @@ from agent_framework import Content, FunctionInvocationContext, FunctionTool
 from agent_framework.exceptions import UserInputRequiredException
 
 from portact import BaseAction
-from portact.core import call
-from portact.core.context import Origin
-from portact.core.rendering import as_data
-from portact.core.run import active_run
+from portact.calls import path as call
+from portact.calls.origin import Origin
+from portact.run.run import active_run
+from portact.text.rendering import as_data
 
 if TYPE_CHECKING:
     from portact.policies import ApprovalRequest
@@ -52,7 +52,7 @@ class ActionTool(FunctionTool):
         """The framework asks before any validation, so under the guard the action asks instead."""
         run = active_run()
         always = self.action.requires_approval is True and self.action.approver is None
-        return "always_require" if always and not (run and run.driven) else self._approval_mode
+        return "always_require" if always and not (run and run.reports_tools) else self._approval_mode
 
     @approval_mode.setter
     def approval_mode(self, mode: Any) -> None:

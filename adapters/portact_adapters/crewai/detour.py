@@ -11,12 +11,12 @@ from unittest.mock import patch
 from crewai.tools.base_tool import BaseTool, Tool
 from crewai.tools.structured_tool import CrewStructuredTool
 
-from portact.testing.recording.tape import Detour
+from portact.adapter.base import ToolInterceptor
 from portact_adapters.crewai.tool import ActionTool
 
 
 @contextmanager
-def divert(detour: Detour) -> Iterator[None]:
+def divert(detour: ToolInterceptor) -> Iterator[None]:
     """An agent calls `run`, or `invoke` if its model writes calls as text. Our own tool overrides `run`."""
     original = CrewStructuredTool.invoke
 
@@ -32,7 +32,7 @@ def divert(detour: Detour) -> Iterator[None]:
         yield
 
 
-def _diverted(kind: Any, detour: Detour) -> Any:
+def _diverted(kind: Any, detour: ToolInterceptor) -> Any:
     original = kind.run
 
     def run(tool: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -10,14 +10,14 @@ from typing import Any
 from crewai import Agent, Crew
 from crewai.utilities.llm_utils import create_llm
 
-from portact.agents.driver import Driver, Outcome, Question
-from portact.core.job import Job
-from portact.core.records import StopReason
-from portact.core.run import Run
-from portact.core.waiting import Waiter
+from portact.adapter.driver import said
+from portact.concurrency.executors import prepare_loop
+from portact.concurrency.job import Job
+from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
-from portact.guard.history import said
-from portact.guard.threads import prepare_loop
+from portact.guard.driver import Driver, Outcome, Question
+from portact.run.run import Run
+from portact.types.records import StopReason
 from portact_adapters.crewai.reporter import ToolReporter, reporting
 
 _MODELS = ("llm", "function_calling_llm", "manager_llm", "planning_llm")

@@ -9,8 +9,8 @@ from crewai import LLM, Agent
 from crewai.tools import tool
 from crewai.tools.base_tool import Tool
 
-from portact.core.schema.carrier import carrier
-from portact.testing.harness import Endpoint, Harness
+from portact.adapter.harness import Endpoint, Harness
+from portact.adapter.schemas import schema_model
 from portact_adapters import gaps_of
 from portact_adapters.crewai.llm import exact_tools
 
@@ -33,7 +33,7 @@ class StockCrewAIHarness(Harness):
     def own_schema_tool(
         self, name: str, description: str, schema: dict[str, Any], function: Callable[..., Any]
     ) -> Any:
-        return Tool(name=name, description=description, args_schema=carrier(schema), func=function)
+        return Tool(name=name, description=description, args_schema=schema_model(schema), func=function)
 
     def ask(self, agent: Any, query: str) -> Any:
         return agent.kickoff(query).raw

@@ -15,7 +15,8 @@ from crewai.utilities.string_utils import sanitize_tool_name
 from pydantic import ValidationError
 
 from portact import ActionContext, ActionError, BaseAction
-from portact.core.imported import ImportedAction, Rejected, from_signature
+from portact.adapter.schemas import from_signature
+from portact.tools.imported import ArgumentsRejected, ImportedAction
 from portact_adapters.crewai.tool import ActionTool
 
 
@@ -53,7 +54,7 @@ def _rejecting() -> Iterator[None]:
         yield
     except ValueError as error:
         if isinstance(error.__cause__, ValidationError) and "arguments validation failed" in str(error):
-            raise Rejected(error.__cause__) from error
+            raise ArgumentsRejected(error.__cause__) from error
         raise
 
 

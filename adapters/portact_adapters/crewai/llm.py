@@ -13,8 +13,8 @@ from crewai.llms.providers.openai.completion import OpenAICompletion
 from crewai.utilities.string_utils import sanitize_tool_name
 
 from portact import DefinitionError
-from portact.agents.driver import distinct_ids
-from portact.core.arguments.parse import as_dict
+from portact.adapter.driver import distinct_ids
+from portact.schema.payload import as_dict
 from portact_adapters.crewai.tool import ActionTool
 
 __all__ = ["exact_tools"]

@@ -14,12 +14,12 @@ from crewai.types.usage_metrics import UsageMetrics
 from crewai.utilities.agent_utils import extract_tool_call_info
 from crewai.utilities.i18n import I18N_DEFAULT
 
-from portact.core.metering import AskedCall, Reply
-from portact.core.records import ToolCall
-from portact.core.rendering import render
-from portact.core.run import Run
-from portact.guard.clients import prepare_client
-from portact.guard.threads import let_process_exit
+from portact.concurrency.executors import exempt_thread_from_join
+from portact.models.clients import prepare_client
+from portact.run.run import Run
+from portact.text.rendering import render
+from portact.types.records import ToolCall
+from portact.types.replies import AskedCall, Reply
 from portact_adapters.crewai.llm import ExactTools, extended, offered
 from portact_adapters.crewai.tool import ActionTool
 
@@ -127,7 +127,7 @@ class ToolReporter:
 
     def _before(self, context: Any) -> None:
         if self._is_mine(context):
-            let_process_exit()
+            exempt_thread_from_join()
             in_reply = self._run.last_reply is not None and bool(self._run.last_reply.calls)
             call = self._run.before_tool(
                 _name(context.tool._original_tool, context.tool_name),

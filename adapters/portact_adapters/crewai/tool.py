@@ -9,10 +9,10 @@ from crewai.tools.tool_failure import ToolFailure
 from pydantic import Field
 
 from portact import ActionOutput, BaseAction, DefinitionError
-from portact.core import call
-from portact.core.schema.carrier import by_name, carrier
-from portact.core.schema.inline import inline
-from portact.core.schema.walk import Schema
+from portact.adapter.schemas import named_arguments, schema_model
+from portact.calls import path as call
+from portact.schema.inline import inline
+from portact.schema.walk import Schema
 
 
 class ActionTool(BaseTool):
@@ -25,17 +25,17 @@ class ActionTool(BaseTool):
         return self._claim_usage() or await self._arun(*args, **kwargs)
 
     def _run(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _reply(call.invoke(self.action, by_name(self.action, args, kwargs)))
+        return _reply(call.invoke(self.action, named_arguments(self.action, args, kwargs)))
 
     async def _arun(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _reply(await call.ainvoke(self.action, by_name(self.action, args, kwargs)))
+        return _reply(await call.ainvoke(self.action, named_arguments(self.action, args, kwargs)))
 
 
 def export(action: BaseAction, **fields: Any) -> ActionTool:
     defaults = {
         "name": action.tool_name,
         "description": action.description,
-        "args_schema": carrier(_for_strict_mode(action)),
+        "args_schema": schema_model(_for_strict_mode(action)),
         "cache_function": _never,
     }
     return ActionTool(action=action, **{**defaults, **fields})

@@ -9,9 +9,9 @@ from portact.adapter import Adapter
 
 if TYPE_CHECKING:
     from portact import BaseAction
-    from portact.agents.driver import Driver
+    from portact.adapter.base import ToolInterceptor
+    from portact.guard.driver import Driver
     from portact.testing import Harness
-    from portact.testing.recording.tape import Detour
 
 
 class GoogleADKAdapter(Adapter):
@@ -34,7 +34,7 @@ class GoogleADKAdapter(Adapter):
 
         return GoogleADKDriver(agent) if GoogleADKDriver.drives(agent) else None
 
-    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+    def divert(self, detour: ToolInterceptor) -> AbstractContextManager[object]:
         from portact_adapters.google_adk.detour import divert
 
         return divert(detour)

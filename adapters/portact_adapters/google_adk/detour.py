@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from google.adk.flows.llm_flows.tools import _caller
 
-from portact.testing.recording.tape import Detour
+from portact.adapter.base import ToolInterceptor
 from portact_adapters.google_adk.tool import ActionTool
 
 
@@ -21,7 +21,7 @@ class Steered:
     actions: dict[str, Any]
 
 
-def divert(detour: Detour) -> AbstractContextManager[object]:
+def divert(detour: ToolInterceptor) -> AbstractContextManager[object]:
     original = _caller._call_tool_async
 
     async def call_tool(tool: Any, args: dict[str, Any], tool_context: Any) -> Any:

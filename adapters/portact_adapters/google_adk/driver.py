@@ -23,14 +23,14 @@ from google.adk.workflow import BaseNode
 from google.genai import types
 from pydantic import BaseModel, TypeAdapter
 
-from portact.agents.driver import Driver, Outcome, Question
-from portact.core.arguments.parse import decode
-from portact.core.job import Job
-from portact.core.run import Run
-from portact.core.waiting import Waiter
+from portact.concurrency.executors import RunExecutor, prepare_loop
+from portact.concurrency.job import Job
+from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
-from portact.guard.clients import prepare_client, reachable
-from portact.guard.threads import RunExecutor, prepare_loop
+from portact.guard.driver import Driver, Outcome, Question
+from portact.models.clients import prepare_client, reachable
+from portact.run.run import Run
+from portact.schema.payload import decode
 from portact_adapters.google_adk.reporter import Reporter, text_of
 from portact_adapters.google_adk.sessions import close_session, open_session, plain
 from portact_adapters.google_adk.tool import as_read, is_error

@@ -11,7 +11,7 @@ from google.adk.runners import InMemoryRunner
 from google.adk.tools.function_tool import FunctionTool
 
 from portact import BaseAction
-from portact.testing.harness import Endpoint, Harness
+from portact.adapter.harness import Endpoint, Harness
 from portact_adapters import gaps_of
 from portact_adapters.google_adk.model import RepairingLiteLlm
 from portact_adapters.google_adk.reporter import text_of

@@ -17,11 +17,12 @@ from google.adk.utils._sync_runner import use_executor_for_sync_callables
 from google.genai import types
 
 from portact import ActionContext, ActionError, BaseAction, DefinitionError
-from portact.core.imported import ApprovalWanted, Approved, ImportedAction, from_signature, with_artifacts
-from portact.core.options import Options
-from portact.core.rendering import render
-from portact.core.schema.walk import Schema
-from portact.guard.threads import RunExecutor
+from portact.adapter.schemas import from_signature
+from portact.concurrency.executors import RunExecutor
+from portact.schema.walk import Schema
+from portact.text.rendering import render
+from portact.tools.imported import ApprovalNeeded, ApprovedContext, ImportedAction, with_artifacts
+from portact.tools.options import Options
 from portact_adapters.google_adk.tool import DEPS, ActionTool, as_read, calling, is_error
 
 _THREADS = RunExecutor()
@@ -62,7 +63,7 @@ def _context(real: Context | None, context: ActionContext) -> Context:
         real._invocation_context if real else _lone_invocation(context),
         event_actions=real.actions if real else None,
         function_call_id=context.call_id,
-        tool_confirmation=ToolConfirmation(confirmed=True) if isinstance(context, Approved) else None,
+        tool_confirmation=ToolConfirmation(confirmed=True) if isinstance(context, ApprovedContext) else None,
     )
 
 
@@ -83,7 +84,7 @@ async def _confirmed_call(tool: BaseTool, arguments: dict[str, Any], native: Con
         if not native.actions.requested_tool_confirmations.pop(native.function_call_id or "", None):
             return result
         native.actions.skip_summarization = None
-    raise ApprovalWanted(tool.name)
+    raise ApprovalNeeded(tool.name)
 
 
 async def _with_saved(name: str, result: Any, native: Context) -> Any:

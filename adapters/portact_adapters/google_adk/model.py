@@ -11,7 +11,7 @@ from google.adk.models.lite_llm import LiteLlm, LiteLLMClient
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 
-from portact.core.arguments.parse import as_dict
+from portact.schema.payload import as_dict
 from portact_adapters.google_adk.tool import ActionTool
 
 

@@ -10,10 +10,10 @@ from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins import BasePlugin
 from google.genai import types
 
-from portact.agents.driver import distinct_ids
-from portact.core.metering import AskedCall, Reply
-from portact.core.records import Step, ToolCall
-from portact.core.run import Run
+from portact.adapter.driver import distinct_ids
+from portact.run.run import Run
+from portact.types.records import Step, ToolCall
+from portact.types.replies import AskedCall, Reply
 from portact_adapters.google_adk.tool import DEPS, as_read, is_error
 
 _OUTPUT_TOOLS = ("set_model_response", "finish_task")

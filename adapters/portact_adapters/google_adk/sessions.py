@@ -10,8 +10,8 @@ from google.adk.runners import Runner
 from google.adk.sessions import Session
 from google.genai import types
 
-from portact.core.records import CUT_SHORT
-from portact.guard.history import said
+from portact.adapter.driver import said
+from portact.types.records import INTERRUPTED
 from portact_adapters.google_adk.reporter import text_of
 
 
@@ -69,5 +69,5 @@ def _event(message: Any, agent: str) -> Event | None:
 
 def _cut_short(call: types.FunctionCall) -> types.Part:
     return types.Part(
-        function_response=types.FunctionResponse(id=call.id, name=call.name, response={"error": CUT_SHORT})
+        function_response=types.FunctionResponse(id=call.id, name=call.name, response={"error": INTERRUPTED})
     )

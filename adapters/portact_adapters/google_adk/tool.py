@@ -11,9 +11,9 @@ from google.adk.tools.base_tool import BaseTool
 from google.genai import types
 
 from portact import BaseAction
-from portact.core import call
-from portact.core.context import Origin
-from portact.core.rendering import as_data, render
+from portact.calls import path as call
+from portact.calls.origin import Origin
+from portact.text.rendering import as_data, render
 
 if TYPE_CHECKING:
     from portact.policies import ApprovalRequest

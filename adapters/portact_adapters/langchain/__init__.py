@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
     from portact import BaseAction
-    from portact.agents.driver import Driver
+    from portact.adapter.base import ToolInterceptor
+    from portact.guard.driver import Driver
     from portact.testing import Harness
-    from portact.testing.recording.tape import Detour
 
 
 class LangChainAdapter(Adapter):
@@ -35,7 +35,7 @@ class LangChainAdapter(Adapter):
 
         return LangGraphDriver(agent) if LangGraphDriver.drives(agent) else None
 
-    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+    def divert(self, detour: ToolInterceptor) -> AbstractContextManager[object]:
         from portact_adapters.langchain.detour import divert
 
         return divert(detour)

@@ -13,10 +13,10 @@ from langgraph.constants import END, START
 from langgraph.pregel import Pregel
 from langgraph.types import StateUpdate
 
-from portact.core.job import Job
-from portact.core.records import CUT_SHORT
-from portact.core.run import Run
-from portact.guard.threads import let_process_exit
+from portact.concurrency.executors import exempt_thread_from_join
+from portact.concurrency.job import Job
+from portact.run.run import Run
+from portact.types.records import INTERRUPTED
 
 # Keeps what finished tasks wrote, which any other update would lose, and drops the tasks that are left.
 _CLEAR = [StateUpdate(None, END)]
@@ -32,7 +32,7 @@ def fenced(graph: Pregel[Any], run: Run) -> Pregel[Any]:
         return run.abandoned and run.parent is not None and run.parent.finished
 
     def write(method: str, config: Any, *args: Any, **kwargs: Any) -> Any:
-        let_process_exit()
+        exempt_thread_from_join()
         return config if is_late() else getattr(saver, method)(config, *args, **kwargs)
 
     async def awrite(method: str, config: Any, *args: Any, **kwargs: Any) -> Any:
@@ -83,7 +83,7 @@ def _ending(messages: list[BaseMessage], query: str, answer: str | None) -> list
         elif isinstance(message, HumanMessage):
             asked = message.text
     ending: list[BaseMessage] = [
-        ToolMessage(CUT_SHORT, tool_call_id=call_id, name=name, status="error")
+        ToolMessage(INTERRUPTED, tool_call_id=call_id, name=name, status="error")
         for call_id, name in calls.items()
     ]
     if answer is not None:

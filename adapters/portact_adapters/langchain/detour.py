@@ -11,12 +11,12 @@ from unittest.mock import patch
 
 from langchain_core.tools import BaseTool
 
-from portact.testing.recording.tape import Detour
+from portact.adapter.base import ToolInterceptor
 from portact_adapters.langchain.tool import ActionTool
 
 
 @contextmanager
-def divert(detour: Detour) -> Iterator[None]:
+def divert(detour: ToolInterceptor) -> Iterator[None]:
     with (
         patch.object(BaseTool, "run", _diverted(BaseTool.run, "_run", detour)),
         patch.object(BaseTool, "arun", _diverted(BaseTool.arun, "_arun", detour)),
@@ -24,7 +24,7 @@ def divert(detour: Detour) -> Iterator[None]:
         yield
 
 
-def _diverted(original: Any, body: str, detour: Detour) -> Any:
+def _diverted(original: Any, body: str, detour: ToolInterceptor) -> Any:
     """Only the tool's body is diverted, on a copy: its validation and its callbacks still run."""
 
     def run(tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:

@@ -13,15 +13,15 @@ from langchain_core.runnables.config import merge_configs
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
-from portact.agents.driver import Driver, Outcome, Question
-from portact.core.job import Job
-from portact.core.run import Run
-from portact.core.waiting import BLOCKING, Waiter
+from portact.concurrency.job import Job
+from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
-from portact.guard.clients import prepare_client, reachable
+from portact.guard.driver import Driver, Outcome, Question
+from portact.models.clients import prepare_client, reachable
+from portact.run.run import Run
 from portact_adapters.langchain.checkpoints import closing, fenced
 from portact_adapters.langchain.invocation import Invocation
-from portact_adapters.langchain.modes import may_be_sync, must_be_sync
+from portact_adapters.langchain.modes import must_be_sync
 
 _ROLES = {"human": "user", "ai": "assistant", "system": "system"}
 
@@ -36,7 +36,7 @@ class LangGraphDriver(Driver):
         parts = list(reachable(graph))
         for part in parts:
             prepare_client(part)
-        self._must_be_sync, self._may_be_sync = must_be_sync(parts), may_be_sync(parts)
+        self._must_be_sync = must_be_sync(parts)
         self._outputs = {part.tool.name for part in parts if type(part) is OutputToolBinding}
 
     @staticmethod
@@ -48,7 +48,7 @@ class LangGraphDriver(Driver):
         if self.agent.checkpointer and self._thread(question) is None:
             config = merge_configs(config, {"configurable": {"thread_id": str(uuid4())}})
         invocation = Invocation(fenced(self.agent, run), run, question, config, self._outputs)
-        is_sync = self._must_be_sync or (self._may_be_sync and wait is BLOCKING)
+        is_sync = self._must_be_sync
         return Job(invocation.run if is_sync else invocation.arun)
 
     def resuming(self, question: Question, paused: Outcome, answer: Any) -> Question:

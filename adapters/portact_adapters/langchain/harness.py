@@ -14,7 +14,7 @@ from langgraph.prebuilt import create_react_agent
 from pydantic import SecretStr
 
 from portact import BaseAction
-from portact.testing.harness import Endpoint, Harness
+from portact.adapter.harness import Endpoint, Harness
 from portact_adapters import gaps_of
 from portact_adapters.langchain.middleware import RepairToolCalls
 

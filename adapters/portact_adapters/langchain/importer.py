@@ -13,10 +13,11 @@ from langchain_core.utils.pydantic import model_json_schema
 from pydantic import ValidationError
 
 from portact import ActionContext, ActionError, BaseAction
-from portact.core.imported import ImportedAction, Rejected, from_signature, with_artifacts
-from portact.core.job import block_on
-from portact.core.log import logger
-from portact.core.schema.walk import Schema, without
+from portact.adapter.schemas import from_signature
+from portact.concurrency.job import block_on
+from portact.log import logger
+from portact.schema.walk import Schema, without
+from portact.tools.imported import ArgumentsRejected, ImportedAction, with_artifacts
 from portact_adapters.langchain.injection import Injection
 from portact_adapters.langchain.tool import ActionTool
 
@@ -97,7 +98,7 @@ class _Caller:
         except ValidationError as error:
             if error.title != getattr(self._tool.args_schema, "__name__", None):  # It is from the body.
                 raise
-            raise Rejected(error) from error
+            raise ArgumentsRejected(error) from error
 
     def _result(self, returned: Any) -> Any:
         if not isinstance(returned, ToolOutputMixin):

@@ -12,11 +12,11 @@ from langchain_core.runnables.config import merge_configs
 from langgraph.errors import GraphRecursionError
 from langgraph.pregel import Pregel
 
-from portact.adapter import is_pause
-from portact.agents.driver import Outcome, Question
-from portact.core.records import StopReason
-from portact.core.run import Run
-from portact.guard.threads import prepare_loop
+from portact.concurrency.executors import prepare_loop
+from portact.frameworks import is_pause
+from portact.guard.driver import Outcome, Question
+from portact.run.run import Run
+from portact.types.records import StopReason
 from portact_adapters.langchain.reporter import Reporter
 
 _INTERRUPT = "__interrupt__"
@@ -117,7 +117,7 @@ class Invocation:
     def _refuse_false_success(self, last: AIMessage) -> None:
         run, reporter, text = self._run, self._reporter, str(last.text)
         if last.id in reporter.replies:  # A later request, to grade or classify it, is not the answer.
-            run.last_reply = reporter.replies[last.id]
+            run.answer_came_from(reporter.replies[last.id])
         elif reporter.failure is not None:
             run.refuse("error", reporter.failure)
         if run.last_reply is None or text != run.last_reply.text:

@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolCall
 from langchain_core.tracers.context import register_configure_hook
 from pydantic import ValidationError
 
-from portact.core.arguments.parse import NOT_AN_OBJECT, as_dict
+from portact.schema.payload import NOT_AN_OBJECT, as_dict
 from portact_adapters.langchain.tool import ActionTool
 
 _MAX_REASKS = 3

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.messages import AIMessage, ToolCall
 from langchain_core.runnables.config import var_child_runnable_config
 
-from portact.core.context import Origin
+from portact.calls.origin import Origin
 
 if TYPE_CHECKING:
     from portact import BaseAction

@@ -14,12 +14,12 @@ from langchain_core.messages import AIMessage, ToolMessage, get_buffer_string
 from langchain_core.outputs import LLMResult
 from langgraph.types import Command
 
-from portact.agents.driver import distinct_ids
-from portact.core.metering import AskedCall, Reply
-from portact.core.records import Step, ToolCall
-from portact.core.run import Run, Stop
-from portact.guard.nesting import is_nearest
-from portact.guard.threads import let_process_exit
+from portact.adapter.driver import distinct_ids
+from portact.concurrency.cancel_scope import Stop
+from portact.concurrency.executors import exempt_thread_from_join
+from portact.run.run import Run
+from portact.types.records import Step, ToolCall
+from portact.types.replies import AskedCall, Reply
 
 
 class Reporter(BaseCallbackHandler):
@@ -44,7 +44,7 @@ class Reporter(BaseCallbackHandler):
     @property
     def ignore_chain(self) -> bool:
         """Asked on each node's thread, which may be a pool's. Taking the event would cost much more."""
-        let_process_exit()
+        exempt_thread_from_join()
         return True
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
@@ -103,8 +103,8 @@ class Reporter(BaseCallbackHandler):
             self._run.check()
 
     def _is_ours(self) -> bool:
-        let_process_exit()
-        return is_nearest(self._run)
+        exempt_thread_from_join()
+        return self._run.is_innermost()
 
 
 def _content(prompts: list[Any], offered: Any) -> str:

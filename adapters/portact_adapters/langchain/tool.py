@@ -9,11 +9,11 @@ from langchain_core.tools import BaseTool
 from pydantic import Field
 
 from portact import ActionOutput, BaseAction
-from portact.core import call
-from portact.core.context import DIRECT, Origin
-from portact.core.rendering import as_data
-from portact.core.schema.inline import inline
-from portact.core.schema.walk import Schema, rewrite
+from portact.calls import path as call
+from portact.calls.origin import DIRECT, Origin
+from portact.schema.inline import inline
+from portact.schema.walk import Schema, rewrite
+from portact.text.rendering import as_data
 from portact_adapters.langchain.origin import GraphOrigin
 
 

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
     from portact import BaseAction
-    from portact.agents.driver import Driver
+    from portact.adapter.base import ToolInterceptor
+    from portact.guard.driver import Driver
     from portact.testing import Harness
-    from portact.testing.recording.tape import Detour
 
 
 class LlamaIndexAdapter(Adapter):
@@ -39,7 +39,7 @@ class LlamaIndexAdapter(Adapter):
 
         return LlamaIndexDriver(agent) if LlamaIndexDriver.drives(agent) else None
 
-    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+    def divert(self, detour: ToolInterceptor) -> AbstractContextManager[object]:
         if not _is_loaded():
             return super().divert(detour)
         from portact_adapters.llama_index.detour import divert

@@ -8,7 +8,7 @@ from typing import Any
 
 from llama_index.core.agent.workflow import AgentWorkflow
 
-from portact.core.run import Run
+from portact.run.run import Run
 from portact_adapters.llama_index.model import HANDOFF, reporting
 from portact_adapters.llama_index.step import guarded
 

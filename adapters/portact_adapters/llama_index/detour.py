@@ -11,18 +11,18 @@ from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent
 from llama_index.core.llms import ChatMessage
 from llama_index.core.tools import ToolOutput
 
-from portact.testing.recording.tape import Detour
+from portact.adapter.base import ToolInterceptor
 from portact_adapters.llama_index.model import HANDOFF
 from portact_adapters.llama_index.tool import ActionTool
 
 
 @contextmanager
-def divert(detour: Detour) -> Iterator[None]:
+def divert(detour: ToolInterceptor) -> Iterator[None]:
     with _diverted(BaseWorkflowAgent, detour), _diverted(AgentWorkflow, detour):
         yield
 
 
-def _diverted(kind: Any, detour: Detour) -> Any:
+def _diverted(kind: Any, detour: ToolInterceptor) -> Any:
     original = kind._call_tool
 
     async def call_tool(agent: Any, context: Any, tool: Any, arguments: dict[str, Any]) -> Any:

@@ -15,14 +15,14 @@ from workflows.errors import WorkflowTimeoutError
 from workflows.events import Event, HumanResponseEvent, InputRequiredEvent, WorkflowIdleEvent
 from workflows.handler import WorkflowHandler
 
-from portact.agents.driver import Driver, Outcome, Question
-from portact.core.job import Job
-from portact.core.records import StopReason
-from portact.core.run import Run
-from portact.core.waiting import Waiter
+from portact.adapter.driver import said
+from portact.concurrency.executors import prepare_loop
+from portact.concurrency.job import Job
+from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
-from portact.guard.history import said
-from portact.guard.threads import prepare_loop
+from portact.guard.driver import Driver, Outcome, Question
+from portact.run.run import Run
+from portact.types.records import StopReason
 from portact_adapters.llama_index.contexts import Saved, Whole, carry_over, remember
 from portact_adapters.llama_index.copies import reporting_copy
 

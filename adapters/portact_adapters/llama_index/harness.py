@@ -9,8 +9,8 @@ from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.tools import FunctionTool
 from llama_index.llms.openai_like import OpenAILike  # type: ignore[import-untyped]
 
-from portact.core.schema.carrier import carrier
-from portact.testing.harness import Endpoint, Harness
+from portact.adapter.harness import Endpoint, Harness
+from portact.adapter.schemas import schema_model
 from portact_adapters import gaps_of
 
 
@@ -39,7 +39,7 @@ class LlamaIndexHarness(Harness):
     def own_schema_tool(
         self, name: str, description: str, schema: dict[str, Any], function: Callable[..., Any]
     ) -> Any:
-        return FunctionTool.from_defaults(function, name, description, fn_schema=carrier(schema))
+        return FunctionTool.from_defaults(function, name, description, fn_schema=schema_model(schema))
 
     def ask(self, agent: Any, query: str) -> Any:
         return self._aask_and_wait(agent, query)

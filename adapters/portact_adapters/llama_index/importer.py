@@ -14,8 +14,9 @@ from workflows.errors import WorkflowRuntimeError
 from workflows.events import StartEvent, StopEvent
 
 from portact import ActionContext, ActionError, BaseAction
-from portact.core.imported import ImportedAction, Rejected, from_signature, with_artifacts
-from portact.core.schema.walk import Schema, without
+from portact.adapter.schemas import from_signature
+from portact.schema.walk import Schema, without
+from portact.tools.imported import ArgumentsRejected, ImportedAction, with_artifacts
 from portact_adapters.llama_index.tool import ActionTool
 
 
@@ -69,7 +70,7 @@ def _typed(tool: Any, arguments: dict[str, Any]) -> dict[str, Any]:
     try:
         valid = dict(model.model_validate({**tool.partial_params, **arguments}))
     except ValidationError as error:
-        raise Rejected(error) from error
+        raise ArgumentsRejected(error) from error
     parameters = inspect.signature(tool.real_fn).parameters.values()
     typed = {each.name for each in parameters if each.annotation not in (each.empty, Any, dict, list)}
     return {name: valid.get(name, sent) if name in typed else sent for name, sent in arguments.items()}

@@ -10,11 +10,11 @@ from typing import Any
 from llama_index.core.base.llms.types import ToolCallBlock
 from llama_index.core.llms import LLM, ChatResponse
 
-from portact.agents.driver import distinct_ids
-from portact.core.metering import AskedCall, Reply
-from portact.core.records import Step
-from portact.core.run import Run
-from portact.guard.clients import prepare_client
+from portact.adapter.driver import distinct_ids
+from portact.models.clients import prepare_client
+from portact.run.run import Run
+from portact.types.records import Step
+from portact.types.replies import AskedCall, Reply
 
 HANDOFF = "handoff"
 

@@ -12,8 +12,8 @@ from llama_index.core.workflow import Context, HumanResponseEvent, InputRequired
 from pydantic_core import from_json
 from workflows.runtime.types.results import StepWorkerStateContextVar
 
-from portact.core.context import Origin
-from portact.core.waiting import complete
+from portact.calls.origin import Origin
+from portact.concurrency.waiting import complete
 
 if TYPE_CHECKING:
     from portact.policies import ApprovalRequest

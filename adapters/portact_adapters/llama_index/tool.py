@@ -8,10 +8,10 @@ from llama_index.core.llms import TextBlock
 from llama_index.core.tools import FunctionTool, ToolMetadata, ToolOutput
 
 from portact import ActionOutput, BaseAction
-from portact.core import call
-from portact.core.context import DIRECT
-from portact.core.rendering import as_data
-from portact.core.schema.carrier import by_name, carrier
+from portact.adapter.schemas import named_arguments, schema_model
+from portact.calls import path as call
+from portact.calls.origin import DIRECT
+from portact.text.rendering import as_data
 from portact_adapters.llama_index.step import ToolStep, guarded
 
 
@@ -34,18 +34,22 @@ class ActionTool(FunctionTool):
         schema = action._parameters.exported()
         self.action = action
         self._waits_for_human = waits_for_human
-        defaults = {"name": action.tool_name, "description": action.description, "fn_schema": carrier(schema)}
+        defaults = {
+            "name": action.tool_name,
+            "description": action.description,
+            "fn_schema": schema_model(schema),
+        }
         super().__init__(self.call, WholeSchema(**{**defaults, **fields}), self.acall)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
         return self.call(*args, **kwargs)
 
     def call(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
-        arguments = by_name(self.action, args, kwargs)
+        arguments = named_arguments(self.action, args, kwargs)
         return self._reply(call.invoke(self.action, arguments), arguments)
 
     async def acall(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
-        arguments = by_name(self.action, args, kwargs)
+        arguments = named_arguments(self.action, args, kwargs)
         payload, origin = arguments, DIRECT
         if step := ToolStep.calling(self.metadata.name, arguments):
             payload = await step.payload()

@@ -6,11 +6,10 @@ from typing import Any
 
 from mcp import ConnectionClosedError, MCPError, RequestTimeoutError
 
-from portact import ActionError, ActionOutput, BaseAction
-from portact.core.arguments.parameters import Parameters
-from portact.core.records import OUTCOME_UNKNOWN
-from portact.core.rendering import as_data
-from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
+from portact import ActionError, ActionOutput, BaseAction, OutcomeUnknown
+from portact.calls.arguments.parameters import Parameters
+from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
+from portact.text.rendering import as_data
 from portact_adapters.mcp.connection import Connection, cause
 from portact_adapters.mcp.listing import Listed
 from portact_adapters.mcp.results import output
@@ -58,6 +57,4 @@ class MCPAction(BaseAction):
         """What is safe to repeat fails in a way that `retries` repeats."""
         if self.read_only or self.idempotent:
             return kind(f"{self.name} {how}.")
-        return ActionError(
-            f"{self.name} {how}. {OUTCOME_UNKNOWN}: it may have taken effect. Do not call it again."
-        )
+        return OutcomeUnknown(f"{self.name} {how}.")

@@ -12,12 +12,12 @@ from typing import Any, NoReturn
 from mcp import Client
 
 from portact import Toolkit
-from portact.core.budget import check_amount
-from portact.core.log import logger
-from portact.core.options import Options, refuse_unknown
-from portact.core.printable import printable
-from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
+from portact.amounts import check_amount
+from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.errors import DefinitionError, PortactError
+from portact.log import logger
+from portact.text.printable import printable
+from portact.tools.options import Options, refuse_unknown
 from portact_adapters.mcp.action import MCPAction
 from portact_adapters.mcp.config import clients
 from portact_adapters.mcp.connection import CLOSING_SECONDS, Connection, InProcess, cause

@@ -19,10 +19,11 @@ import anyio
 from mcp import Client, ConnectionClosedError, types
 from mcp.server import MCPServer, Server
 
-from portact.core.job import Job
-from portact.core.log import logger
-from portact.core.run import active_run, current
-from portact.core.waiting import AWAITING, Waiter
+from portact.concurrency.cancel_scope import active_scope
+from portact.concurrency.job import Job
+from portact.concurrency.waiting import AWAITING, Waiter
+from portact.log import logger
+from portact.run.run import outside_any_run
 from portact_adapters.mcp.listing import Listing
 
 _FOR_GOOD = "Connection closed"  # One HTTP request that fails has the same class, and other words.
@@ -58,7 +59,7 @@ class Connection:
         job: Job[types.CallToolResult] = Job(partial(self._call, tool, arguments))
         self._send(job)
         try:
-            await wait.within(active_run(), job.future, timeout=timeout)
+            await wait.within(active_scope(), job.future, timeout=timeout)
             if isinstance(job.future.exception(timeout=0), asyncio.CancelledError):
                 raise ConnectionError("the connection was closed")
             return job.future.result()
@@ -90,15 +91,13 @@ class Connection:
         job.start(self._loop)
 
     async def _call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        token = current.set(None)  # A server in this process is no part of the caller's run.
         try:
-            return await self._client.call_tool(tool, arguments)
+            with outside_any_run():  # The server may be in this process.
+                return await self._client.call_tool(tool, arguments)
         except ConnectionClosedError as error:
             if error.message == _FOR_GOOD:  # Later calls are never sent, so their outcome is known.
                 self.is_open = False
             raise
-        finally:
-            current.reset(token)
 
     async def _hold(self) -> None:
         try:

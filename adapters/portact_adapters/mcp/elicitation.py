@@ -10,9 +10,9 @@ from mcp import MCPError, types
 from mcp.server import ServerRequestContext
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from portact.core.context import Origin
-from portact.core.printable import printable
-from portact.core.rendering import render
+from portact.calls.origin import Origin
+from portact.text.printable import printable
+from portact.text.rendering import render
 
 if TYPE_CHECKING:
     from portact.policies import ApprovalRequest

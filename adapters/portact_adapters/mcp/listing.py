@@ -8,7 +8,7 @@ from typing import Any
 from mcp import Client
 
 from portact import DefinitionError
-from portact.core.arguments.declared import DeclaredParameters
+from portact.calls.arguments.declared import DeclaredParameters
 
 MAX_PAGES = 1_000
 

@@ -10,8 +10,8 @@ from typing import Any
 from mcp import types
 
 from portact import ActionOutput
-from portact.core.presenting import is_binary
-from portact.core.rendering import as_data, render
+from portact.calls.truncation import is_binary
+from portact.text.rendering import as_data, render
 
 # Some clients show structured content to the model, so an artifact travels in `_meta`.
 ARTIFACT = "portact/artifact"

@@ -9,7 +9,7 @@ from mcp import types
 from pydantic_core import from_json
 
 from portact import ActionError, ActionOutput
-from portact.core.rendering import render
+from portact.text.rendering import render
 from portact_adapters.mcp.replies import ARTIFACT
 
 

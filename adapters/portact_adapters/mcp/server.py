@@ -8,7 +8,7 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 
 from portact import BaseAction, Toolkit
-from portact.core import call
+from portact.calls import path as call
 from portact_adapters.mcp.elicitation import ApprovalAsked, ClientOrigin
 from portact_adapters.mcp.replies import reply
 

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
     from portact import BaseAction
-    from portact.agents.driver import Driver
+    from portact.adapter.base import ToolInterceptor
+    from portact.guard.driver import Driver
     from portact.testing import Harness
-    from portact.testing.recording.tape import Detour
 
 
 class OpenAIAgentsAdapter(Adapter):
@@ -44,7 +44,7 @@ class OpenAIAgentsAdapter(Adapter):
 
         return OpenAIAgentsDriver(agent) if OpenAIAgentsDriver.drives(agent) else None
 
-    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+    def divert(self, detour: ToolInterceptor) -> AbstractContextManager[object]:
         if not _is_loaded():
             return super().divert(detour)
         from portact_adapters.openai_agents.detour import divert

@@ -10,12 +10,12 @@ from unittest.mock import patch
 
 from agents.run_internal import tool_execution
 
-from portact.core.arguments.parse import as_dict
-from portact.testing.recording.tape import Detour
+from portact.adapter.base import ToolInterceptor
+from portact.schema.payload import as_dict
 from portact_adapters.openai_agents.tool import ActionInvoker
 
 
-def divert(detour: Detour) -> AbstractContextManager[object]:
+def divert(detour: ToolInterceptor) -> AbstractContextManager[object]:
     original = vars(tool_execution)["_invoke_function_tool_with_metadata"]
 
     async def diverted(invoke: Any, context: Any, arguments: str) -> Any:

@@ -9,16 +9,16 @@ from typing import Any
 
 from agents import Agent, MaxTurnsExceeded, ModelSettings, RunConfig, Runner, RunState
 
-from portact.agents.driver import Driver, Outcome, Question
-from portact.core.arguments.parse import as_dict
-from portact.core.job import Job
-from portact.core.records import StopReason
-from portact.core.run import Run
-from portact.core.waiting import Waiter
+from portact.adapter.driver import said
+from portact.concurrency.executors import prepare_loop
+from portact.concurrency.job import Job
+from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
-from portact.guard.clients import prepare_clients
-from portact.guard.history import said
-from portact.guard.threads import prepare_loop
+from portact.guard.driver import Driver, Outcome, Question
+from portact.models.clients import prepare_clients
+from portact.run.run import Run
+from portact.schema.payload import as_dict
+from portact.types.records import StopReason
 from portact_adapters.openai_agents.models import Watch
 from portact_adapters.openai_agents.reporter import Reporter
 

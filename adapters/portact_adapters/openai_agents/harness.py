@@ -9,7 +9,7 @@ from typing import Any
 from agents import Agent, FunctionTool, OpenAIChatCompletionsModel, Runner, function_tool
 from openai import AsyncOpenAI
 
-from portact.testing.harness import Endpoint, Harness
+from portact.adapter.harness import Endpoint, Harness
 from portact_adapters import gaps_of
 
 

@@ -28,17 +28,17 @@ from agents.tool_context import ToolContext
 from pydantic import ValidationError
 
 from portact import ActionContext, ActionError, BaseAction
-from portact.core.imported import (
-    ApprovalWanted,
-    Approved,
+from portact.adapter.schemas import from_signature
+from portact.schema.walk import Schema
+from portact.tools.imported import (
+    ApprovalNeeded,
+    ApprovedContext,
+    ArgumentsRejected,
     ImportedAction,
-    Rejected,
-    Unavailable,
-    from_signature,
+    ToolUnavailable,
     with_artifacts,
 )
-from portact.core.options import Options
-from portact.core.schema.walk import Schema
+from portact.tools.options import Options
 from portact_adapters.openai_agents.tool import ActionInvoker
 
 
@@ -89,10 +89,10 @@ class _Caller:
             agent=self._agent,
         )
         if not await _setting(tool.is_enabled, ctx, self._agent):
-            raise Unavailable(tool.name)
-        may_ask = callable(tool.needs_approval) and not isinstance(context, Approved)
+            raise ToolUnavailable(tool.name)
+        may_ask = callable(tool.needs_approval) and not isinstance(context, ApprovedContext)
         if may_ask and await _setting(tool.needs_approval, ctx, arguments, context.call_id):
-            raise ApprovalWanted(tool.name)
+            raise ApprovalNeeded(tool.name)
         for before in tool.tool_input_guardrails or ():
             verdict = await before.run(ToolInputGuardrailData(ctx, self._agent))
             _obey(before, verdict, ToolInputGuardrailTripwireTriggered)
@@ -108,7 +108,7 @@ class _Caller:
             try:  # The SDK does not say which argument it refused.
                 self._signature.params_pydantic_model(**json.loads(ctx.tool_arguments))
             except ValidationError as invalid:
-                raise Rejected(invalid) from error
+                raise ArgumentsRejected(invalid) from error
         if self._wording is None:
             raise error
         raise ActionError(await _setting(self._wording, ctx, error)) from error

@@ -11,8 +11,8 @@ from typing import Any
 
 from agents import Agent, Handoff, Model, ModelProvider, OpenAIResponsesModel
 
-from portact.agents.driver import distinct_ids
-from portact.guard.clients import prepare_client
+from portact.adapter.driver import distinct_ids
+from portact.models.clients import prepare_client
 
 
 class Watch(ModelProvider):

@@ -7,11 +7,10 @@ from typing import Any
 from agents import Agent, Handoff, ItemHelpers, ModelResponse, RunConfig, RunHooks
 from agents.models import get_default_model
 
-from portact.core.arguments.parse import as_dict
-from portact.core.metering import AskedCall, Reply
-from portact.core.records import Step, ToolCall
-from portact.core.run import Run
-from portact.guard.nesting import is_nearest
+from portact.run.run import Run
+from portact.schema.payload import as_dict
+from portact.types.records import Step, ToolCall
+from portact.types.replies import AskedCall, Reply
 from portact_adapters.openai_agents.models import Watch
 
 
@@ -71,7 +70,7 @@ class Reporter(RunHooks[Any]):
 
     def filter_input(self, asked: Any) -> Any:
         """An agent used as a tool inherits this filter but no hooks, so its tokens can only be estimated."""
-        if not self._watch.knows(asked.agent) and is_nearest(self._run):
+        if not self._watch.knows(asked.agent) and self._run.is_innermost():
             self._run.on_reply(
                 self._run.before_request(self._model_of(asked.agent), asked.model_data), Reply()
             )

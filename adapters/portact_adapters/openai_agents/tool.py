@@ -8,9 +8,9 @@ from agents import FunctionTool, RunContextWrapper
 from agents.tool_context import ToolContext
 
 from portact import BaseAction
-from portact.core import call
-from portact.core.context import Origin
-from portact.core.rendering import as_data
+from portact.calls import path as call
+from portact.calls.origin import Origin
+from portact.text.rendering import as_data
 
 if TYPE_CHECKING:
     from portact.policies import ApprovalRequest
@@ -28,9 +28,9 @@ class ActionInvoker:
 
     async def needs_approval(self, context: RunContextWrapper[Any], arguments: Any, call_id: str) -> bool:
         """The SDK pauses before a tool starts, never inside it."""
-        from portact.policies.foresight import would_ask
+        from portact.adapter import needs_approval
 
-        return await would_ask(self.action, arguments, Origin(context.context, call_id))
+        return await needs_approval(self.action, arguments, Origin(context.context, call_id))
 
 
 class _ToolOrigin(Origin):

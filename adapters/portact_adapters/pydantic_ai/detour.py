@@ -9,10 +9,10 @@ from unittest.mock import patch
 
 from pydantic_ai.toolsets import CombinedToolset
 
-from portact.testing.recording.tape import Detour
+from portact.adapter.base import ToolInterceptor
 
 
-def divert(detour: Detour) -> AbstractContextManager[object]:
+def divert(detour: ToolInterceptor) -> AbstractContextManager[object]:
     original = CombinedToolset.call_tool
 
     async def call_tool(toolset: Any, name: str, tool_args: dict[str, Any], ctx: Any, tool: Any) -> Any:

@@ -21,17 +21,17 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from portact.adapter import is_pause
-from portact.agents.driver import Driver, Outcome, Question
-from portact.core.arguments.parse import as_dict
-from portact.core.job import Job
-from portact.core.records import StopReason
-from portact.core.run import Run
-from portact.core.waiting import Waiter
+from portact.adapter.driver import said
+from portact.concurrency.executors import RunExecutor, prepare_loop
+from portact.concurrency.job import Job
+from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
-from portact.guard.clients import prepare_client, reachable
-from portact.guard.history import said
-from portact.guard.threads import RunExecutor, prepare_loop
+from portact.frameworks import is_pause
+from portact.guard.driver import Driver, Outcome, Question
+from portact.models.clients import prepare_client, reachable
+from portact.run.run import Run
+from portact.schema.payload import as_dict
+from portact.types.records import StopReason
 from portact_adapters.pydantic_ai.reporter import Delegation, Reporter, StreamingReporter
 
 _THREADS = RunExecutor()

@@ -21,16 +21,16 @@ from pydantic_ai import (
 from pydantic_ai._run_context import get_current_run_context
 
 from portact import ActionContext, ActionError, ActionOutput, BaseAction
-from portact.core.imported import (
-    ApprovalWanted,
-    Approved,
+from portact.text.rendering import render
+from portact.tools.imported import (
+    ApprovalNeeded,
+    ApprovedContext,
+    ArgumentsRejected,
     ImportedAction,
-    Rejected,
-    Unavailable,
+    ToolUnavailable,
     with_artifacts,
 )
-from portact.core.options import Options
-from portact.core.rendering import render
+from portact.tools.options import Options
 from portact_adapters.pydantic_ai.tool import ActionFunction
 
 
@@ -47,7 +47,7 @@ def as_action(tool: Any) -> BaseAction | None:
         except (ModelRetry, ToolFailed) as error:
             raise ActionError(error.message) from error
         except ApprovalRequired as error:
-            raise ApprovalWanted(tool.name) from error
+            raise ApprovalNeeded(tool.name) from error
         except CallDeferred as error:
             if get_current_run_context() is not None:
                 raise
@@ -79,19 +79,19 @@ def _run_context(tool: Tool[Any], context: ActionContext) -> RunContext[Any]:
         deps=context.deps,
         tool_name=tool.name,
         tool_call_id=context.call_id,
-        tool_call_approved=isinstance(context, Approved),
+        tool_call_approved=isinstance(context, ApprovedContext),
     )
 
 
 async def _call(tool: Tool[Any], arguments: dict[str, Any], ctx: RunContext[Any]) -> Any:
     """The checks that an agent makes, in its order, and then the function."""
     if tool.prepare is not None and await tool.prepare_tool_def(ctx) is None:
-        raise Unavailable(tool.name)
+        raise ToolUnavailable(tool.name)
     schema = tool.function_schema
     try:
         validated = schema.validator.validate_python(arguments, strict=False)
     except ValidationError as error:
-        raise Rejected(error) from error
+        raise ArgumentsRejected(error) from error
     check = schema.adapt_args_validator(tool.args_validator)
     if check is not None and isawaitable(checked := check(ctx, **validated)):
         await checked

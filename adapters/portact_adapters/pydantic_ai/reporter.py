@@ -10,13 +10,12 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.messages import ModelResponse, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
 from pydantic_ai.models import ModelRequestContext
 
-from portact.agents.driver import distinct_ids
-from portact.core.arguments.parse import as_dict
-from portact.core.metering import AskedCall, Reply
-from portact.core.records import Step
-from portact.core.run import Run
-from portact.guard.clients import prepare_client
-from portact.guard.nesting import is_nearest
+from portact.adapter.driver import distinct_ids
+from portact.models.clients import prepare_client
+from portact.run.run import Run
+from portact.schema.payload import as_dict
+from portact.types.records import Step
+from portact.types.replies import AskedCall, Reply
 
 
 class Reporter(AbstractCapability[Any]):
@@ -82,7 +81,7 @@ class Delegation(AbstractCapability[Any]):
         self._run = run
 
     async def for_run(self, ctx: Any) -> AbstractCapability[Any]:
-        return Reporter(self._run) if is_nearest(self._run) else self
+        return Reporter(self._run) if self._run.is_innermost() else self
 
 
 class StreamingReporter(Reporter):

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, cast
 from pydantic_ai import ApprovalRequired, RunContext, Tool, ToolCallPart, ToolReturn
 
 from portact import BaseAction
-from portact.core import call
-from portact.core.arguments.parse import UNPARSED, as_dict
-from portact.core.context import Origin
-from portact.core.rendering import as_data, render
+from portact.calls import path as call
+from portact.calls.origin import Origin
+from portact.schema.payload import UNPARSED, as_dict
+from portact.text.rendering import as_data, render
 
 if TYPE_CHECKING:
     from portact.policies import ApprovalRequest

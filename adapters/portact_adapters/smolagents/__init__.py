@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 
     from portact import BaseAction
-    from portact.agents.driver import Driver
+    from portact.adapter.base import ToolInterceptor
+    from portact.guard.driver import Driver
     from portact.testing import Harness
-    from portact.testing.recording.tape import Detour
 
 
 class SmolagentsAdapter(Adapter):
@@ -34,7 +34,7 @@ class SmolagentsAdapter(Adapter):
 
         return SmolagentsDriver(agent) if SmolagentsDriver.drives(agent) else None
 
-    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+    def divert(self, detour: ToolInterceptor) -> AbstractContextManager[object]:
         from portact_adapters.smolagents.detour import divert
 
         return divert(detour)

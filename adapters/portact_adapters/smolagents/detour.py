@@ -12,8 +12,8 @@ from unittest.mock import patch
 
 from smolagents import FinalAnswerTool, Tool, agents, local_python_executor
 
-from portact.core.watch import calling
-from portact.testing.recording.tape import Detour
+from portact.adapter.base import ToolInterceptor
+from portact.calls.origin import call_label
 
 
 class _InContext(ThreadPoolExecutor):
@@ -27,12 +27,12 @@ class _ByCall(ThreadPoolExecutor):
     """Parallel calls are submitted as `context.run, function, call`, and no tool is told its call's id."""
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        fn(calling.set, args[-1].id)
+        fn(call_label.set, args[-1].id)
         return super().submit(fn, *args, **kwargs)
 
 
 @contextmanager
-def divert(detour: Detour) -> Iterator[None]:
+def divert(detour: ToolInterceptor) -> Iterator[None]:
     original: Any = Tool.__call__
 
     def call(tool: Tool, /, *args: Any, **kwargs: Any) -> Any:

@@ -13,12 +13,12 @@ from smolagents.agent_types import AgentText
 from smolagents.memory import ActionStep, AgentMemory, MemoryStep, TaskStep
 from smolagents.utils import AgentGenerationError
 
-from portact.agents.driver import Driver, Outcome, Question
-from portact.core.job import Job
-from portact.core.run import Run
-from portact.core.waiting import Waiter
-from portact.guard.clients import prepare_clients
-from portact.guard.history import said
+from portact.adapter.driver import said
+from portact.concurrency.job import Job
+from portact.concurrency.waiting import Waiter
+from portact.guard.driver import Driver, Outcome, Question
+from portact.models.clients import prepare_clients
+from portact.run.run import Run
 from portact_adapters.smolagents.isolation import isolated
 
 _DEFAULT_MAX_STEPS = 20

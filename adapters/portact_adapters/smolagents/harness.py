@@ -7,7 +7,7 @@ from typing import Any
 
 from smolagents import CodeAgent, LogLevel, OpenAIModel, Tool, ToolCallingAgent, tool
 
-from portact.testing.harness import Endpoint, Harness
+from portact.adapter.harness import Endpoint, Harness
 from portact_adapters import gaps_of
 
 

@@ -10,9 +10,9 @@ from smolagents import Tool
 from smolagents.agent_types import AgentType
 
 from portact import ActionContext, ActionOutput, BaseAction, DefinitionError
-from portact.core.arguments.typed import TypedParameters
-from portact.core.imported import ImportedAction
-from portact.core.schema.walk import Schema, rewrite, without
+from portact.calls.arguments.typed import TypedParameters
+from portact.schema.walk import Schema, rewrite, without
+from portact.tools.imported import ImportedAction
 from portact_adapters.smolagents.tool import ActionTool
 
 _MEDIA = ("image", "audio")

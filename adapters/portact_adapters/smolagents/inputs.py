@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from portact.core.schema.walk import Document, Schema, without
+from portact.schema.walk import Document, Schema, without
 
 _ANYTHING = {"type": "any"}
 

@@ -11,10 +11,11 @@ from smolagents import LocalPythonExecutor, LogLevel
 from smolagents.memory import CallbackRegistry
 from smolagents.monitoring import Monitor
 
-from portact.core.arguments.parse import as_dict
-from portact.core.run import Run, Stop
+from portact.concurrency.cancel_scope import Stop
+from portact.concurrency.executors import exempt_thread_from_join
 from portact.errors import AgentStopped
-from portact.guard.threads import let_process_exit
+from portact.run.run import Run
+from portact.schema.payload import as_dict
 from portact_adapters.smolagents.model import FINAL_ANSWER, ReportingModel
 
 _LONGEST_LOG = 20_000  # Rich takes seconds to lay out a megabyte.
@@ -92,7 +93,7 @@ def _execute(execute: Any, agent: Any, run: Run, name: str, arguments: Any) -> A
 
 
 def _reported(run: Run, name: str, arguments: Any, work: partial[Any], in_reply: bool) -> Any:
-    let_process_exit()
+    exempt_thread_from_join()
     call = run.before_tool(name, arguments, in_reply=in_reply)
     try:
         result = work()

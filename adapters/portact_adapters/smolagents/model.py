@@ -12,14 +12,14 @@ from pydantic_core import from_json
 from smolagents import ApiModel, ChatMessage, LiteLLMModel
 from smolagents.models import agglomerate_stream_deltas
 
-from portact.agents.driver import distinct_ids
-from portact.core.arguments.parse import as_dict
-from portact.core.metering import AskedCall, Reply
-from portact.core.records import Step
-from portact.core.retrying import is_transient, retrying
-from portact.core.run import Run
-from portact.core.waiting import BLOCKING, complete
-from portact.guard.clients import prepare_client
+from portact.adapter.driver import distinct_ids
+from portact.concurrency.retrying import is_transient, retrying
+from portact.concurrency.waiting import BLOCKING, complete
+from portact.models.clients import prepare_client
+from portact.run.run import Run
+from portact.schema.payload import as_dict
+from portact.types.records import Step
+from portact.types.replies import AskedCall, Reply
 
 FINAL_ANSWER = "final_answer"
 _DEFAULT_RETRIES = 2

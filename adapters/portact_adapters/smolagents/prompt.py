@@ -7,9 +7,9 @@ import re
 import textwrap
 from typing import TYPE_CHECKING
 
-from portact.core.rendering import render
-from portact.core.schema.describe import python_type
-from portact.core.schema.walk import Document, Schema, descendants, without
+from portact.schema.describe import python_type
+from portact.schema.walk import Document, Schema, descendants, without
+from portact.text.rendering import render
 
 if TYPE_CHECKING:
     from portact import BaseAction

@@ -8,12 +8,12 @@ from smolagents import Tool
 from smolagents.agent_types import AgentType
 from smolagents.local_python_executor import BASE_PYTHON_TOOLS
 
-from portact.core import call
-from portact.core.context import DIRECT, Origin
-from portact.core.references import Held
-from portact.core.rendering import render
-from portact.core.schema.inline import inline
+from portact.calls import path as call
+from portact.calls.origin import DIRECT, Origin
 from portact.errors import ActionError, DefinitionError
+from portact.schema.inline import inline
+from portact.stores.references import InlineRef
+from portact.text.rendering import render
 from portact_adapters.smolagents.inputs import Inputs
 from portact_adapters.smolagents.prompt import code_prompt
 
@@ -67,7 +67,7 @@ class ActionTool(Tool):
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         named = self.action._parameters.by_name(args, kwargs)
-        output = self._invoke({k: Held(list(v)) if type(v) is _Rows else v for k, v in named.items()})
+        output = self._invoke({k: InlineRef(list(v)) if type(v) is _Rows else v for k, v in named.items()})
         if not output.ok:
             raise ActionError(output.text)
         value = output.output_value

@@ -9,9 +9,9 @@ from portact.adapter import Adapter
 
 if TYPE_CHECKING:
     from portact import BaseAction
-    from portact.agents.driver import Driver
+    from portact.adapter.base import ToolInterceptor
+    from portact.guard.driver import Driver
     from portact.testing import Harness
-    from portact.testing.recording.tape import Detour
 
 
 class StrandsAdapter(Adapter):
@@ -34,7 +34,7 @@ class StrandsAdapter(Adapter):
 
         return StrandsDriver(agent) if StrandsDriver.drives(agent) else None
 
-    def divert(self, detour: Detour) -> AbstractContextManager[object]:
+    def divert(self, detour: ToolInterceptor) -> AbstractContextManager[object]:
         from portact_adapters.strands.detour import divert
 
         return divert(detour)

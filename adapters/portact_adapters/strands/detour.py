@@ -11,12 +11,12 @@ from strands.interrupt import InterruptException
 from strands.middleware import ToolResultEvent
 from strands.tools.executors import _executor
 
-from portact.testing.recording.tape import Detour
+from portact.adapter.base import ToolInterceptor
 from portact_adapters.strands.reporter import takes_answer
 from portact_adapters.strands.tool import ActionTool
 
 
-def divert(detour: Detour) -> AbstractContextManager[object]:
+def divert(detour: ToolInterceptor) -> AbstractContextManager[object]:
     original = _executor._run_tool
 
     def run_tool(context: Any, *rest: Any) -> Any:

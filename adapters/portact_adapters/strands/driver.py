@@ -12,15 +12,15 @@ from strands.agent import AgentResult
 from strands.middleware import ExecuteToolStage, InvokeModelStage
 from strands.types.exceptions import MaxTokensReachedException
 
-from portact.agents.driver import Driver, Outcome, Question
-from portact.core.job import Job
-from portact.core.records import StopReason
-from portact.core.run import Run
-from portact.core.waiting import Waiter
+from portact.adapter.driver import said
+from portact.concurrency.executors import prepare_loop
+from portact.concurrency.job import Job
+from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
-from portact.guard.clients import prepare_clients
-from portact.guard.history import said
-from portact.guard.threads import prepare_loop
+from portact.guard.driver import Driver, Outcome, Question
+from portact.models.clients import prepare_clients
+from portact.run.run import Run
+from portact.types.records import StopReason
 from portact_adapters.strands.isolation import twin_of
 from portact_adapters.strands.plugin import repair
 from portact_adapters.strands.reporter import report_call, report_request, text_of

@@ -10,7 +10,7 @@ from strands.models.openai import OpenAIModel
 from strands.tools import PythonAgentTool
 
 from portact import BaseAction
-from portact.testing.harness import Endpoint, Harness
+from portact.adapter.harness import Endpoint, Harness
 from portact_adapters import gaps_of
 from portact_adapters.strands.plugin import RepairToolCalls
 from portact_adapters.strands.reporter import text_of

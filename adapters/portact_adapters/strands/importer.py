@@ -12,16 +12,16 @@ from strands.tools.decorator import DecoratedFunctionTool
 from strands.types.tools import AgentTool, ToolContext
 
 from portact import ActionContext, ActionError, BaseAction
-from portact.core.imported import (
-    ApprovalWanted,
-    Approved,
+from portact.adapter.schemas import from_signature
+from portact.concurrency.executors import prepare_loop
+from portact.text.rendering import render
+from portact.tools.imported import (
+    ApprovalNeeded,
+    ApprovedContext,
+    ArgumentsRejected,
     ImportedAction,
-    Rejected,
-    from_signature,
     with_artifacts,
 )
-from portact.core.rendering import render
-from portact.guard.threads import prepare_loop
 from portact_adapters.strands.tool import ActionTool, calling
 
 _MEDIA = ("image", "document", "video")
@@ -56,7 +56,7 @@ class _LoneContext(ToolContext):
 
     def interrupt(self, name: str, reason: Any = None, response: Any = None) -> Any:
         if response is None and not self.is_approved:
-            raise ApprovalWanted(self.tool_use["name"])
+            raise ApprovalNeeded(self.tool_use["name"])
         return True if response is None else response
 
 
@@ -65,7 +65,7 @@ def _context(use: Any, context: ActionContext) -> ToolContext:
     if (real := calling.get()) is not None:
         return replace(real, tool_use=use)
     lone = _LoneContext(use, None, {"deps": context.deps})
-    lone.is_approved = isinstance(context, Approved)
+    lone.is_approved = isinstance(context, ApprovedContext)
     return lone
 
 
@@ -80,7 +80,7 @@ def _unwrapped(event: Any) -> Any:
     if (error := event.exception) is None:
         return event.tool_result
     if isinstance(error.__cause__, ValidationError) and str(error).startswith("Validation failed"):
-        raise Rejected(error.__cause__) from error
+        raise ArgumentsRejected(error.__cause__) from error
     raise error
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from strands.middleware import InvokeModelContext, InvokeModelStage, ModelStopReason
 from strands.plugins import Plugin
 
-from portact.core.arguments.parse import as_dict
+from portact.schema.payload import as_dict
 from portact_adapters.strands.tool import ActionTool
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from strands.middleware import ExecuteToolContext, InvokeModelContext, ModelStopReason, ToolResultEvent
 
-from portact.adapter import is_pause
-from portact.agents.driver import distinct_ids
-from portact.core.metering import AskedCall, Reply
-from portact.core.run import Run
+from portact.adapter.driver import distinct_ids
+from portact.frameworks import is_pause
+from portact.run.run import Run
+from portact.types.replies import AskedCall, Reply
 from portact_adapters.strands.plugin import tool_uses
 
 

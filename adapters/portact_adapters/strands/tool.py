@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from strands.types.tools import AgentTool, ToolContext, ToolSpec, ToolUse
 
 from portact import BaseAction
-from portact.core import call
-from portact.core.context import Origin
-from portact.core.rendering import as_data
-from portact.core.schema.walk import Schema
+from portact.calls import path as call
+from portact.calls.origin import Origin
+from portact.schema.walk import Schema
+from portact.text.rendering import as_data
 
 if TYPE_CHECKING:
     from portact.policies import ApprovalRequest

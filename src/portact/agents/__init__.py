@@ -1,1 +1,1 @@
-"""portact's own agents, and what it takes to run any agent under limits."""
+"""The agents that need no framework: the router, the ReAct agent and the planner."""

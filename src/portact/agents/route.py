@@ -7,15 +7,17 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from portact.agents.driver import Driver, Outcome, Question
-from portact.agents.links import driver_for, outcome_of
-from portact.core import call
-from portact.core.action import BaseAction
-from portact.core.job import Job, is_async
-from portact.core.names import tool_name
-from portact.core.run import Run
-from portact.core.waiting import Waiter
+from portact.calls.path import ainvoke
+from portact.calls.spec import parameters_of
+from portact.concurrency.job import Job, is_async
+from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
+from portact.guard.agent_types import AgentLike
+from portact.guard.driver import Driver, Outcome, Question
+from portact.guard.drivers import driver_for, outcome_of
+from portact.run.run import Run
+from portact.schema.names import tool_name
+from portact.tools.action import BaseAction
 
 Arguments = dict[str, Any]
 
@@ -33,34 +35,33 @@ class Route:
 
     def __init__(
         self,
-        target: Any,
+        target: BaseAction | AgentLike | Driver,
         match: str | re.Pattern[str] | Callable[[str], Any] | None = None,
         description: str | None = None,
     ) -> None:
-        self.target = target
+        self.target: Any = target
         self.match = _compiled(match)
-        self._action = action = target if isinstance(target, BaseAction) else None
-        self._driver = None if action else target if isinstance(target, Driver) else driver_for(target)
-        self._name = tool_name(self._driver.name if self._driver else target.name)
-        own = getattr(target, "description", None) or (
-            inspect.getdoc(target) if inspect.isroutine(target) else ""
-        )
-        self.description = description or (own if isinstance(own, str) else "")
+        self.description = description or _own_description(target)
         self._groups = list(self.match.groupindex) if isinstance(self.match, re.Pattern) else []
-        self._missing = self._left_by_the_rule(action) if action else []
-        self._gets_query = None
-        if (
-            action
-            and len(self._missing) == 1
-            and _is_free_text(action.parameters["properties"].get(self._missing[0]))
-        ):
-            self._gets_query = self._missing.pop()
+        self._action: BaseAction | None = None
+        self._driver: Driver | None = None
+        self._missing: list[str] = []  # The required parameters that only a model can fill.
+        self._gets_query: str | None = None  # The parameter that is given the whole query.
+        if isinstance(target, BaseAction):
+            self._action, self._name = target, target.tool_name
+            self._missing = self._left_by_the_rule(target)
+            properties = target.parameters["properties"]
+            if len(self._missing) == 1 and _is_free_text(properties.get(self._missing[0])):
+                self._gets_query = self._missing.pop()
+        else:
+            self._driver = target if isinstance(target, Driver) else driver_for(target)
+            self._name = tool_name(self._driver.name)
 
     def __repr__(self) -> str:
         return f"Route({self.target!r}, match={self.match!r})"
 
     def _arguments(self, query: str) -> Arguments | None:
-        """`None` if the rule does not fit."""
+        """The arguments that the rule takes from `query`, or `None` if it does not fit."""
         arguments: Arguments = {self._gets_query: query} if self._gets_query else {}
         if isinstance(self.match, re.Pattern):
             found = self.match.search(query)
@@ -71,7 +72,7 @@ class Route:
         return self._driver or _ActionDriver(self.target, arguments)
 
     def _left_by_the_rule(self, action: BaseAction) -> list[str]:
-        parameters = action._parameters
+        parameters = parameters_of(action)
         known = {name: name for name in parameters.names} | {a: n for n, a in parameters.aliases.items()}
         if unknown := [group for group in self._groups if group not in known]:
             raise DefinitionError(
@@ -83,6 +84,8 @@ class Route:
 
 
 class _ActionDriver(Driver):
+    """Answers by calling one action with fixed arguments."""
+
     reports = False
 
     def __init__(self, action: BaseAction, arguments: Any) -> None:
@@ -91,13 +94,20 @@ class _ActionDriver(Driver):
 
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
         async def work() -> Outcome:
-            output = await call.ainvoke(self.agent, self._arguments, wait=wait)
-            run.last_reply = None  # What a model told the action is the action's own affair.
+            output = await ainvoke(self.agent, self._arguments, wait=wait)
+            run.answer_came_from(None)  # A reply that the action got from a model is not the answer.
             if output.ok and output.output_value is None:  # It took effect, which is no empty answer.
                 return Outcome(output.note or f"{output.action_name} is done.", output)
             return outcome_of(run, output)
 
         return wait.job(work)
+
+
+def _own_description(target: Any) -> str:
+    description = getattr(target, "description", None)
+    if not description and inspect.isroutine(target):
+        description = inspect.getdoc(target)
+    return description if isinstance(description, str) else ""
 
 
 def _compiled(match: Any) -> re.Pattern[str] | Callable[[str], Any] | None:

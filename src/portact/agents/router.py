@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Iterator
 
-from portact import events
-from portact.agents.attempt import attempt
-from portact.agents.base import Agent
-from portact.agents.choosing import Menu
-from portact.agents.driver import Driver, Outcome, Question
-from portact.agents.links import FunctionDriver, driver_for
-from portact.agents.llm import LLM
-from portact.agents.result import RunResult
 from portact.agents.route import Route
-from portact.core.budget import Limits
-from portact.core.job import Job
-from portact.core.log import logger
-from portact.core.run import Run
-from portact.core.waiting import Waiter
+from portact.agents.route_selector import RouteSelector
+from portact.concurrency.job import Job
+from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
+from portact.guard.agent import Agent
+from portact.guard.agent_types import AgentLike
+from portact.guard.attempt import run_attempt
+from portact.guard.driver import Driver, Outcome, Question
+from portact.guard.drivers import FunctionDriver, driver_for
+from portact.guard.engine import Candidate
+from portact.models.llm import LLM
+from portact.run.budget import Limits
+from portact.run.run import Run
 
 _NO_ROUTE = "no route fits the query"
 
@@ -40,7 +37,7 @@ class RouterAgent(Agent):
         self,
         routes: Iterable[Route],
         llm: LLM | None = None,
-        default: Any = None,
+        default: str | AgentLike | None = None,
         *,
         timeout: float | None = None,
     ) -> None:
@@ -60,61 +57,67 @@ class RouterAgent(Agent):
                     f"Route to {route._name!r}: nothing fills {', '.join(route._missing)}. "
                     "Add a named group for each, or give the router an llm."
                 )
-        self._menu = Menu(self.routes) if llm is not None else None
+        self._selector = RouteSelector(self.routes) if llm is not None else None
         self._default = _default_driver(default)
 
-    async def _respond(self, run: Run, question: Question, wait: Waiter) -> RunResult:
-        own = Run(self._limits, parent=run)
-        routing = _Routing(self)
-        first = await attempt(routing, own, question, wait)
-        if first.outcome is not None or self._default is None or routing.driver is self._default:
-            return first.result(run)
-        logger.warning("%s failed (%s); the default answers", routing.name, own.stop_reason)
-        run.emit(events.FallbackStarted, self._default.name, own.stop_reason)
-        second = await attempt(self._default, Run(self._limits, parent=run), question, wait)
-        return second.result(run, first.attempt)
+    def _candidates(self) -> Iterator[Candidate]:
+        routing = _RoutingDriver(self)
+        yield Candidate(routing, self._limits)
+        if self._default is not None and routing.chosen is not self._default:
+            yield Candidate(self._default, self._limits)
 
     async def _choose(self, question: Question, wait: Waiter) -> Driver | None:
-        menu = self._menu
+        """The first route whose rule fits, or the one that the model picks, or else the default."""
+        selector = self._selector
         for route in self.routes:
             if (arguments := route._arguments(question.query)) is not None:
                 if not route._missing:
                     return route._driver_with(arguments)
-                menu = Menu([route])
+                selector = RouteSelector([route])  # The model only has to fill in the arguments.
                 break
-        if self.llm is not None and menu and (choice := await menu.choose(self.llm, question, wait)):
-            return choice
-        return self._default
+        if self.llm is None or not selector:
+            return self._default
+        return await selector.choose(self.llm, question, wait) or self._default
 
 
-class _Routing(Driver):
-    """Chooses inside the attempt, so that a slow rule or model is under the deadline too."""
+class _RoutingDriver(Driver):
+    """Chooses a route and runs it, for one request. So a slow rule or model is under the deadline too."""
 
+    agent: RouterAgent
     reports = False
 
     def __init__(self, router: RouterAgent) -> None:
         super().__init__(router)
-        self.driver: Driver | None = None
+        self.chosen: Driver | None = None
+        self._route_run: Run | None = None
 
     @property
     def name(self) -> str:
-        return super().name if self.driver is None else self.driver.name
+        return super().name if self.chosen is None else self.chosen.name
 
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
         async def work() -> Outcome:
-            self.driver = driver = await self.agent._choose(question, wait)
-            if driver is None:
+            self.chosen = self.chosen or await self.agent._choose(question, wait)
+            if self.chosen is None:
                 run.refuse("rejected", _NO_ROUTE)
-            tried = await attempt(driver, Run(parent=run), replace(question, options={}), wait)
-            if tried.outcome is None:
-                run.refuse(tried.attempt.stop_reason or "error", tried.attempt.error or _NO_ROUTE)
-            run.last_reply = None  # It was the choice, not the answer.
-            return tried.outcome
+            run.answer_came_from(None)  # The model's reply was the choice of a route.
+            if self._route_run is None:
+                self._route_run = Run(parent=run, reports_tools=self.chosen.reports)
+            else:
+                self._route_run.reopen()
+            attempt, outcome, _ = await run_attempt(self.chosen, self._route_run, question, wait)
+            if outcome is None:
+                run.refuse(attempt.stop_reason or "error", attempt.error or _NO_ROUTE)
+            return outcome
 
         return wait.job(work)
 
+    def resuming(self, question: Question, paused: Outcome, answer: object) -> Question:
+        assert self.chosen is not None, "only a chosen route can pause"
+        return self.chosen.resuming(question, paused, answer)
 
-def _default_driver(default: Any) -> Driver | None:
+
+def _default_driver(default: str | AgentLike | None) -> Driver | None:
     if not isinstance(default, str):
         return None if default is None else driver_for(default)
 

@@ -1,1 +1,1 @@
-"""Actions, the path that every call takes, and the run that it belongs to."""
+"""An import path that is kept for programs written against it. New code belongs elsewhere."""

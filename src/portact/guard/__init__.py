@@ -1,1 +1,1 @@
-"""`SafeReactAgent`, its effect ledger and its circuit breaker."""
+"""The engine that runs every agent: limits, the ledger of side effects, fallbacks and pauses."""

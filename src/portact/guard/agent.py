@@ -1,152 +1,170 @@
-"""`SafeReactAgent`: any agent, bounded, with fallbacks behind it."""
+"""`Agent`: the base of the guard, the router and portact's own agents. It hands requests to the engine."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Sequence
+from functools import partial
+from typing import Any, Generic, Unpack
 
-from portact.agents.base import Agent, OnEvent, served
-from portact.agents.driver import Driver, Question
-from portact.agents.links import FunctionDriver, driver_for
-from portact.agents.result import RunResult
-from portact.core.action import BaseAction
-from portact.core.budget import Limits, check_amount
-from portact.core.metering import load_prices
-from portact.core.run import Run
-from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
-from portact.errors import AgentFailed, AgentPaused, DefinitionError
-from portact.guard.breaker import CircuitBreaker
-from portact.guard.chain import Chain, Link, Pause
-from portact.guard.clients import prepare_clients
-from portact.guard.judge import Acceptance
+from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
+from portact.errors import DefinitionError, ResumeError
+from portact.events import Event, Finished
+from portact.guard.delegation import AgentAction
+from portact.guard.driver import Question
+from portact.guard.engine import Candidate, Pause, Request
+from portact.guard.event_stream import EventStream, OnEvent, SafeListener
+from portact.guard.ledger import Ledger
+from portact.run.observers import observers
+from portact.run.run import Run, active_run
+from portact.tools.action import BaseAction
+from portact.tools.options import Options
+from portact.types.results import OutputT, RunResult
 
 
-class SafeReactAgent(Agent):
-    """Bounds an agent of any framework, and falls back when it fails. The agent itself is not changed.
+class Agent(ABC, Generic[OutputT]):
+    """The base of portact's agents. One agent serves many threads and tasks at once."""
 
-    A limit of `None` is no limit. A fallback that is a framework's agent gets the same limits afresh.
+    _takes_options = False
+    _blocked_by: tuple[type[BaseException], ...] = ()
 
-    Args:
-        agent: A framework's agent, one of portact's, a function of the query, or an object with `run`.
-        max_steps: Model requests.
-        timeout: Seconds of wall-clock time for the agent, whatever hangs.
-        fallback: Any such agent, or a list of them to try in order. Or override `router_fallback`.
-        fallback_timeout: Seconds for each fallback.
-        max_tokens: Input and output tokens. Once they are spent, no further request or tool starts.
-        max_cost: US dollars, likewise. A model of unknown price stops the run, unless `prices` is given.
-        prices: US dollars per million input tokens, and per million output tokens.
-        max_tool_calls: Tool calls in all. A turn that would pass the limit runs none of its calls.
-        max_calls_per_tool: One limit for every tool, or a limit by name.
-        max_repeats: Identical calls with an unchanged result. One more is a loop.
-        required_tools: Names or actions. An answer is rejected unless each of them succeeded.
-        accept: A predicate on the `RunResult`, sync or async, that may reject the agent's answer.
-        breaker: Skips the agent while it keeps failing.
-    """
-
-    _takes_options = True
-
-    def __init__(
+    def run(
         self,
-        agent: Any,
-        max_steps: int | None = 5,
-        timeout: float | None = 30,
+        query: str,
         *,
-        fallback: Any = None,
-        fallback_timeout: float | None = 30,
-        max_tokens: int | None = None,
-        max_cost: float | None = None,
-        prices: tuple[float, float] | None = None,
-        max_tool_calls: int | None = None,
-        max_calls_per_tool: int | Mapping[str, int] | None = None,
-        max_repeats: int | None = 3,
-        required_tools: Iterable[str | BaseAction] = (),
-        accept: Callable[[RunResult], Any] | None = None,
-        breaker: CircuitBreaker | None = None,
-    ) -> None:
-        limits = Limits(
-            max_steps=max_steps,
-            timeout=timeout,
-            max_tokens=max_tokens,
-            max_cost=max_cost,
-            prices=prices,
-            max_tool_calls=max_tool_calls,
-            max_calls_per_tool=max_calls_per_tool,
-            max_repeats=max_repeats,
-        )
-        check_amount("fallback_timeout", fallback_timeout)
-        if breaker is not None and not isinstance(breaker, CircuitBreaker):
-            raise DefinitionError(f"breaker is {breaker!r}. Give a CircuitBreaker().")
-        self.agent = agent
-        self._driver = driver_for(agent)
-        links = [Link(self._driver, limits, Acceptance(required_tools, accept))]
-        for driver in self._fallback_drivers(fallback):
-            shared = limits if driver.reports else Limits()
-            links.append(Link(driver, replace(shared, timeout=fallback_timeout)))
-        self._chain = Chain(links, breaker)
-        for link in links:
-            if isinstance(link.driver, FunctionDriver):  # It may well call a model, or an agent.
-                prepare_clients(link.driver.agent)
-        if any(link.driver.reports for link in links):
-            load_prices()
+        history: Sequence[Any] | None = None,
+        deps: Any = None,
+        on_event: OnEvent | None = None,
+        **options: Any,
+    ) -> RunResult[OutputT]:
+        """Answer `query`. A failure is reported in the result, not raised.
 
-    def run_with_fallback(
+        Args:
+            history: Earlier turns, as dicts with a role and content.
+            deps: Any object of the caller's, which actions find in their `ActionContext`.
+            on_event: Called with each event, from whichever thread it happens in. If it raises,
+                that is logged and the run goes on.
+            options: For a guarded framework agent, keywords of its own run, such as `config`.
+        """
+        return complete(self._answer(self._question(query, history, deps, options), BLOCKING, on_event))
+
+    async def arun(
+        self,
+        query: str,
+        *,
+        history: Sequence[Any] | None = None,
+        deps: Any = None,
+        on_event: OnEvent | None = None,
+        **options: Any,
+    ) -> RunResult[OutputT]:
+        """`run`, for async callers. Cancelling it stops the run."""
+        return await self._answer(self._question(query, history, deps, options), AWAITING, on_event)
+
+    def stream(
         self, query: str, *, history: Sequence[Any] | None = None, deps: Any = None, **options: Any
-    ) -> Any:
-        """The answer of the agent or a fallback. Raises `AgentFailed` or `AgentPaused` if there is none."""
-        return _answer(self.run(query, history=history, deps=deps, **options))
+    ) -> Generator[Event, None, None]:
+        """The events of a run as they happen, up to `Finished`. Closing the iterator stops the run."""
+        with self._event_stream(self._question(query, history, deps, options), BLOCKING) as stream:
+            while event := complete(stream.next()):
+                yield event
 
-    async def arun_with_fallback(
+    async def astream(
         self, query: str, *, history: Sequence[Any] | None = None, deps: Any = None, **options: Any
-    ) -> Any:
-        """`run_with_fallback`, for async callers."""
-        return _answer(await self.arun(query, history=history, deps=deps, **options))
+    ) -> AsyncGenerator[Event, None]:
+        """`stream`, for async callers."""
+        with self._event_stream(self._question(query, history, deps, options), AWAITING) as stream:
+            while event := await stream.next():
+                yield event
 
-    def resume(self, paused: RunResult, answer: Any = None, *, on_event: OnEvent | None = None) -> RunResult:
+    def resume(
+        self, paused: RunResult, answer: Any = None, *, on_event: OnEvent | None = None
+    ) -> RunResult[OutputT]:
         """Carry a paused run on, with the budget that it had left. The pause itself costs no time.
 
         Args:
-            paused: The result whose status is `"paused"`. It can be resumed once.
+            paused: The result whose status is `"paused"`. Resuming it again raises `ResumeError`.
             answer: `True` or `False` for every pending approval, or what the framework takes: a value or
                 `Command` for LangGraph, `DeferredToolResults` for Pydantic AI.
         """
-        return complete(self._resume(paused, answer, BLOCKING, on_event))
+        return complete(resume_request(paused, answer, BLOCKING, on_event))
 
     async def aresume(
         self, paused: RunResult, answer: Any = None, *, on_event: OnEvent | None = None
-    ) -> RunResult:
+    ) -> RunResult[OutputT]:
         """`resume`, for async callers."""
-        return await self._resume(paused, answer, AWAITING, on_event)
+        return await resume_request(paused, answer, AWAITING, on_event)
 
-    def router_fallback(self, query: str) -> Any:
-        """Override this, sync or async, to answer when the agent and every `fallback` have failed."""
-        raise NotImplementedError
+    def as_action(self, name: str, description: str, **options: Unpack[Options]) -> BaseAction:
+        """This agent as a tool that takes a `query`. Its run spends the budget of the run that calls it."""
+        return AgentAction(self, name, description).with_options(**options)
 
-    async def _respond(self, run: Run, question: Question, wait: Waiter) -> RunResult:
-        return await self._chain.start(run, question, wait)
+    @abstractmethod
+    def _candidates(self) -> Iterable[Candidate]:
+        """Who may answer one request, in order."""
 
-    async def _resume(
-        self, paused: RunResult, answer: Any, wait: Waiter, on_event: OnEvent | None = None
-    ) -> RunResult:
-        pause = getattr(paused, "_pause", None)
-        if not isinstance(pause, Pause):
-            raise DefinitionError("Only a guard's result whose status is 'paused' can be resumed.")
-        return await served(pause.run, pause.answered(answer, wait), on_event)
+    def _plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
+        """`history` with a framework's own messages as dicts."""
+        return history
 
-    def _fallback_drivers(self, fallback: Any) -> list[Driver]:
-        given = fallback if isinstance(fallback, list | tuple) else [] if fallback is None else [fallback]
-        drivers = [driver_for(each) for each in given]
-        if type(self).router_fallback is not SafeReactAgent.router_fallback:
-            drivers.append(FunctionDriver(self.router_fallback, self.router_fallback))
-        return drivers
+    def _question(
+        self, query: str, history: Sequence[Any] | None, deps: Any, options: dict[str, Any]
+    ) -> Question:
+        if not isinstance(query, str):
+            raise DefinitionError(
+                f"The query is a {type(query).__name__}. Give text, and pass earlier turns as history=."
+            )
+        if isinstance(history, str) or not isinstance(history, Sequence | None):
+            raise DefinitionError('history is a list of turns, such as [{"role": "user", "content": "Hi"}].')
+        if options and not self._takes_options:
+            raise DefinitionError(f"{type(self).__name__} takes no {', '.join(options)}. Leave it out.")
+        return Question(query, list(history or ()), deps, options)
 
-
-def _answer(result: RunResult) -> Any:
-    if result.status == "paused":
-        raise AgentPaused("The run waits for a decision. Pass this error's result to resume().", result)
-    if result.status == "failed":
-        causes = (
-            f"- {a.agent}: {a.stop_reason}: {type(a.error).__name__}: {a.error}" for a in result.attempts
+    def _request(self, question: Question, *, streaming: bool = False) -> Request:
+        run = Run(
+            parent=active_run(),
+            deps=question.deps,
+            history=question.history,
+            agent=type(self).__name__,
+            query=question.query,
+            streaming=streaming,
+            ledger=Ledger(),
+            blocked_by=self._blocked_by,
         )
-        raise AgentFailed("\n".join(["No agent answered.", *causes]), result) from result.error
-    return result.output
+        return Request(run, question, self._candidates())
+
+    async def _answer(self, question: Question, wait: Waiter, on_event: OnEvent | None = None) -> RunResult:
+        return await _serve(self._request(question), wait, None, on_event)
+
+    def _event_stream(self, question: Question, wait: Waiter) -> EventStream:
+        request = self._request(question, streaming=True)
+        return EventStream(request.run, wait, partial(_serve, request, wait, None))
+
+
+async def resume_request(
+    paused: RunResult, answer: Any, wait: Waiter, on_event: OnEvent | None = None
+) -> RunResult:
+    """Carry on the request that a paused result belongs to."""
+    pause = getattr(paused, "_pause", None)
+    if not isinstance(pause, Pause):
+        raise ResumeError("Only a guard's result whose status is 'paused' can be resumed.")
+    return await _serve(pause.request, wait, pause.claim(answer), on_event)
+
+
+async def _serve(
+    request: Request, wait: Waiter, resumed: Question | None, on_event: OnEvent | None
+) -> RunResult:
+    """Run the request inside its run, with its listener and the observers. End the run however that ends."""
+    run, listener = request.run, SafeListener(on_event)
+    if on_event is not None:
+        run.listen(listener)
+    answer: Callable[[], Awaitable[RunResult]] = partial(request.answer, wait, resumed)
+    for observer in observers:
+        answer = partial(observer.agent, run, answer)
+    try:
+        with run.entered():
+            result = await answer()
+        listener(Finished(result))
+        return result
+    finally:
+        listener.close()
+        run.finish()

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import TypeVar
 from uuid import uuid4
 
-from portact.core.budget import check_amount
-from portact.core.log import logger
-from portact.core.waiting import Waiter
+from portact.amounts import check_amount
+from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
-from portact.stores.base import Store, StoreUnavailable, using
+from portact.log import logger
+from portact.stores.base import Store, StoreUnavailable, run_store_op
 from portact.stores.memory import DEFAULT
 
 T = TypeVar("T")
@@ -44,17 +44,19 @@ class CircuitBreaker:
         self.failures, self.reset_after = failures, reset_after
         self._store = store or DEFAULT
         key = f"breaker:{name or uuid4().hex}"
-        self._open, self._count, self._turn = f"{key}:open", f"{key}:failures", f"{key}:probe"
+        self._open_key, self._failures_key, self._probe_key = f"{key}:open", f"{key}:failures", f"{key}:probe"
 
     async def _admit(self, wait: Waiter, timeout: float | None) -> str | None:
         """A ticket to hand to `_report`, or `None` if the circuit is open."""
 
         def admit() -> str | None:
-            if self._store.get(self._open) is None:
+            if self._store.get(self._open_key) is None:
                 return _ORDINARY
             probe = uuid4().hex  # If its worker dies, the lease runs out and another probes.
             return (
-                None if self._store.lease(self._turn, probe, 1, (timeout or 0) + self.reset_after) else probe
+                None
+                if self._store.lease(self._probe_key, probe, 1, (timeout or 0) + self.reset_after)
+                else probe
             )
 
         return await self._unless_down(wait, admit, _ORDINARY)
@@ -65,22 +67,31 @@ class CircuitBreaker:
 
         def report() -> None:
             if succeeded is None:
-                store.release(self._turn, ticket)
+                store.release(self._probe_key, ticket)
             elif succeeded:
-                for key in [self._count] if ticket == _ORDINARY else [self._count, self._open, self._turn]:
+                for key in (
+                    [self._failures_key]
+                    if ticket == _ORDINARY
+                    else [self._failures_key, self._open_key, self._probe_key]
+                ):
                     store.delete(key)
-            elif ticket != _ORDINARY or self._is_last_straw():
-                store.lease(self._turn, uuid4().hex if ticket == _ORDINARY else ticket, 1, self.reset_after)
-                store.set(self._open, True, self.reset_after + _DAY)
+            elif ticket != _ORDINARY or self._reached_threshold():
+                store.lease(
+                    self._probe_key, uuid4().hex if ticket == _ORDINARY else ticket, 1, self.reset_after
+                )
+                store.set(self._open_key, True, self.reset_after + _DAY)
 
         await self._unless_down(wait, report, None)
 
-    def _is_last_straw(self) -> bool:
-        return self.failures == 1 or self._store.lease(self._count, uuid4().hex, self.failures - 1, _DAY) > 0
+    def _reached_threshold(self) -> bool:
+        return (
+            self.failures == 1
+            or self._store.lease(self._failures_key, uuid4().hex, self.failures - 1, _DAY) > 0
+        )
 
     async def _unless_down(self, wait: Waiter, operations: Callable[[], T], otherwise: T) -> T:
         try:
-            return await using(self._store, wait, operations)
+            return await run_store_op(self._store, wait, operations)
         except StoreUnavailable as error:
             logger.warning("The circuit breaker is skipped: %s", error)
             return otherwise

@@ -1,106 +1,165 @@
-"""What has taken effect in a run, so that whoever takes over does not do it again."""
+"""The ledger: the side effects of a request, kept so that whoever takes over does not repeat them."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable
 from concurrent.futures import Future
-from functools import partial
 
-from portact.core.arguments.identity import canonical
-from portact.core.call import Call, Proceed
-from portact.core.output import ActionOutput
-from portact.core.run import Run
+from portact.calls.call import Call, Proceed
+from portact.calls.output import ActionOutput
+from portact.calls.spec import definition_of
+from portact.concurrency.cancel_scope import time_left
+from portact.policies.idempotency import Idempotency
+from portact.run.run import Run
+from portact.run.state import Effect
+from portact.stores.keys import call_key, canonical_text
 
 _LONGEST_WAIT = 30.0
 
 
 class _Entry:
-    def __init__(self, call: Call, resumes: int) -> None:
-        self.call = call
-        self.resumes = resumes
-        self.turn = call._run, call._run and len(call._run.steps)
-        self.settled: Future[ActionOutput | None] = Future()
-        """What to tell a second caller, or `None` if nothing took effect and the call may be made."""
+    """One call in the ledger. `effect` is its plain data, which the run's state lists.
+
+    Attributes:
+        resumes: How often the request had been resumed when the call was made.
+        ended: Is done once the call's function has really ended.
+    """
+
+    def __init__(self, call: Call, run: Run, resumes: int) -> None:
+        self.call, self.run, self.resumes = call, run, resumes
+        self.effect = Effect(action=call.action.name, keys=_keys(call))
+        self.turn = (run, len(run.steps))
+        self.ended: Future[None] = Future()
 
     @property
-    def stands(self) -> bool:
-        """Whether its caller gave it up, and so may not know that it took effect."""
+    def must_not_repeat(self) -> bool:
+        """Whether whoever made the call cannot know if it took effect, and so may ask for it again."""
         call = self.call
-        return (call._timed_out and not call.action.idempotent) or bool(call._run and call._run.abandoned)
+        if call.cancel_scope is not None and call.cancel_scope.cancelled:
+            return True
+        is_unknown = self.ended.done() and call.outcome == "unknown"
+        return (call.timed_out or is_unknown) and not call.action.idempotent
+
+    @property
+    def is_void(self) -> bool:
+        """Whether the call has ended and left nothing that a repeat must be told."""
+        call = self.call
+        if not self.ended.done() or call.refusal is not None:
+            return False
+        may_repeat = call.action.idempotent and call.outcome == "unknown"
+        return call.action.read_only or call.outcome == "not_done" or may_repeat
+
+    def output_for(self, repeat: Call) -> ActionOutput:
+        """What a repeat of this call is given in place of running."""
+        name = repeat.action.name
+        if not self.ended.done():
+            return repeat.unknown(f"{name} is still running")
+        if not repeat.caller.is_surely(self.call.caller):
+            return repeat.unknown(f"{name} was called before, perhaps for this caller")
+        return self.call.refusal or self.call.result or repeat.unknown(f"{name} was interrupted")
+
+    def end(self) -> None:
+        """Record how the call ended."""
+        if self.call.action.read_only or self.call.outcome == "not_done":
+            self.run.drop_effect(self.effect)
+        elif (result := self.call.result) is not None:
+            self.effect.outcome, self.effect.value = "done", result.output_value
+        self.ended.set_result(None)
 
 
 class Ledger:
-    """A policy for every action of a run.
+    """A policy around every action of a request. A repeat of a side effect gets the recorded result.
 
-    An agent may repeat its own call, which can be deliberate. Once it is given up, its calls stand.
-    So do the calls of a turn that paused, which a graph plays again when it is resumed.
+    An agent may repeat its own call on purpose, so a call is held against repeats only in these cases:
+
+    - its agent was stopped, and a fallback asks for the same;
+    - its outcome is unknown, and the action is not `idempotent`;
+    - its turn paused, and the framework plays that turn again on resuming.
     """
 
     def __init__(self) -> None:
-        self._entries: dict[Hashable, list[_Entry]] = {}
-        self._paused: set[Hashable] = set()
+        self._entries: dict[str, list[_Entry]] = {}
+        self._paused_keys: set[str] = set()
         self._resumes = 0
         self._lock = threading.Lock()
 
-    @classmethod
-    def keep(cls, run: Run) -> Ledger:
-        """The ledger of `run`. It is a new one, unless a run above has one."""
-        for policy in run.policies:
-            if isinstance(policy, cls):
-                return policy
-        run.policies += (ledger := cls(),)
-        return ledger
-
     def note_resume(self) -> None:
+        """Note that the request goes on after a pause."""
         self._resumes += 1
 
     async def __call__(self, call: Call, proceed: Proceed) -> ActionOutput:
-        if call.action.read_only and not call.action.requires_approval:
+        if call.run is None or (call.action.read_only and not call.action.requires_approval):
             return await proceed()
-        key, entry = _key(call), _Entry(call, self._resumes)
-        while earlier := self._claim(key, entry):
-            left = call._run and call._run.time_left
+        entry = _Entry(call, call.run, self._resumes)
+        while (earlier := self._find_or_add(entry)) is not None:
+            left = time_left()
             # The other half of the time is for doing something about an unknown outcome.
-            await call._wait.within(call._run, earlier.settled, timeout=left / 2 if left else _LONGEST_WAIT)
-            if not earlier.settled.done():
-                return call._unknown("is still running")
-            if (output := earlier.settled.result()) is not None:
-                return output
+            await call.wait.within(
+                call.cancel_scope, earlier.ended, timeout=left / 2 if left else _LONGEST_WAIT
+            )
+            if not earlier.is_void:
+                return earlier.output_for(call)
+        call.run.keep_effect(entry.effect)
+        arguments = dict(call.arguments)
         try:
             return await proceed()
         except Exception:  # Only a framework's control flow gets this far.
-            self._paused.add(key)
+            self._paused_keys.update(entry.effect.keys)
             raise
         finally:
-            if (edited := _key(call)) != key:  # By an approver.
-                with self._lock:
-                    self._entries.setdefault(edited, []).append(entry)
-            call._when_finished(partial(_settle, entry))
+            call.on_finished(entry.end)
+            if any(value is not arguments.get(name) for name, value in call.arguments.items()):
+                self._add_keys(entry, _keys(call))  # An approver or a policy has changed them.
 
-    def _claim(self, key: Hashable, entry: _Entry) -> _Entry | None:
-        """The earlier call that stands for this one. If there is none, this one is entered."""
+    def _find_or_add(self, entry: _Entry) -> _Entry | None:
+        """The earlier call that stands for this one. If there is none, add this one and return `None`."""
         with self._lock:
-            entries = self._entries.setdefault(key, [])
-            entries[:] = [e for e in entries if not e.settled.done() or e.settled.result() is not None]
-            for earlier in reversed(entries):
-                if earlier.stands or self._is_replay(key, earlier, entry):
-                    return earlier
-            entries[:] = [e for e in entries if e.call._withheld is None]
-            entries.append(entry)
-            return None
+            for key in entry.effect.keys:
+                self._entries[key] = _still_needed(self._entries.get(key, []))
+                for earlier in reversed(self._entries[key]):
+                    if earlier.must_not_repeat or self._is_replay(key, earlier, entry):
+                        return earlier
+            for key in entry.effect.keys:  # The agent asks again, so an earlier refusal gives way.
+                self._entries[key] = [
+                    *(each for each in self._entries[key] if each.call.refusal is None),
+                    entry,
+                ]
+        return None
 
-    def _is_replay(self, key: Hashable, earlier: _Entry, entry: _Entry) -> bool:
+    def _add_keys(self, entry: _Entry, keys: list[str]) -> None:
+        with self._lock:
+            for key in set(keys) - set(entry.effect.keys):
+                entry.effect.keys = [*entry.effect.keys, key]
+                self._entries.setdefault(key, []).append(entry)
+
+    def _is_replay(self, key: str, earlier: _Entry, entry: _Entry) -> bool:
         """A call that itself paused must run again, or the next one would be handed its answer."""
-        return earlier.resumes < entry.resumes and earlier.turn == entry.turn and key not in self._paused
+        return earlier.resumes < entry.resumes and earlier.turn == entry.turn and key not in self._paused_keys
 
 
-def _key(call: Call) -> Hashable:
-    explicit = call._definition.idempotency_key
-    key = None if explicit is None else explicit(call)
-    return call.action.name, canonical(call.arguments if key is None else [key])
+def _still_needed(entries: list[_Entry]) -> list[_Entry]:
+    """`entries` less those that can never answer a repeat, so that many equal calls cost linear time.
+
+    Of the calls that one agent completed, a repeat can only get the latest.
+    """
+    latest: dict[object, _Entry] = {}
+    for entry in entries:
+        if entry.is_void:
+            continue
+        scope = entry.call.cancel_scope
+        is_ordinary = entry.ended.done() and entry.call.outcome == "done" and not entry.must_not_repeat
+        owner = (scope and scope.nearest_active(), entry.resumes) if is_ordinary else entry
+        latest.pop(owner, None)
+        latest[owner] = entry
+    return list(latest.values())
 
 
-def _settle(entry: _Entry) -> None:
-    call = entry.call
-    entry.settled.set_result(call._withheld or (None if call.action.read_only else call._effect()))
+def _keys(call: Call) -> list[str]:
+    """The keys under which the call is entered. Another call that shares any of them is a repeat."""
+    caller = f"{call.caller.key}:{canonical_text(call.scope)}"
+    for policy in definition_of(call.action).policies:
+        if isinstance(policy, Idempotency) and (given := policy.key_of(call)) is not None:
+            return [f"{caller}:key:{call_key(call.action.name, given)}"]
+    # A second call may also repeat a made-up id that it was shown, or pass a validator that adds one.
+    keys = [call.key, call_key(call.action.tool_name, call.arguments), f"sent:{call.sent_key()}"]
+    return [f"{caller}:{key}" for key in dict.fromkeys(keys)]

@@ -1,47 +1,35 @@
-"""`requires_approval`: ask the approver, or else the framework's own pause. With neither, refuse."""
+"""The `requires_approval` and `approver` options: a person decides whether a call runs.
+
+The action's approver is asked if it has one, and otherwise the framework's own pause. With neither, the call
+is refused.
+"""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from inspect import isawaitable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from portact.core.arguments.parameters import Parameters
-from portact.core.arguments.parse import parse_arguments
-from portact.core.call import Call, Proceed
-from portact.core.job import block_on
-from portact.core.log import logger
-from portact.core.options import call_function, unbound
-from portact.core.output import ActionOutput
-from portact.core.rendering import render
+from portact.calls.arguments.parameters import Parameters
+from portact.calls.call import Call, Proceed
+from portact.calls.origin import ApprovalRequest, Origin
+from portact.calls.output import ActionOutput, with_note
+from portact.calls.spec import ActionSpec, parameters_of
+from portact.concurrency.job import block_on
+from portact.concurrency.waiting import AWAITING
 from portact.errors import ActionError, DefinitionError
-
-if TYPE_CHECKING:
-    from portact.core.action import BaseAction
+from portact.log import logger
+from portact.policies.option_functions import call_function, option_value
+from portact.text.rendering import render
 
 _LONGEST_NOTE = 1_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class ApprovalRequest:
-    """A call that waits for a person. Its arguments are valid, and are what the action will get."""
-
-    action: str
-    arguments: dict[str, Any]
-    call_id: str
-    deps: Any = field(default=None, repr=False)
-
-    def as_json(self) -> dict[str, Any]:
-        """The request as plain data, without `deps`."""
-        arguments = json.loads(render(self.arguments))
-        return {"action": self.action, "arguments": arguments, "call_id": self.call_id}
-
-
 @dataclass(frozen=True)
 class Decision:
-    """An answer that says more than `True` or `False`. A dict of these fields does as well.
+    """A person's answer that says more than `True` or `False`. A dict of these fields does as well.
 
     Attributes:
         arguments: Arguments to change. They are validated again.
@@ -54,75 +42,102 @@ class Decision:
 
 
 class Approval:
-    def __init__(self, action: BaseAction, parameters: Parameters) -> None:
-        self._needed = None
+    """Asks about each call that needs approval, and runs it only if the answer is yes."""
+
+    def __init__(self, action: ActionSpec, parameters: Parameters) -> None:
+        self._predicate = None
         if action.requires_approval is not True:
-            self._needed = call_function(
-                action, "requires_approval", parameters.keywords, parameters.contexts
-            )
-        self._approver = unbound(action, "approver")
+            self._predicate = call_function(action, "requires_approval", parameters)
+        self._approver = option_value(action, "approver")
         if self._approver is not None and not callable(self._approver):
             raise DefinitionError(f"approver is {self._approver!r}. Give a function of an ApprovalRequest.")
 
     async def __call__(self, call: Call, proceed: Proceed) -> ActionOutput:
-        name, context = call.action.name, call.context
-        if self._needed is not None and not await self._is_needed(call, self._needed(call)):
+        name = call.action.name
+        if not await self.is_needed(call):
             return await proceed()
-        if self._approver is None and (hindrance := _hindrance(call)):
-            return call.failure(f"{name} did not run. It needs a person's approval, {hindrance}")
-        call._withheld = call.failure(f"{name} was not approved, and did not run. Do not call it again.")
-        request = ApprovalRequest(
-            action=name, arguments=dict(call.arguments), call_id=context.call_id, deps=context.deps
-        )
+        if self._approver is None and (reason := _why_cannot_pause(call)):
+            return call.failure(f"{name} did not run. It needs a person's approval, {reason}")
+        call.refusal = call.failure(f"{name} was not approved, and did not run. Do not call it again.")
+        request = request_for(call)
         shown = {key: render(value) for key, value in call.arguments.items()}
-        decision = _decision(await self._ask(call, request))
+        decision = _as_decision(await self._ask(call, request))
         if decision.approved is not True:
             reason = f" The reason: {decision.reason}" if decision.reason else ""
-            call._withheld = call.failure(
+            call.refusal = call.failure(
                 f"A person refused this call of {name}. Do not call it again.{reason}"
             )
-            return call._withheld
-        edits = _edit(call, {**request.arguments, **(decision.arguments or {})}, shown)
-        call._withheld = None
-        return _noting(await proceed(), edits)
+            return call.refusal
+        edits = _apply_edits(call, {**request.arguments, **(decision.arguments or {})}, shown)
+        call.refusal = None
+        output = await proceed()
+        if not edits:
+            return output
+        # Otherwise the model would tell the user that what it asked for was done.
+        note = f"A person changed these arguments first: {render(edits)[:_LONGEST_NOTE]}"
+        return with_note(call.output(output), note)
 
-    async def _is_needed(self, call: Call, verdict: Any) -> Any:
+    async def is_needed(self, call: Call) -> bool:
+        """Whether this call needs approval. The predicate may be async."""
+        if self._predicate is None:
+            return True
+        verdict = self._predicate(call)
         if isawaitable(verdict):
-            return await call._wait.either(lambda: block_on(verdict), lambda: verdict)
-        return verdict
+            return bool(await call.wait.either(lambda: block_on(verdict), lambda: verdict))
+        return bool(verdict)
 
     async def _ask(self, call: Call, request: ApprovalRequest) -> Any:
         if self._approver is None:
-            return call._origin.ask(request)
-        return await call._wait.call(self._approver, request)
+            return call.origin.ask(request)
+        return await call.wait.call(self._approver, request)
 
 
-def _hindrance(call: Call) -> str | None:
-    """Why the framework's pause cannot be used for this call."""
-    if not call._origin.can_ask:
+def request_for(call: Call) -> ApprovalRequest:
+    """What a person is shown of `call`."""
+    context = call.context
+    return ApprovalRequest(
+        action=call.action.name, arguments=dict(call.arguments), call_id=context.call_id, deps=context.deps
+    )
+
+
+async def needs_approval(action: ActionSpec, payload: Any, origin: Origin) -> bool:
+    """Whether a call would need approval, for a framework that can pause only before a tool starts.
+
+    The action does not run. Nobody is asked about a call whose arguments or predicate fail: the real call
+    reports that failure.
+    """
+    with suppress(Exception):
+        call = Call(action, payload, origin, AWAITING)
+        return await Approval(action, parameters_of(action)).is_needed(call)
+    return False
+
+
+def _why_cannot_pause(call: Call) -> str | None:
+    """The end of a sentence that tells the model why the framework's pause cannot be used for this call."""
+    if not call.origin.can_ask:
         return "and nobody can be asked."
-    turn = call._origin.replayed(call.action)
+    turn = call.origin.replayed(call.action)
     if len(turn) < 2:
         return None
     # Only the first may ask, or an answer could reach another call than the one that it was given for.
-    is_first = [call_id for call_id, each in turn if _pauses(each)][:1] == [call._origin.call_id]
-    others = [each for call_id, each in turn if call_id != call._origin.call_id]
-    has_ledger = call._run is not None and bool(call._run.policies)
-    if is_first and (has_ledger or all(map(_may_repeat, others))):
+    asking = [call_id for call_id, action in turn if _pauses(action)]
+    others = [action for call_id, action in turn if call_id != call.origin.call_id]
+    has_ledger = call.run is not None and call.run.ledger is not None
+    if asking[:1] == [call.origin.call_id] and (has_ledger or all(map(_may_repeat, others))):
         return None
     return "so call it again on its own, with no other call in that turn."
 
 
-def _may_repeat(action: BaseAction) -> bool:
-    """One that always pauses is not the first, and so does not run at all."""
+def _may_repeat(action: ActionSpec) -> bool:
+    """Whether starting the turn again does no harm. An action that always pauses has not run at all."""
     return action.read_only or action.idempotent or (_pauses(action) and action.requires_approval is True)
 
 
-def _pauses(action: BaseAction) -> bool:
+def _pauses(action: ActionSpec) -> bool:
     return bool(action.requires_approval) and action.approver is None
 
 
-def _decision(answer: Any) -> Decision:
+def _as_decision(answer: Any) -> Decision:
     """Only `True` approves. A truthy `"no"` must not."""
     if isinstance(answer, Mapping):
         approved: Any = answer.get("approved")
@@ -133,36 +148,25 @@ def _decision(answer: Any) -> Decision:
     return decision
 
 
-def _edit(call: Call, edited: Mapping[str, Any], shown: Mapping[str, str]) -> dict[str, Any]:
-    """Apply a person's changes, and give those that changed anything, as the model names them.
+def _apply_edits(call: Call, answered: Mapping[str, Any], shown: Mapping[str, str]) -> dict[str, Any]:
+    """Apply a person's changes, and return those that changed anything, as the model names them.
 
-    `shown` is each argument's text beforehand, since a list may have been changed in place.
+    Args:
+        shown: Each argument's text beforehand, since the person may have changed a list in place.
     """
-    known, parameters = call.arguments, call._definition.parameters
-    names = dict(zip(parameters.keywords, parameters.names, strict=True))
     changes = {
-        names.get(k, k): value
-        for k, value in edited.items()
-        if render(value) != shown.get(k) or value is not known[k]
+        key: value
+        for key, value in answered.items()
+        if render(value) != shown.get(key) or value is not call.arguments[key]
     }
     if not changes:
         return {}
-    # From what the model sent, as a validator must not run twice on one value.
-    sent = parameters._under_original_names(parse_arguments(call._payload))
     try:
-        bound = parameters.bind(sent | changes)
+        call.edit(changes)
     except ActionError as error:
         raise ActionError(f"{call.action.name} did not run, as a person's changes failed. {error}") from None
-    # The rest stay as they were shown: a default may be a fresh id each time.
-    call.arguments = {k: v if names.get(k, k) in changes else known.get(k, v) for k, v in bound.items()}
-    differing = (k for k, v in call.arguments.items() if render(v) != shown.get(k))
-    return {names.get(k, k): call.arguments[k] for k in differing}
-
-
-def _noting(output: ActionOutput, edits: dict[str, Any]) -> ActionOutput:
-    """Otherwise the model would tell the user that what it asked for was done."""
-    if not edits or not isinstance(output, ActionOutput):
-        return output
-    note = f"A person changed these arguments first: {render(edits)[:_LONGEST_NOTE]}"
-    note = f"{output.note}\n{note}" if output.note else note
-    return ActionOutput(output.action_name, output.output_value, output.grade, note, output.artifact)
+    parameters = parameters_of(call.action)
+    names = dict(zip(parameters.keywords, parameters.names, strict=True))
+    return {
+        names.get(key, key): value for key, value in call.arguments.items() if render(value) != shown.get(key)
+    }

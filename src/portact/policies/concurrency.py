@@ -1,27 +1,33 @@
-"""`max_concurrency`. A call that timed out keeps its place until it really ends."""
+"""The `max_concurrency` option: at most so many calls at once."""
 
 from __future__ import annotations
 
-from portact.core.call import Call, Proceed
-from portact.core.log import logger
-from portact.core.output import ActionOutput
-from portact.policies.keys import Home
-from portact.policies.places import Place, afterwards
+from portact.calls.call import Call, Proceed
+from portact.calls.output import ActionOutput
+from portact.log import logger
+from portact.policies.cleanup import after_call_ends
+from portact.policies.namespace import KeyNamespace
 from portact.stores.base import StoreUnavailable
+from portact.stores.leases import Lease
 from portact.stores.memory import DEFAULT
 
 
 class Concurrency:
-    def __init__(self, home: Home, limit: int) -> None:
-        self._store, self._key, self._limit = home.store, home.key("running"), limit
+    """Each running call holds a lease. One that has timed out holds it until its function really ends."""
+
+    def __init__(self, namespace: KeyNamespace, limit: int) -> None:
+        self._namespace, self._limit = namespace, limit
 
     async def __call__(self, call: Call, proceed: Proceed) -> ActionOutput:
+        store, key = self._namespace.store, self._namespace.key("running", call.scope)
+        lease = Lease(store, key, self._limit)
         try:
-            taken = await (place := Place(self._store, self._key, self._limit)).take(call)
+            await lease.acquire(call.wait, call.max_wait)
         except StoreUnavailable as error:
             logger.warning("max_concurrency of %r holds for this process only: %s", call.action.name, error)
-            taken = await (place := Place(DEFAULT, self._key, self._limit)).take(call)
-        if not taken:
+            lease = Lease(DEFAULT, key, self._limit)
+            await lease.acquire(call.wait, call.max_wait)
+        if not lease.is_held:
             return call.failure(
                 f"{call.action.name} is busy, at its limit of {self._limit} at once, and did not run. "
                 "Try again in a few seconds."
@@ -29,4 +35,4 @@ class Concurrency:
         try:
             return await proceed()
         finally:
-            await afterwards(call, self._store, place.give_back)
+            await after_call_ends(call, store, lease.release)

@@ -1,23 +1,29 @@
-"""`idempotency_key`. A key is marked before its call starts, so that a crash can never repeat it unseen."""
+"""The `idempotency_key` option: calls with the same key have their side effect only once.
+
+A key is marked in the store before its call starts. So even after a crash, a later call finds the mark.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
 from weakref import WeakKeyDictionary
 
-from portact.core.call import Call, Proceed
-from portact.core.log import logger
-from portact.core.options import CallFunction
-from portact.core.output import ActionOutput
-from portact.core.rendering import render
-from portact.core.run import Run
-from portact.policies.entries import Entries, Entry, as_entry, as_output
-from portact.policies.keys import Home
-from portact.policies.places import Place, afterwards
-from portact.policies.timeout import Try
-from portact.stores.base import Store, StoreUnavailable, using
+from portact.calls.arguments.parameters import Parameters
+from portact.calls.call import Call, Proceed
+from portact.calls.output import ActionOutput, fields_of
+from portact.calls.spec import ActionSpec
+from portact.errors import DefinitionError
+from portact.log import logger
+from portact.policies.cleanup import after_call_ends
+from portact.policies.namespace import KeyNamespace
+from portact.policies.option_functions import CallFunction, call_function
+from portact.policies.stored_outputs import Entry, StoredOutputs, as_output
+from portact.run.run import Run
+from portact.stores.base import Store, StoreUnavailable, run_store_op
+from portact.stores.keys import NotData
+from portact.stores.leases import Lease
 from portact.stores.memory import MemoryStore
+from portact.text.rendering import render
 
 _KEPT_SECONDS = 86_400.0
 _STARTED = {"started": True}
@@ -25,16 +31,23 @@ _stores_of_runs: WeakKeyDictionary[Run, Store] = WeakKeyDictionary()
 
 
 class Idempotency:
-    def __init__(self, home: Home, key_of: CallFunction, execute: Callable[..., Any]) -> None:
-        self._home, self._key_of, self._entries = home, key_of, Entries(execute)
+    """Gives a second call with the same key the result of the first.
+
+    Attributes:
+        key_of: Gives the idempotency key of a call, or `None` if it has none.
+    """
+
+    def __init__(self, namespace: KeyNamespace, action: ActionSpec, parameters: Parameters) -> None:
+        self.key_of = _key_function(action, parameters)
+        self._namespace, self._outputs = namespace, StoredOutputs(action.execute)
 
     async def __call__(self, call: Call, proceed: Proceed) -> ActionOutput:
-        if (given := self._key_of(call)) is None:
+        if (given := self.key_of(call)) is None:
             return await proceed()
         name, store = call.action.name, self._store_for(call)
-        claim = _Claim(call, store, self._home.key("once", given), self._entries)
+        claim = _Claim(call, store, self._keys(call, given), self._outputs)
         try:
-            earlier = await claim.earlier()
+            earlier = await claim.acquire()
         except StoreUnavailable as error:
             logger.warning("%r did not run, as its key cannot be checked: %s", name, error)
             return call.failure(f"{name} did not run, as its key cannot be checked. Try again later.")
@@ -43,77 +56,114 @@ class Idempotency:
         try:
             return await proceed()
         finally:
-            await afterwards(call, store, claim.record)
+            await after_call_ends(call, store, claim.record_outcome)
+
+    def _keys(self, call: Call, given: object) -> list[str]:
+        """The key to write under, and then that of store format 1 if it differs."""
+        try:
+            keys = [self._namespace.key("once", call.scope, given)]
+        except NotData as error:
+            raise TypeError(
+                f"idempotency_key gave a {error.kind}, which is not data. Give text or numbers."
+            ) from None
+        if call.scope is None:
+            with suppress(NotData):
+                keys.append(self._namespace.version_1_key("once", given))
+        return list(dict.fromkeys(keys))
 
     def _store_for(self, call: Call) -> Store:
-        """With no store of the author's choice, each run starts clean."""
-        if self._home.is_chosen or call._run is None:
-            return self._home.store
-        runs = [run for run in call._run.lineage() if not isinstance(run, Try)]
-        return _stores_of_runs.setdefault(runs[-1], MemoryStore()) if runs else self._home.store
+        """Unless the user has given a store, each request starts with no keys."""
+        if self._namespace.has_explicit_store or call.run is None:
+            return self._namespace.store
+        return _stores_of_runs.setdefault(call.run.lineage()[-1], MemoryStore())
 
 
 class _Claim:
-    def __init__(self, call: Call, store: Store, key: str, entries: Entries) -> None:
-        self._call, self._store, self._key, self._entries = call, store, key, entries
-        self._place = Place(store, f"{key}:running")
+    """One call's hold on its key: a mark that says that it started, and a lease that says that it runs."""
 
-    async def earlier(self) -> ActionOutput | None:
-        """What became of an earlier call. If there was none, the key is now marked and held."""
+    def __init__(self, call: Call, store: Store, keys: list[str], outputs: StoredOutputs) -> None:
+        self._call, self._store, self._outputs = call, store, outputs
+        self._key, *self._older_keys = keys
+        self._lease = Lease(store, f"{self._key}:running")
+
+    async def acquire(self) -> ActionOutput | None:
+        """What became of an earlier call with the key. If there was none, mark the key and return `None`."""
         call, store = self._call, self._store
-        if (result := await self._place.take_unless(call, self._result)) is not None:
+        result = await self._lease.acquire_or_get_result(self._stored_result, call.wait, call.max_wait)
+        if result is not None:
             return result
-        if not self._place.is_held:
-            return call._unknown("is still running for this key")
-        entry: Entry | None = _STARTED
+        if not self._lease.is_held:
+            return call.unknown(f"{call.action.name} is still running for this key")
+        is_marked = False
         try:
-            entry = await using(store, call._wait, self._mark, undo=self._unmark)
+            earlier = await run_store_op(store, call.wait, self._mark, undo=self._unmark)
+            is_marked = earlier is None
         finally:
-            if entry is not None:
-                await using(store, call._wait, self._place.give_back)
-        return None if entry is None else self._replayed(entry)
+            if not is_marked:
+                await run_store_op(store, call.wait, self._lease.release)
+        return None if earlier is None else self._replayed(*earlier)
 
-    def record(self) -> None:
+    def record_outcome(self) -> None:
+        """Replace the mark by the result, or remove it if nothing took effect. Otherwise it stays."""
         try:
-            if (effect := self._call._effect()) is None:
+            if (result := self._call.result) is not None:
+                self._keep(result)
+            elif self._call.outcome == "not_done":
                 self._store.delete(self._key)
-            elif effect.ok:
-                self._keep(effect)
         except StoreUnavailable as error:
             logger.warning("The outcome of %r could not be recorded: %s", self._call.action.name, error)
         finally:
-            self._place.give_back()
+            self._lease.release()
 
-    def _result(self) -> ActionOutput | None:
+    def _stored_result(self) -> ActionOutput | None:
         entry = self._store.get(self._key)
-        return None if entry is None or entry == _STARTED else self._replayed(entry)
+        return None if entry is None or entry == _STARTED else self._replayed(self._key, entry)
 
-    def _mark(self) -> Entry | None:
+    def _mark(self) -> tuple[str, Entry] | None:
+        """Mark the key. If an earlier call stands in the way, return its key and its entry instead."""
+        for key in self._older_keys:
+            if (entry := self._store.get(key)) is not None and not self._may_repeat(entry):
+                return key, entry
         if self._store.add(self._key, _STARTED, _KEPT_SECONDS):
             return None
         entry = self._store.get(self._key) or _STARTED
-        return None if entry == _STARTED and self._call.action.idempotent else entry
+        return None if self._may_repeat(entry) else (self._key, entry)
 
-    def _unmark(self, earlier: Entry | None) -> None:
+    def _may_repeat(self, entry: Entry) -> bool:
+        return entry == _STARTED and self._call.action.idempotent
+
+    def _unmark(self, earlier: object) -> None:
         if earlier is None:
             self._store.delete(self._key)
 
-    def _keep(self, effect: ActionOutput) -> None:
+    def _keep(self, result: ActionOutput) -> None:
         try:
-            self._entries.keep(self._store, self._key, effect, _KEPT_SECONDS)
+            self._outputs.write(self._store, self._key, result, _KEPT_SECONDS)
         except TypeError:  # The effect must be recorded all the same, and a model needs only its text.
-            text = {"output_value": render(effect.output_value)} if self._store.remote else {}
-            self._store.set(self._key, as_entry(effect) | text, _KEPT_SECONDS)
+            entry = fields_of(result)
+            if self._store.remote:
+                entry["output_value"] = render(result.output_value)
+            self._store.set(self._key, entry, _KEPT_SECONDS)
 
-    def _replayed(self, entry: Entry) -> ActionOutput:
+    def _replayed(self, key: str, entry: Entry) -> ActionOutput:
+        name = self._call.action.name
         if entry == _STARTED:
             logger.warning(
                 "An earlier call of %r left no outcome. If it took no effect, free it with store.delete(%r).",
-                self._call.action.name,
-                self._key,
+                name,
+                key,
             )
-            return self._call._unknown("was interrupted for this key")
+            return self._call.unknown(f"{name} was interrupted for this key")
         try:
-            return self._entries.output(self._store, entry)
+            return self._outputs.read(self._store, entry)
         except TypeError:
             return as_output(entry)
+
+
+def _key_function(action: ActionSpec, parameters: Parameters) -> CallFunction:
+    key = action.idempotency_key
+    if not isinstance(key, str):
+        return call_function(action, "idempotency_key", parameters)
+    if key not in parameters.keywords:
+        raise DefinitionError(f"idempotency_key is {key!r}. Name one of: {', '.join(parameters.keywords)}.")
+    return lambda call: call.arguments.get(key)

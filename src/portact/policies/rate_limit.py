@@ -1,40 +1,51 @@
-"""`rate_limit`: a sliding window, so that no span of that length ever holds more calls."""
+"""The `rate_limit` option: at most so many calls in any window of a given length."""
 
 from __future__ import annotations
 
 import math
 import os
+import re
 from functools import partial
 
-from portact.core.call import Call, Proceed
-from portact.core.log import logger
-from portact.core.options import read_rate
-from portact.core.output import ActionOutput
-from portact.policies.keys import Home
-from portact.policies.line import Line
-from portact.stores.base import StoreUnavailable, using
+from portact.calls.call import Call, Proceed
+from portact.calls.output import ActionOutput
+from portact.errors import DefinitionError
+from portact.log import logger
+from portact.policies.namespace import KeyNamespace
+from portact.stores.base import StoreUnavailable, run_store_op
 from portact.stores.memory import DEFAULT
+from portact.stores.wait_queue import WaitQueue
+
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
+_RATE = rf"\s*([1-9]\d*)\s*(?:/|per)\s*([1-9]\d*)?\s*({'|'.join(_SECONDS)})s?\s*"
 
 
 class RateLimit:
-    def __init__(self, home: Home, rate: str) -> None:
-        self._calls, self._window = read_rate(rate)
-        self._store, self._key = home.store, home.key("rate", self._calls, self._window)
-        self._line = Line(self._store, self._key, self._calls, frees_early=False)
+    """A sliding window. Each call takes a lease that lasts as long as the window."""
+
+    def __init__(self, namespace: KeyNamespace, rate: str) -> None:
+        found = re.fullmatch(_RATE, rate, re.IGNORECASE) if isinstance(rate, str) else None
+        if found is None:
+            raise DefinitionError(f'rate_limit is {rate!r}. Write it like "10/second" or "100/5 minutes".')
+        self._namespace = namespace
+        self._calls = int(found[1])
+        self._window = int(found[2] or 1) * _SECONDS[found[3].lower()]
 
     async def __call__(self, call: Call, proceed: Proceed) -> ActionOutput:
-        permit = partial(using, self._store, call._wait, partial(self._permit, call))
-        if delay := await self._line.wait(call, permit):
+        store, key = self._namespace.store, self._namespace.key("rate", call.scope, self._calls, self._window)
+        try_lease = partial(run_store_op, store, call.wait, partial(self._lease, call, key))
+        queue = WaitQueue(store, key, self._calls, released_early=False)
+        if delay := await queue.wait(try_lease, call.wait, call.max_wait):
             return call.failure(
                 f"{call.action.name} is at its rate limit of {call.action.rate_limit}, and did not run. "
                 f"Try again in {math.ceil(delay)} s."
             )
         return await proceed()
 
-    def _permit(self, call: Call) -> float:
-        permit = (self._key, os.urandom(16).hex(), self._calls, self._window)
+    def _lease(self, call: Call, key: str) -> float:
+        terms = (key, os.urandom(16).hex(), self._calls, self._window)
         try:
-            return self._store.lease(*permit)
+            return self._namespace.store.lease(*terms)
         except StoreUnavailable as error:
             logger.warning("rate_limit of %r holds for this process only: %s", call.action.name, error)
-            return DEFAULT.lease(*permit)
+            return DEFAULT.lease(*terms)

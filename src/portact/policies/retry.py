@@ -1,38 +1,38 @@
-"""`retries` and `retry_on`."""
+"""The `retries` and `retry_on` options: trying a failed call again."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from portact.core.call import Call, Proceed, Raised
-from portact.core.options import unbound
-from portact.core.output import ActionOutput
-from portact.core.retrying import retrying
-from portact.errors import ActionError, DefinitionError
-
-if TYPE_CHECKING:
-    from portact.core.action import BaseAction
+from portact.calls.call import Call, Proceed
+from portact.calls.output import ActionOutput
+from portact.calls.spec import ActionSpec
+from portact.concurrency.retrying import retrying
+from portact.errors import ActionError, DefinitionError, OutcomeUnknown
+from portact.policies.option_functions import option_value
 
 
 class Retry:
-    def __init__(self, action: BaseAction) -> None:
-        self._on = on = unbound(action, "retry_on")
-        classes = on if isinstance(on, tuple) else [on] if isinstance(on, type) else None
-        if classes is None:
-            valid = on is None or callable(on)
+    """Tries again after a time-out or an unexpected exception, or after those that `retry_on` names."""
+
+    def __init__(self, action: ActionSpec) -> None:
+        self._retry_on = retry_on = option_value(action, "retry_on")
+        if isinstance(retry_on, type | tuple):
+            classes = retry_on if isinstance(retry_on, tuple) else (retry_on,)
+            is_valid = all(isinstance(cls, type) and issubclass(cls, BaseException) for cls in classes)
         else:
-            valid = all(isinstance(cls, type) and issubclass(cls, BaseException) for cls in classes)
-        if not valid:
-            raise DefinitionError(f"retry_on is {on!r}. Give an exception class, a tuple, or a predicate.")
+            is_valid = retry_on is None or callable(retry_on)
+        if not is_valid:
+            raise DefinitionError(
+                f"retry_on is {retry_on!r}. Give an exception class, a tuple, or a predicate."
+            )
 
     async def __call__(self, call: Call, proceed: Proceed) -> ActionOutput:
-        return await retrying(proceed, call.action.retries, call._wait, self._is_worth_it)
+        return await retrying(proceed, call.action.retries, call.wait, self._is_worth_retrying)
 
-    def _is_worth_it(self, outcome: object) -> bool:
-        if not isinstance(outcome, Raised):
+    def _is_worth_retrying(self, outcome: ActionOutput | BaseException) -> bool:
+        if not isinstance(outcome, ActionOutput) or (error := outcome.error) is None:
             return False
-        if self._on is None:
-            return not isinstance(outcome.error, ActionError)
-        if isinstance(self._on, type | tuple):
-            return isinstance(outcome.error, self._on)
-        return bool(self._on(outcome.error))
+        if self._retry_on is None:
+            return isinstance(error, OutcomeUnknown) or not isinstance(error, ActionError)
+        if isinstance(self._retry_on, type | tuple):
+            return isinstance(error, self._retry_on)
+        return bool(self._retry_on(error))

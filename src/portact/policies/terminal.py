@@ -6,8 +6,9 @@ import json
 import sys
 import threading
 
-from portact.core.printable import printable
-from portact.policies.approval import ApprovalRequest, Decision
+from portact.calls.origin import ApprovalRequest
+from portact.policies.approval import Decision
+from portact.text.printable import printable
 
 _one_at_a_time = threading.Lock()
 

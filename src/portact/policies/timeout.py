@@ -1,37 +1,23 @@
-"""`timeout`: a run of its own around one try, so that all that the action has started stops with it."""
+"""The `timeout` option: a deadline for each try of a call."""
 
 from __future__ import annotations
 
-from contextlib import suppress
-
-from portact.core.budget import Limits
-from portact.core.call import Call, Proceed, raised
-from portact.core.output import ActionOutput
-from portact.core.run import Run, Stop
+from portact.calls.call import Call, Proceed
+from portact.calls.output import ActionOutput
 
 
-class Try(Run):
-    """The run around one try, which is no agent's."""
+class Timeout:
+    """Gives up a try after `seconds`, and cancels all that it started."""
 
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
 
-async def timeout(call: Call, proceed: Proceed) -> ActionOutput:
-    action, wait = call.action, call._wait
-    run, job = Try(Limits(timeout=action.timeout), parent=call._run), wait.job(proceed)
-    try:
-        with run.entered(), suppress(Stop):
-            wait.start(job)
-            await wait.within(run, job.future)
-    except BaseException as interruption:
-        run.stop("error", interruption)
-        raise
-    finally:
-        job.cancel()
-        run.finish()
-    if not run.abandoned:
-        return job.future.result()
-    if call._run is not None:
-        call._run.check()
-    call._timed_out = True
-    how = f"timed out after {action.timeout:g} s"
-    output = call.failure(f"{action.name} {how}.") if action.read_only else call._unknown(how)
-    return raised(output, TimeoutError(how))
+    async def __call__(self, call: Call, proceed: Proceed) -> ActionOutput:
+        output = await call.proceed_within(self._seconds, proceed)
+        if output is not None:
+            return output
+        error = TimeoutError(f"timed out after {self._seconds:g} s")
+        message = f"{call.action.name} {error}."
+        if call.action.read_only or not call.has_started:
+            return call.failure(message, error)
+        return call.unknown(message, error)

@@ -1,8 +1,8 @@
 """Where everything that outlives a call is kept: caches, rate limits, breakers, keys and references."""
 
-from portact.core.references import dereference
 from portact.stores.base import Store, StoreUnavailable
 from portact.stores.memory import MemoryStore
 from portact.stores.redis import RedisStore
+from portact.stores.references import dereference
 
 __all__ = ["MemoryStore", "RedisStore", "Store", "StoreUnavailable", "dereference"]

@@ -1,4 +1,4 @@
-"""The store seam."""
+"""`Store`: the interface that storage backends implement."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
-from portact.core.waiting import BLOCKING, Waiter
+from portact.concurrency.waiting import BLOCKING, Waiter
 from portact.errors import PortactError
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ class Store(ABC):
 
     @abstractmethod
     def lease(self, key: str, holder: str, limit: int, ttl: float) -> float:
-        """Take one of `limit` places for `ttl` seconds, or renew the one that `holder` has.
+        """Take one of `limit` leases for `ttl` seconds, or renew the one that `holder` has.
 
         Returns 0 on success, and otherwise the seconds until a lease runs out. Unless `limit` is 1,
         every lease under one key has the same `ttl`.
@@ -57,13 +57,13 @@ class Store(ABC):
 
     @abstractmethod
     def release(self, key: str, holder: str) -> None:
-        """Give a place back early."""
+        """End the lease of `holder` early."""
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Store:
         return self
 
 
-async def using(
+async def run_store_op(
     store: Store, wait: Waiter, operations: Callable[[], T], undo: Callable[[T], object] | None = None
 ) -> T:
     """Run operations of `store` without blocking an event loop.

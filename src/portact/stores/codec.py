@@ -1,4 +1,9 @@
-"""Values as JSON, for stores outside the process. Reading builds only the types that are listed here."""
+"""The value codec: Python values as JSON data, and back. Nothing is pickled.
+
+`Codec` walks a value and leaves JSON's own types as they are. Any other value becomes an object with a tag.
+Stores and saved runs use `Codec` itself, which builds only the types that are listed here. Recordings use a
+subclass, which also rebuilds the classes that tools return.
+"""
 
 from __future__ import annotations
 
@@ -10,22 +15,18 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+from portact.text.rendering import as_data
+
 VERSION = 1
 
-_TAG = "$"
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 
-
-def _items(values: Any) -> list[Any]:
-    return [_written(value) for value in values]
-
-
-# What JSON lacks is written as {"$": [the type's name, its content]}.
+# For each type that JSON lacks: how to take a value apart, and how to put it together again.
 _TYPES: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
-    dict: (lambda value: [_items(pair) for pair in value.items()], dict),
-    tuple: (_items, tuple),
-    set: (_items, set),
-    frozenset: (_items, frozenset),
+    dict: (lambda value: [list(pair) for pair in value.items()], dict),
+    tuple: (list, tuple),
+    set: (list, set),
+    frozenset: (list, frozenset),
     bytes: (lambda value: b64encode(value).decode(), b64decode),
     date: (date.isoformat, date.fromisoformat),
     time: (time.isoformat, time.fromisoformat),
@@ -34,45 +35,97 @@ _TYPES: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     Decimal: (str, Decimal),
     UUID: (str, UUID),
 }
-_READERS = {kind.__name__: read for kind, (_, read) in _TYPES.items()}
+_BUILDERS = {kind.__name__: build for kind, (_, build) in _TYPES.items()}
+
+
+class Codec:
+    """Converts values to JSON data and back. A type that JSON lacks is `{"$": [its name, its content]}`.
+
+    Attributes:
+        tag: The key that marks an object as an encoded value.
+        plain_types: The types that stand for themselves.
+    """
+
+    tag = "$"
+    plain_types = _PLAIN
+
+    def to_data(self, value: Any) -> Any:
+        """Encode `value`. Raises `TypeError` if it would not come back equal, and of its own type."""
+        kind = type(value)
+        if kind in self.plain_types:
+            return value
+        if kind is list:
+            return [self.to_data(item) for item in value]
+        if kind is not dict or self.tag in value or not set(map(type, value)) <= {str}:
+            return self.write_tagged(value)
+        if self.plain_types.issuperset(map(type, value.values())):  # Most rows.
+            return dict(value)
+        return {key: self.to_data(item) for key, item in value.items()}
+
+    def from_data(self, data: Any) -> Any:
+        """Decode what `to_data` gave."""
+        if isinstance(data, list):
+            return [self.from_data(item) for item in data]
+        if not isinstance(data, dict):
+            return data
+        if self.tag in data:
+            return self.read_tagged(data)
+        return {key: self.from_data(item) for key, item in data.items()}
+
+    def write_tagged(self, value: Any) -> Any:
+        """Encode a value of a type that JSON lacks."""
+        kind = type(value)
+        if kind not in _TYPES:
+            raise TypeError(f"a {kind.__name__} is no plain data")
+        take_apart, _ = _TYPES[kind]
+        return {self.tag: [kind.__name__, self.to_data(take_apart(value))]}
+
+    def read_tagged(self, data: dict[str, Any]) -> Any:
+        """Decode what `write_tagged` gave."""
+        name, content = data[self.tag]
+        return _BUILDERS[name](self.from_data(content))
+
+
+class LenientCodec(Codec):
+    """A `Codec` that refuses nothing. Any other object comes back as the JSON that a model reads of it."""
+
+    def __init__(self) -> None:
+        self._path: set[int] = set()
+
+    def to_data(self, value: Any) -> Any:
+        if id(value) in self._path:  # It contains itself.
+            return "..."
+        self._path.add(id(value))
+        try:
+            return super().to_data(value)
+        finally:
+            self._path.discard(id(value))
+
+    def write_tagged(self, value: Any) -> Any:
+        if type(value) in _TYPES:
+            return super().write_tagged(value)
+        if isinstance(value, str):
+            return str.__str__(value)
+        return self.to_data(as_data(value))
+
+
+_CODEC = Codec()
 
 
 def encode(value: Any) -> str:
-    """Raises `TypeError` for a value that would not come back equal, and of its own type."""
+    """The text of a store entry. Raises `TypeError` for a value that would not come back equal."""
     try:
-        return json.dumps([VERSION, _written(value)], separators=(",", ":"))
+        return json.dumps([VERSION, _CODEC.to_data(value)], separators=(",", ":"))
     except (RecursionError, ValueError) as error:
         raise TypeError(f"the value is no plain data: {error}") from None
 
 
 def decode(text: str | bytes) -> Any:
-    """Raises `ValueError` for anything that `encode` did not write."""
+    """The value of a store entry. Raises `ValueError` for anything that `encode` did not write."""
     try:
-        version, value = json.loads(text, object_hook=_read)
+        version, data = json.loads(text)
+        if version == VERSION:
+            return _CODEC.from_data(data)
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
         raise ValueError(f"it is not in format {VERSION}") from None
-    if version != VERSION:
-        raise ValueError(f"it is in format {version!r:.20}, and this portact reads format {VERSION}")
-    return value
-
-
-def _written(value: Any) -> Any:
-    kind = type(value)
-    if kind in _PLAIN:
-        return value
-    if kind is list:
-        return _items(value)
-    if kind is dict and _TAG not in value and set(map(type, value)) <= {str}:
-        if _PLAIN.issuperset(map(type, value.values())):  # Most rows.
-            return value
-        return {key: _written(item) for key, item in value.items()}
-    if kind not in _TYPES:
-        raise TypeError(f"a {kind.__name__} is no plain data")
-    return {_TAG: [kind.__name__, _TYPES[kind][0](value)]}
-
-
-def _read(found: dict[str, Any]) -> Any:
-    if _TAG not in found:
-        return found
-    name, content = found[_TAG]
-    return _READERS[name](content)
+    raise ValueError(f"it is in format {version!r:.20}, and this portact reads format {VERSION}")

@@ -9,7 +9,7 @@ from collections import OrderedDict
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
-from portact.core.budget import check_amount
+from portact.amounts import check_amount
 from portact.errors import DefinitionError
 from portact.stores.base import Store
 
@@ -118,7 +118,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def store_of(action: Any) -> Store:
-    """An attribute `store` that holds anything else is the author's own, and no option."""
+    """The store of an action. An attribute `store` that holds anything else is the author's own."""
     if isinstance(action.store, str) and "://" in action.store:
         raise DefinitionError("store is a URL. Give RedisStore(url), from portact.stores.")
     return action.store if isinstance(action.store, Store) else DEFAULT

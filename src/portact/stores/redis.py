@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from portact.core.budget import check_amount
-from portact.core.log import logger
+from portact.amounts import check_amount
 from portact.errors import DefinitionError, MissingExtra
+from portact.log import logger
 from portact.stores import codec
 from portact.stores.base import Store, StoreUnavailable
 

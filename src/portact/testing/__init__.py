@@ -1,8 +1,8 @@
 """Test agents with everything real but the model, which follows a script."""
 
+from portact.adapter.harness import Endpoint, Harness, harnesses
 from portact.errors import ReplayError
 from portact.testing.faults import FAULTS, Fault
-from portact.testing.harness import Endpoint, Harness, harnesses
 from portact.testing.offline import go_offline
 from portact.testing.recording import record, replay
 from portact.testing.script import Reply, Request, Script, call, calls, say, turns

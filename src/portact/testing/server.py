@@ -13,8 +13,8 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any, Self
 
+from portact.adapter.harness import Endpoint
 from portact.testing.completions import completion, event_stream
-from portact.testing.harness import Endpoint
 from portact.testing.script import Reply, Request, Script
 
 

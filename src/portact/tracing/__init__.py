@@ -5,8 +5,9 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
-from portact.core.watch import Watcher, watchers
+from portact.calls.observers import Observer
 from portact.errors import MissingExtra
+from portact.run.observers import observers
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import MeterProvider
@@ -18,12 +19,12 @@ __all__ = ["Instrumentation", "instrument"]
 class Instrumentation:
     """Tracing that is on. `close()`, or the end of a `with` block, turns it off."""
 
-    def __init__(self, tracer: Watcher) -> None:
+    def __init__(self, tracer: Observer) -> None:
         self._tracer = tracer
 
     def close(self) -> None:
         with suppress(ValueError):
-            watchers.remove(self._tracer)
+            observers.remove(self._tracer)
 
     def __enter__(self) -> Self:
         return self
@@ -52,5 +53,5 @@ def instrument(
     except ModuleNotFoundError as error:
         raise MissingExtra.naming("otel", error) from error
     tracer = Tracer(content, model_spans, tracer_provider, meter_provider)
-    watchers[:] = [*(watcher for watcher in watchers if not isinstance(watcher, Tracer)), tracer]
+    observers[:] = [*(observer for observer in observers if not isinstance(observer, Tracer)), tracer]
     return Instrumentation(tracer)

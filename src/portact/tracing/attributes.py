@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from portact.core.rendering import render
-from portact.core.secrets import masker
+from portact.text.rendering import render
+from portact.text.secrets import masker
+from portact.types.records import total
 
 if TYPE_CHECKING:
-    from portact.agents.result import RunResult
-    from portact.core.metering import Reply
-    from portact.core.records import Step
+    from portact.types.records import Step
+    from portact.types.replies import Reply
+    from portact.types.results import RunResult
 
 Attributes = dict[str, Any]
 
@@ -38,14 +39,11 @@ def of_reply(step: Step, reply: Reply) -> Attributes:
 
 def tokens_of(steps: Sequence[Step]) -> Iterator[tuple[Attributes, int]]:
     """A run's tokens for each model, under an operation that no framework's count of requests shares."""
-    counts: dict[str, tuple[int, int]] = {}  # Not `total`: every traced run would pay to build its `Usage`.
-    for step in steps:
-        sent, received = counts.get(step.model, (0, 0))
-        counts[step.model] = sent + step.usage.input_tokens, received + step.usage.output_tokens
-    for model, (sent, received) in counts.items():
+    for model in dict.fromkeys(step.model for step in steps):
+        usage = total(step.usage for step in steps if step.model == model)
         labels = of_model("invoke_agent", model)
-        yield labels | {"gen_ai.token.type": "input"}, sent
-        yield labels | {"gen_ai.token.type": "output"}, received
+        yield labels | {"gen_ai.token.type": "input"}, usage.input_tokens
+        yield labels | {"gen_ai.token.type": "output"}, usage.output_tokens
 
 
 def of_result(result: RunResult) -> Attributes:

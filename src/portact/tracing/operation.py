@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, TypeVar
 from opentelemetry import context, metrics, trace
 from opentelemetry.trace import SpanKind, StatusCode
 
-from portact.adapter import is_pause
-from portact.core.run import Run, Stop
+from portact.concurrency.cancel_scope import CancelScope, Stop
+from portact.frameworks import is_pause
 from portact.tracing.measurements import measurements
 
 if TYPE_CHECKING:
@@ -62,14 +62,14 @@ class Operation:
         self.span.end(ended)
         self._measurements.add(self._duration, (ended - self.started) / 1e9, self.labels)
 
-    async def around(self, proceed: Callable[[], Awaitable[T]], run: Run | None) -> T:
-        """Make the span current. It ends when `run` is stopped, as the work may hang for ever."""
+    async def around(self, proceed: Callable[[], Awaitable[T]], scope: CancelScope | None) -> T:
+        """Make the span current. It ends when `scope` is cancelled, as the work may hang for ever."""
         self.span = self._start(self._attributes)
         token = context.attach(trace.set_span_in_context(self.span, self.parent))
         try:
-            if run is None:
+            if scope is None:
                 return await proceed()
-            with run.on_stop(partial(self.end, None, "abandoned")):
+            with scope.on_cancel(partial(self.end, None, "abandoned")):
                 return await proceed()
         except BaseException as error:
             kind = "abandoned" if isinstance(error, Stop) else type(error).__name__

@@ -1,10 +1,9 @@
-"""The watcher that makes spans: `invoke_agent`, and under it `execute_tool` and, if asked, `chat`."""
+"""The observer that makes spans: `invoke_agent`, and under it `execute_tool` and, if asked, `chat`."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -12,27 +11,29 @@ from typing import TYPE_CHECKING, Any
 from opentelemetry import context, metrics, trace
 from opentelemetry.trace import SpanKind
 
-from portact.core.arguments.parse import as_dict
-from portact.core.names import tool_name
-from portact.core.run import Run, active_run
-from portact.core.watch import Ending, Watcher
+from portact.calls.observers import Observer
+from portact.calls.spec import ActionSpec
+from portact.concurrency.cancel_scope import active_scope
+from portact.run.observers import OnEnd
+from portact.run.run import Run
+from portact.schema.payload import as_dict
 from portact.tracing import attributes
 from portact.tracing.attributes import Attributes
 from portact.tracing.measurements import Measurements, measurements
 from portact.tracing.operation import Operation
 
 if TYPE_CHECKING:
-    from portact import ActionOutput, BaseAction, RunResult
-    from portact.core.context import Origin
-    from portact.core.metering import Reply
-    from portact.core.records import Step, ToolCall
+    from portact.calls.origin import Origin
+    from portact.calls.output import ActionOutput
+    from portact.types.records import Step, ToolCall
+    from portact.types.replies import Reply
+    from portact.types.results import RunResult
 
-_action: ContextVar[str | None] = ContextVar("portact_traced_action", default=None)
 _SECONDS = [0.01 * 2**power for power in range(14)]
 _TOKENS = [4**power for power in range(14)]
 
 
-class Tracer(Watcher):
+class Tracer(Observer):
     def __init__(
         self,
         content: bool,
@@ -79,29 +80,20 @@ class Tracer(Watcher):
         return result
 
     async def action(
-        self, action: BaseAction, payload: Any, origin: Origin, proceed: Callable[[], Awaitable[ActionOutput]]
+        self, action: ActionSpec, payload: Any, origin: Origin, proceed: Callable[[], Awaitable[ActionOutput]]
     ) -> ActionOutput:
         name = action.tool_name
-        if (run := active_run()) is not None:
-            _claim(run, name)
         operation = self._tool(name, payload, origin.call_id)
-        token = _action.set(name)
-        try:
-            output = await operation.around(proceed, run)
-        finally:
-            _action.reset(token)
+        output = await operation.around(proceed, active_scope())
         operation.end(self._result(output.output_value), None if output.ok else "tool_error")
         return output
 
-    def tool(self, run: Run, call: ToolCall) -> Ending | None:
+    def tool(self, call: ToolCall) -> OnEnd | None:
         """The span of a framework's own tool is made at its end: until then it may prove to be an action."""
-        if _action.get() == tool_name(call.name):
-            return None
-        run.untraced.append(call.name)
         parent, started = context.get_current(), time.time_ns()
 
         def end(_: Reply | None) -> None:
-            if not _claim(run, call.name):
+            if call.is_action:
                 return
             operation = self._tool(call.name, call.arguments, None)
             operation.parent, operation.started = parent, started
@@ -111,7 +103,7 @@ class Tracer(Watcher):
 
         return end
 
-    def request(self, step: Step, prompt: Any) -> Ending | None:
+    def request(self, step: Step, prompt: Any) -> OnEnd | None:
         if not self._model_spans:
             return None
         operation = self._operation(step.model, attributes.of_model("chat", step.model), kind=SpanKind.CLIENT)
@@ -135,15 +127,6 @@ class Tracer(Watcher):
 
     def _result(self, value: Any) -> Attributes:
         return {"gen_ai.tool.call.result": attributes.content(value)} if self._content else {}
-
-
-def _claim(run: Run, name: str) -> bool:
-    """Whether a reported call of that name still lacked a span. It is now the caller's to make."""
-    try:
-        run.untraced.remove(name)
-    except ValueError:
-        return False
-    return True
 
 
 def _note_fallbacks(operation: Operation, result: RunResult) -> None:

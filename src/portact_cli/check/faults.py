@@ -8,7 +8,7 @@ from typing import Any
 from unittest.mock import patch
 
 from portact import BaseAction, DefinitionError, Toolkit
-from portact.core import toolkit
+from portact.tools import toolkit
 from portact_cli.target import load_toolkit
 
 # Each place that can refuse an action.

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from portact import BaseAction
-from portact.core.schema.normalize import normalize
-from portact.core.schema.walk import ALL_TYPES, Document, Node, Schema, choices
+from portact.schema.normalize import normalize
+from portact.schema.walk import ALL_TYPES, Document, Node, Schema, choices
 
 _CONSTRAINTS = (
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),

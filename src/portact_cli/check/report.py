@@ -11,8 +11,8 @@ from rich.padding import Padding
 from rich.table import Table
 
 from portact import BaseAction
-from portact.core.rendering import render
-from portact.core.schema.walk import Document
+from portact.schema.walk import Document
+from portact.text.rendering import render
 from portact_cli.display import plain
 
 _OF_AN_ACTION = re.compile(r"""Action (['"])(?P<name>.*?)\1: (?P<fault>.*)""")

@@ -10,9 +10,9 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from portact import BaseAction, DefinitionError, Toolkit
-from portact.adapter import GROUP, find_adapter
+from portact.frameworks import GROUP, find_adapter
+from portact.schema.providers import _PROFILES
 from portact.testing import Harness, ScriptedModel, say
-from portact_adapters.openai.profiles import _PROFILES
 from portact_cli.check.losses import losses
 from portact_cli.check.report import Report
 

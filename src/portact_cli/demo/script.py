@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import replace
 
-from portact.core.references import HANDLE
+from portact.stores.references import HANDLE
 from portact.testing import Reply, Request, call, say, turns
 
 QUESTION = "Donne-moi le PIB du Burkina Faso depuis 1970 sous forme de graphique"

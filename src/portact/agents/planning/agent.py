@@ -5,28 +5,32 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, Unpack
 
-from portact.agents.driver import Outcome, Question
-from portact.agents.llm import LLM
-from portact.agents.messages import Calls, Message, message, standing_orders, without_tools
+from typing_extensions import TypeForm
+
+from portact.agents.builtin import AgentLimits, BuiltinAgent, Task, checked_llm
 from portact.agents.planning import prompts
 from portact.agents.planning.checks import MAX_STEPS, check
 from portact.agents.planning.execution import AT_ONCE, Execution
-from portact.agents.planning.merging import still_to_do
+from portact.agents.planning.merging import remaining_steps
 from portact.agents.planning.plan import Plan, PlanResult
 from portact.agents.planning.questions import Questions
 from portact.agents.planning.schema import plan_schema
 from portact.agents.planning.step import PlanStep
-from portact.agents.standalone import AgentLimits, StandaloneAgent, Typed, checked_llm
-from portact.core.budget import check_amount
-from portact.core.output import ActionOutput
-from portact.core.rendering import render
-from portact.core.run import Run
-from portact.core.waiting import Waiter
+from portact.amounts import check_amount
+from portact.calls.output import ActionOutput
+from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
+from portact.guard.driver import Outcome
+from portact.models.conversation import CallNormalizer, message, system_prompts, without_tools
+from portact.models.llm import LLM
+from portact.run.run import Run
+from portact.text.rendering import render
+from portact.types.messages import Message
+from portact.types.results import OutputT
 
 
-class PlanAndExecuteAgent(StandaloneAgent):
-    """Has the model plan every call at once, and runs them in parallel. It needs no framework.
+class PlanAndExecuteAgent(BuiltinAgent[OutputT]):
+    """An agent whose model plans every call at once, so that they run in parallel. It needs no framework.
 
     `result.native` is a `PlanResult`. Its `plan` holds the steps that succeeded, and can be saved.
 
@@ -51,7 +55,7 @@ class PlanAndExecuteAgent(StandaloneAgent):
         instructions: str | None = None,
         *,
         writer: LLM | None = None,
-        output_type: Any = None,
+        output_type: TypeForm[OutputT] | None = None,
         review: Callable[[Plan], Any] | None = None,
         max_replans: int = 2,
         max_plan_steps: int = 100,
@@ -70,31 +74,35 @@ class PlanAndExecuteAgent(StandaloneAgent):
         self._most_steps = min(max_plan_steps or MAX_STEPS, MAX_STEPS)
         self._guide, self._schema = prompts.planner(self.actions), plan_schema(self.actions)
 
-    async def _work(self, run: Run, question: Question, typed: Typed | None, wait: Waiter) -> Outcome:
-        task = _Task(self, run, question, wait)
+    async def _work(self, run: Run, task: Task, wait: Waiter) -> Outcome:
+        planning = _Planning(self, run, task, wait)
         replans = 0
-        while not (result := await task.carry_out(await task.reviewed(await task.plan()))).ok:
+        while True:
+            steps = await planning.reviewed(await planning.plan())
+            result = await planning.execute(steps)
+            if result.ok:
+                return Outcome(await planning.write(result), result)
             if replans == self._max_replans:
                 id, why = next(iter(result.failed.items()))
                 run.refuse("error", f"step {id!r} failed, and no replan is left (max_replans). {why[:500]}")
             replans += 1
-        return Outcome(await task.write(result, typed), result)
 
 
-class _Task:
+class _Planning:
     """One run of the agent, and what it has finished so far."""
 
-    def __init__(self, agent: PlanAndExecuteAgent, run: Run, question: Question, wait: Waiter) -> None:
-        self._agent, self._run, self._query, self._wait = agent, run, question.query, wait
-        self._orders = [agent.instructions, *standing_orders(question.history)]
-        self._history = without_tools(Calls().mended(question.history))
+    def __init__(self, agent: PlanAndExecuteAgent, run: Run, task: Task, wait: Waiter) -> None:
+        self._agent, self._run, self._query, self._wait = agent, run, task.query, wait
+        self._output = task.output
+        self._system_parts = [agent.instructions, *system_prompts(task.history)]
+        self._history = without_tools(CallNormalizer().repair_history(task.history))
         self._finished: list[PlanStep] = []
         self._outputs: dict[str, ActionOutput] = {}
-        self._setbacks: list[str] = []
+        self._failures: list[str] = []
 
     async def plan(self) -> list[PlanStep]:
         so_far = PlanResult(Plan(steps=self._finished), self._outputs)
-        progress = prompts.shown("So far:", prompts.report(so_far, in_full=False) + self._setbacks)
+        progress = prompts.shown("So far:", prompts.report(so_far, in_full=False) + self._failures)
         asked = self._messages(self._agent._guide, progress, progress and prompts.REPLAN)
         steps: list[PlanStep] = await self._agent.llm._structured(
             asked, self._agent._schema, self._read, self._wait
@@ -110,31 +118,35 @@ class _Task:
             self._run.refuse("rejected", f"review gave {verdict!r:.200}, and not True or a Plan")
         return self._read(shown if verdict is True else verdict)  # It may have been changed in place.
 
-    async def carry_out(self, steps: list[PlanStep]) -> PlanResult:
-        agent, own, plan = self._agent, Run(parent=self._run), Plan(steps=[*self._finished, *steps])
-        questions = Questions(agent.writer, self._wait, self._query, self._orders, self._history)
+    async def execute(self, steps: list[PlanStep]) -> PlanResult:
+        agent, own, plan = (
+            self._agent,
+            Run(parent=self._run, reports_tools=True),
+            Plan(steps=[*self._finished, *steps]),
+        )
+        questions = Questions(agent.writer, self._wait, self._query, self._system_parts, self._history)
         execution = Execution(agent.actions, own, self._wait, questions, agent._at_once)
         outputs = await execution.perform(plan.steps, self._outputs)
         self._outputs = {id: output for id, output in outputs.items() if output.ok}
         self._finished = [step for step in plan.steps if step.id in self._outputs]
         if undone := [step for step in steps if step.id not in self._outputs]:
-            self._setbacks += prompts.report(PlanResult(Plan(steps=undone), outputs), in_full=False)
-            own.stop("error", "a step failed")  # The ledger holds the calls of a run that was given up.
+            self._failures += prompts.report(PlanResult(Plan(steps=undone), outputs), in_full=False)
+            own.stop("error", "a step failed")  # The ledger holds the calls of a run that was stopped.
         return PlanResult(plan, outputs)
 
-    async def write(self, result: PlanResult, typed: Typed | None) -> Any:
-        results = prompts.shown("The steps:", self._setbacks + prompts.report(result, in_full=True))
+    async def write(self, result: PlanResult) -> Any:
+        results = prompts.shown("The steps:", self._failures + prompts.report(result, in_full=True))
         guide, writer = results and prompts.WRITER, self._agent.writer
-        if typed is None:
-            return (await writer._complete(self._messages(guide, results), self._wait, speak=True)).text
-        shape = f"Reply with only JSON that fits: {render(typed[0])}"
-        return await writer._structured(self._messages(guide, results, shape), *typed, self._wait)
+        if self._output is None:
+            return (await writer._complete(self._messages(guide, results), self._wait, stream_text=True)).text
+        shape = f"Reply with only JSON that fits: {render(self._output.schema)}"
+        return await writer._structured(self._messages(guide, results, shape), *self._output, self._wait)
 
     def _read(self, written: Any) -> list[PlanStep]:
         steps = Plan.model_validate({"steps": written} if isinstance(written, list) else written).steps
         check(steps, self._agent.actions, finished=self._outputs, most=self._agent._most_steps)
-        return still_to_do(steps, self._finished, self._outputs)
+        return remaining_steps(steps, self._finished, self._outputs)
 
     def _messages(self, guide: str | None, *notes: str | None) -> list[Message]:
-        system = [message("system", *self._orders, guide)] if guide or any(self._orders) else []
+        system = [message("system", *self._system_parts, guide)] if guide or any(self._system_parts) else []
         return [*system, *self._history, message("user", self._query, *notes)]

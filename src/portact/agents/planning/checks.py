@@ -7,12 +7,14 @@ from collections.abc import Collection, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice
 
-from portact.agents.planning.links import STEP, is_sound, links_in
 from portact.agents.planning.step import PlanStep, needs
-from portact.core.action import BaseAction
-from portact.core.limits import MAX_ARGUMENT_SIZE, excess
-from portact.core.toolkit import Toolkit
+from portact.agents.planning.step_refs import STEP, is_sound, links_in
+from portact.calls.arguments.faults import InvalidArguments
+from portact.calls.spec import parameters_of
 from portact.errors import ActionError, DefinitionError
+from portact.schema.size_limits import MAX_ARGUMENT_SIZE, excess
+from portact.tools.action import BaseAction
+from portact.tools.toolkit import Toolkit
 
 MAX_STEPS = 10_000
 _MOST_FAULTS = 100
@@ -74,21 +76,20 @@ def _own(step: PlanStep, actions: Toolkit, has_model: bool) -> Iterator[str]:
 
 def _literals(step: PlanStep, action: BaseAction) -> list[str]:
     """The call path's own verdict, less what it says of arguments whose values are still to come."""
-    parameters = action._parameters
+    parameters = parameters_of(action)
     names = {name: name for name in parameters.names} | {a: n for n, a in parameters.aliases.items()}
     is_open = parameters.schema.get("additionalProperties") is not False
     to_come = {k for k, value in step.arguments.items() if (k in names or is_open) and any(links_in(value))}
     try:
         parameters.bind({key: value for key, value in step.arguments.items() if key not in to_come})
-    except ActionError as error:
-        heading, *faults = str(error).split("\n- ")
+    except InvalidArguments as error:
         meant = {names.get(key, key) for key in to_come}
         unknowable = {label for label, name in names.items() if name in meant} | to_come
         if to_come:
             unknowable.add("arguments")
-        return (
-            [fault for fault in faults if fault.partition(": ")[0] not in unknowable] if faults else [heading]
-        )
+        return [f"{field}: {problem}" for field, problem in error.problems.items() if field not in unknowable]
+    except ActionError as error:
+        return [str(error)]
     except Exception:  # The author's validator tripped. The call reports that, as `mask_errors` allows.
         return []
     return []

@@ -9,21 +9,20 @@ from graphlib import TopologicalSorter
 from heapq import heappop, heappush
 from typing import Any
 
-from portact.agents.fanout import Fanout
-from portact.agents.planning.links import follow, replaced
 from portact.agents.planning.questions import Questions
 from portact.agents.planning.step import PlanStep, needs
-from portact.core import call
-from portact.core.action import BaseAction
-from portact.core.budget import Budget
-from portact.core.output import ActionOutput
-from portact.core.records import ToolCall
-from portact.core.references import Held
-from portact.core.run import Run
-from portact.core.toolkit import Toolkit
-from portact.core.waiting import Waiter
-from portact.core.watch import calling
+from portact.agents.planning.step_refs import follow, replaced
+from portact.calls.origin import Origin, call_label
+from portact.calls.output import ActionOutput
+from portact.calls.path import ainvoke
+from portact.concurrency.fanout import Fanout
+from portact.concurrency.waiting import Waiter
 from portact.errors import ActionError
+from portact.run.reports import ToolReport
+from portact.run.run import Run
+from portact.stores.references import InlineRef
+from portact.tools.action import BaseAction
+from portact.tools.toolkit import Toolkit
 
 AT_ONCE = 32
 
@@ -32,7 +31,7 @@ Outputs = Mapping[str, ActionOutput]
 
 @dataclass
 class Execution:
-    """One pass over a plan, under a run of its own."""
+    """One pass over a plan, under a run of its own, to which it reports the calls."""
 
     actions: Toolkit
     run: Run
@@ -42,7 +41,6 @@ class Execution:
 
     async def perform(self, steps: Sequence[PlanStep], finished: Outputs) -> dict[str, ActionOutput]:
         """The output of each step that ran, now or before. A step that is missing was skipped."""
-        self.run.driven = True  # A plan cannot loop, so its equal calls are not counted as repeats.
         outputs = dict(finished)
         left = [step for step in steps if step.id not in finished]
         try:
@@ -59,33 +57,32 @@ class Execution:
     def _admit(self, steps: list[PlanStep]) -> None:
         """Half a plan may be worse than none, so one that would pass a limit on calls does not start."""
         names = [self.actions[step.action].tool_name for step in steps if step.action is not None]
-        with self.run._lock:
-            self.run._enforce(Budget.admit_calls, names)
+        self.run.check_calls(names)
 
     async def _schedule(self, steps: list[PlanStep], outputs: dict[str, ActionOutput]) -> None:
         """A failed step is never marked as done, so whatever depends on it never becomes ready."""
-        places = {step.id: place for place, step in enumerate(steps)}
+        positions = {step.id: position for position, step in enumerate(steps)}
         order = TopologicalSorter(
-            {places[s.id]: [places[id] for id in needs(s) if id in places] for s in steps}
+            {positions[s.id]: [positions[id] for id in needs(s) if id in positions] for s in steps}
         )
         order.prepare()
         ready: list[int] = []
-        with Fanout[int](self.run, self.wait) as running:
+        with Fanout[int, ActionOutput](self.wait) as running:
             while True:
-                for place in order.get_ready():
-                    heappush(ready, place)
+                for position in order.get_ready():
+                    heappush(ready, position)
                 while ready and len(running) != self.at_once:
-                    place = heappop(ready)
-                    running.start(place, self._begin(steps[place], outputs))
+                    position = heappop(ready)
+                    running.start(position, self._begin(steps[position], outputs))
                 if not running:
                     return
-                place, output = await running.next()
-                outputs[steps[place].id] = output
+                position, output = await running.next()
+                outputs[steps[position].id] = output
                 if output.ok:
-                    order.done(place)
+                    order.done(position)
 
     def _begin(self, step: PlanStep, outputs: Outputs) -> Callable[[], Coroutine[Any, Any, ActionOutput]]:
-        """Admit the call here, so that calls are listed in the plan's order, and give the rest of it."""
+        """Report the call now, so that calls are listed in the plan's order, and return the work."""
         values: dict[int, Any] = {}
         try:
             arguments = replaced(
@@ -97,17 +94,18 @@ class Execution:
             assert self.questions is not None, "the plan was checked"
             return partial(self.questions.answer, step, {id: outputs[id] for id in step.after}, arguments)
         action = self.actions[step.action]
-        record = self.run.before_tool(action.tool_name, arguments)
-        held = replaced(step.arguments, lambda link: Held(values[id(link)]))
-        return partial(self._call, step.id, action, held, record)
+        report = self.run.tool_call(action.tool_name, arguments)
+        held = replaced(step.arguments, lambda link: InlineRef(values[id(link)]))
+        return partial(self._call, step.id, action, held, report)
 
-    async def _call(self, step: str, action: BaseAction, arguments: Any, record: ToolCall) -> ActionOutput:
-        token = calling.set(step)
+    async def _call(self, step: str, action: BaseAction, arguments: Any, report: ToolReport) -> ActionOutput:
+        token = call_label.set(step)
         try:
-            output = await call.ainvoke(action, arguments, wait=self.wait)
+            with report:
+                output = await ainvoke(action, arguments, Origin(call_id=report.call.id), self.wait)
+                report.result(output.output_value if output.ok else output.text)
         finally:
-            calling.reset(token)
-        self.run.after_tool(record, output.output_value if output.ok else output.text)
+            call_label.reset(token)
         return output
 
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from graphlib import TopologicalSorter
 
-from portact.agents.planning.links import STEP, follow, replaced, source
 from portact.agents.planning.step import PlanStep, needs, sources
-from portact.core.arguments.identity import canonical
-from portact.core.names import tool_name
-from portact.core.output import ActionOutput
+from portact.agents.planning.step_refs import STEP, follow, replaced, source
+from portact.calls.output import ActionOutput
 from portact.errors import ActionError
+from portact.schema.names import tool_name
+from portact.stores.keys import call_key
 
 Outputs = Mapping[str, ActionOutput]
 
 
-def still_to_do(
+def remaining_steps(
     proposed: Sequence[PlanStep], finished: Sequence[PlanStep], outputs: Outputs
 ) -> list[PlanStep]:
     """The checked steps of `proposed`, less those that `finished` stand for, and under ids of their own.
@@ -24,7 +24,7 @@ def still_to_do(
     """
     if not finished:
         return list(proposed)
-    done = {_deed(step, outputs): step.id for step in finished}
+    done = {_step_key(step, outputs): step.id for step in finished}
     done.pop(None, None)
     by_id = {step.id: step for step in proposed}
     taken = {*outputs, *by_id}
@@ -33,7 +33,7 @@ def still_to_do(
     order = TopologicalSorter({step.id: [id for id in needs(step) if id in by_id] for step in proposed})
     for id in order.static_order():
         step = _rewired(by_id[id], renamed)
-        if (same := done.get(_deed(step, outputs))) is not None:
+        if (same := done.get(_step_key(step, outputs))) is not None:
             renamed[id] = same
         else:
             renamed[id] = step.id = _fresh(id, taken) if id in outputs else id
@@ -41,16 +41,16 @@ def still_to_do(
     return [kept[step.id] for step in proposed if step.id in kept]
 
 
-def _deed(step: PlanStep, outputs: Outputs) -> Hashable | None:
+def _step_key(step: PlanStep, outputs: Outputs) -> Hashable | None:
     """What a step does. `None` while that depends on a result that is still to come."""
     seen = step.after if step.action is None else ()
     if not all(id in outputs for id in (*sources(step), *seen)):
         return None
     try:
-        arguments = canonical(replaced(step.arguments, lambda link: follow(link, outputs)))
+        arguments = replaced(step.arguments, lambda link: follow(link, outputs))
     except (ActionError, RecursionError):
         return None
-    return step.action and tool_name(step.action), step.question, frozenset(seen), arguments
+    return call_key(tool_name(step.action or ""), arguments), step.question, frozenset(seen)
 
 
 def _rewired(step: PlanStep, renamed: Mapping[str, str]) -> PlanStep:

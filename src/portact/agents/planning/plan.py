@@ -12,17 +12,17 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from portact.agents.llm import LLM, describe_fault
+from portact.agents.builtin import as_toolkit, checked_llm
 from portact.agents.planning.checks import check
 from portact.agents.planning.execution import AT_ONCE, Execution
 from portact.agents.planning.questions import Questions
 from portact.agents.planning.step import PlanStep, needs, sources
-from portact.agents.standalone import as_toolkit, checked_llm
-from portact.core.budget import check_amount
-from portact.core.output import ActionOutput
-from portact.core.run import Run, active_run
-from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
+from portact.amounts import check_amount
+from portact.calls.output import ActionOutput
+from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.errors import ActionError, DefinitionError
+from portact.models.llm import LLM, describe_fault
+from portact.run.run import Run, active_run
 
 _VERSION = 1
 _MARKUP = re.compile(r"[^\w .,?-]")
@@ -111,7 +111,9 @@ class Plan(BaseModel):
         check_amount("max_concurrency", at_once, whole=True)
         questions = None if llm is None else Questions(checked_llm("llm", llm), wait, task)
         check(self.steps, toolkit, has_model=llm is not None)
-        execution = Execution(toolkit, Run(parent=active_run(), deps=deps), wait, questions, at_once)
+        execution = Execution(
+            toolkit, Run(parent=active_run(), deps=deps, reports_tools=True), wait, questions, at_once
+        )
         return PlanResult(self, await execution.perform(self.steps, {}))
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from portact.agents.messages import clipped
 from portact.agents.planning.plan import PlanResult
 from portact.agents.planning.questions import ROOM
 from portact.agents.planning.step import PlanStep, sources
-from portact.core.action import BaseAction
-from portact.core.rendering import render
+from portact.models.conversation import clipped
+from portact.text.rendering import render
+from portact.tools.action import BaseAction
 
 _PLANNER = """Plan the fewest steps that do the user's task. Reply with only JSON: {"steps": [...]}.
 A step is {"id": "a", "action": <name>, "arguments": {...}, "after": []}.

@@ -6,16 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from portact.agents.messages import Message, clipped, message
 from portact.agents.planning.step import PlanStep
-from portact.core.action import BaseAction
-from portact.core.output import ActionOutput
-from portact.core.presenting import Presenter
-from portact.core.waiting import Waiter
+from portact.calls.output import ActionOutput
+from portact.calls.truncation import Presenter
+from portact.concurrency.waiting import Waiter
 from portact.errors import ModelError
+from portact.models.conversation import clipped, message
+from portact.tools.action import BaseAction
+from portact.types.messages import Message
 
 if TYPE_CHECKING:
-    from portact.agents.llm import LLM
+    from portact.models.llm import LLM
 
 ROOM = 200_000
 """The characters of results that one request shows."""
@@ -31,19 +32,17 @@ class Questions:
     llm: LLM
     wait: Waiter
     task: str
-    orders: Sequence[str | None] = ()
+    system_parts: Sequence[str | None] = ()
     history: Sequence[Message] = ()
 
     async def answer(
         self, step: PlanStep, earlier: Mapping[str, ActionOutput], arguments: Mapping[str, Any]
     ) -> ActionOutput:
         inputs = [f"The result of step {id}: {output.text}" for id, output in earlier.items()]
-        inputs += [
-            f"{key}: {_PRESENTER.success(ActionOutput(key, value))}" for key, value in arguments.items()
-        ]
+        inputs += [f"{key}: {_PRESENTER.success(value)}" for key, value in arguments.items()]
         task = self.task and f"The task: {self.task}"
         asked = message("user", task, "\n".join(clipped(inputs, ROOM)), f"Your step: {step.question}")
-        system = message("system", *self.orders, _INSTRUCTIONS)
+        system = message("system", *self.system_parts, _INSTRUCTIONS)
         try:
             reply = await self.llm._complete([system, *self.history, asked], self.wait)
         except ModelError as error:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from portact.agents.planning.links import STEP
-from portact.core.action import BaseAction
-from portact.core.schema.walk import Schema
+from portact.agents.planning.step_refs import STEP
 from portact.errors import DefinitionError
+from portact.schema.walk import Schema
+from portact.tools.action import BaseAction
 
 _TEXT = {"type": "string"}
 _IDS = {"type": "array", "items": _TEXT}

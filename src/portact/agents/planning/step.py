@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from portact.agents.planning.links import is_sound, links_in, source
+from portact.agents.planning.step_refs import is_sound, links_in, source
 
 
 class PlanStep(BaseModel):

@@ -5,24 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Literal, Unpack
 
-from portact.agents.driver import Outcome, Question
-from portact.agents.llm import LLM
-from portact.agents.messages import message, standing_orders, text_of, without_tools
-from portact.agents.react.acting import act
+from typing_extensions import TypeForm
+
+from portact.agents.builtin import AgentLimits, BuiltinAgent, Task
 from portact.agents.react.conversation import Conversation
-from portact.agents.react.protocols import PROTOCOLS
-from portact.agents.react.summary import shorten
-from portact.agents.standalone import AgentLimits, StandaloneAgent, Typed
-from portact.core.arguments.parse import decode
-from portact.core.budget import check_amount
-from portact.core.rendering import render
-from portact.core.run import Run
-from portact.core.waiting import Waiter
+from portact.agents.react.protocols import PROTOCOLS, SystemParts
+from portact.agents.react.tool_calls import run_tool_calls
+from portact.amounts import check_amount
+from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
+from portact.guard.driver import Outcome
+from portact.models.conversation import message, system_prompts, without_tools
+from portact.models.llm import LLM, TypedOutput
+from portact.run.run import Run
+from portact.schema.payload import decode
+from portact.text.rendering import render
+from portact.types.results import OutputT
 
 
-class ReActAgent(StandaloneAgent):
-    """Lets the model choose each next call, until it answers. It needs no framework.
+class ReActAgent(BuiltinAgent[OutputT]):
+    """An agent in which the model chooses each next call, until it answers. It needs no framework.
 
     `result.native` is the conversation so far. Pass it as `history` to carry it on.
 
@@ -41,7 +43,7 @@ class ReActAgent(StandaloneAgent):
         actions: Iterable[Any],
         instructions: str | None = None,
         *,
-        output_type: Any = None,
+        output_type: TypeForm[OutputT] | None = None,
         protocol: Literal["native", "text"] = "native",
         summarize_after: int | None = 100_000,
         **limits: Unpack[AgentLimits],
@@ -53,37 +55,47 @@ class ReActAgent(StandaloneAgent):
         self._protocol = PROTOCOLS[protocol](self.actions)
         self._summarize_after = summarize_after
 
-    async def _work(self, run: Run, question: Question, typed: Typed | None, wait: Waiter) -> Outcome:
-        shape = typed and f"Give your final answer as only JSON that fits: {render(typed[0])}"
-        orders = [self.instructions, *standing_orders(question.history), shape]
-        talk = Conversation(question.query, question.history)
+    async def _work(self, run: Run, task: Task, wait: Waiter) -> Outcome:
+        system_parts = [self.instructions, *system_prompts(task.history)]
+        if task.output is not None:
+            system_parts.append(
+                f"Give your final answer as only JSON that fits: {render(task.output.schema)}"
+            )
+        conversation = Conversation(task.query, task.history)
         while True:  # The run ends this at a limit.
             if self._summarize_after is not None:
-                await shorten(talk, self._summarize_after, self.llm, wait)
+                await conversation.shorten(self._summarize_after, self.llm, wait)
             reply, is_answer = await self._protocol.ask(
-                self.llm, orders, talk.messages, wait, speak=not typed
+                self.llm, system_parts, conversation.messages, wait, stream_text=task.output is None
             )
-            said, calls = talk.heard(reply)
             if is_answer:
                 break
+            sent_back, calls = conversation.normalize(reply)
             if calls:
-                talk.add_results(said, await act(calls, self.actions, run, wait))
+                conversation.add_results(sent_back, await run_tool_calls(calls, self.actions, run, wait))
             else:
-                talk.add(said, message("user", "Go on: write an Action, or your Final Answer."))
-        output = text_of(said)
-        if typed and output.strip():
-            output = await self._validated(output, typed, orders, talk, wait)
-            said = message("assistant", render(output))
-        return Outcome(output, [*talk.messages, said])
+                conversation.add(sent_back, message("user", "Go on: write an Action, or your Final Answer."))
+        output: Any = reply.text
+        if task.output is not None and output.strip():
+            output = await self._as_typed(output, task.output, system_parts, conversation, wait)
+            reply = message("assistant", render(output))
+        return Outcome(output, [each.to_dict() for each in [*conversation.messages, reply]])
 
-    async def _validated(
-        self, answer: str, typed: Typed, orders: list[str | None], talk: Conversation, wait: Waiter
+    async def _as_typed(
+        self,
+        answer: str,
+        output: TypedOutput[Any],
+        system_parts: SystemParts,
+        conversation: Conversation,
+        wait: Waiter,
     ) -> Any:
-        """Few providers take tools and a schema at once, so only an answer that misses it is constrained."""
-        schema, read = typed
+        """The answer as the `output_type`.
+
+        Few providers take tools and a schema at once, so the schema is sent only after an answer misses it.
+        """
         try:
-            return read(decode(answer))
+            return output.read(decode(answer))
         except ValueError:
             again = [message("assistant", answer), message("user", "Give that answer as JSON that fits.")]
-        asked = [message("system", *orders), *without_tools(talk.messages), *again]
-        return await self.llm._structured(asked, schema, read, wait)
+        messages = [message("system", *system_parts), *without_tools(conversation.messages), *again]
+        return await self.llm._structured(messages, *output, wait)

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from portact.agents.llm import LLM
-from portact.agents.messages import Message, message, text_of, without_tools
-from portact.agents.react.reading import AnswerFilter, read
-from portact.core.action import BaseAction
-from portact.core.rendering import render
-from portact.core.toolkit import Toolkit
-from portact.core.waiting import Waiter
+from portact.agents.react.text_parser import AnswerFilter, parse_reply
+from portact.calls.spec import parameters_of
+from portact.concurrency.waiting import Waiter
+from portact.models.conversation import message, without_tools
+from portact.models.llm import LLM
+from portact.models.provider import RequestedCall
+from portact.models.written_calls import calls_written_as_text
+from portact.text.rendering import render
+from portact.tools.action import BaseAction
+from portact.tools.toolkit import Toolkit
+from portact.types.messages import Message, MessageCall
 
-Orders = Sequence[str | None]
+SystemParts = Sequence[str | None]
 """The parts of the system prompt."""
 
 _FORMAT = """To use a tool, write these three lines and stop. You will be given an Observation.
@@ -38,49 +42,67 @@ Start every reply with "Thought:".
 
 
 class NativeProtocol:
+    """Asks a model that has tool calls."""
+
     def __init__(self, actions: Toolkit) -> None:
         self._actions = actions
 
     async def ask(
-        self, llm: LLM, orders: Orders, messages: list[Message], wait: Waiter, *, speak: bool
+        self, llm: LLM, system_parts: SystemParts, messages: list[Message], wait: Waiter, *, stream_text: bool
     ) -> tuple[Message, bool]:
         """The model's reply, and whether it is the answer."""
-        system = [message("system", *orders)] if any(orders) else []
+        system = [message("system", *system_parts)] if any(system_parts) else []
         shown = messages if self._actions else without_tools(messages)
-        completion = await llm._complete([*system, *shown], wait, tools=self._actions, speak=speak)
-        return completion.message, not completion.calls
+        completion = await llm._complete(
+            [*system, *shown],
+            wait,
+            tools=self._actions,
+            stream_text=stream_text,
+            calls_in=self._written_calls,
+        )
+        reply = Message.from_dict(completion.message)
+        if completion.calls and not reply.calls:
+            reply = Message("assistant", calls=tuple(MessageCall(*call) for call in completion.calls))
+        return reply, not completion.calls
+
+    def _written_calls(self, text: str) -> list[RequestedCall]:
+        """The calls that the model wrote as text, as it does when its server fails to parse them."""
+        names = [action.tool_name for action in self._actions]
+        calls = calls_written_as_text(text, names) if names else []
+        return [RequestedCall("", call.name, call.arguments) for call in calls]
 
 
 class TextProtocol:
+    """Asks a model that has no tool calls, and so writes Thought and Action."""
+
     def __init__(self, actions: Toolkit) -> None:
         self._actions = actions
         self._guide = "\n".join(["Tools:", *map(_listed, actions), "", _FORMAT])
 
     async def ask(
-        self, llm: LLM, orders: Orders, messages: list[Message], wait: Waiter, *, speak: bool
+        self, llm: LLM, system_parts: SystemParts, messages: list[Message], wait: Waiter, *, stream_text: bool
     ) -> tuple[Message, bool]:
         completion = await llm._complete(
-            [message("system", *orders, self._guide), *without_tools(map(_marked, messages))],
+            [message("system", *system_parts, self._guide), *without_tools(map(_in_answer_form, messages))],
             wait,
-            speak=speak and AnswerFilter(self._actions),
-            calls_in=lambda text: read(text, self._actions).calls,
+            stream_text=stream_text and AnswerFilter(self._actions),
+            calls_in=lambda text: parse_reply(text, self._actions).calls,
             stop=["\nObservation:"],
         )
-        thought, calls, answer = read(completion.text, self._actions)
+        thought, calls, answer = parse_reply(completion.text, self._actions)
         if answer is not None:
             return message("assistant", answer), True
         if not calls:
             return message("assistant", f"Thought: {thought}"), False
-        written = [{"function": {"name": call.name, "arguments": call.arguments}} for call in calls]
-        return {**message("assistant", thought), "tool_calls": written}, False
+        return Message("assistant", thought, tuple(MessageCall(*call) for call in calls)), False
 
 
 PROTOCOLS: dict[str, type[NativeProtocol | TextProtocol]] = {"native": NativeProtocol, "text": TextProtocol}
 
 
 def _listed(action: BaseAction) -> str:
-    """Argument by argument: shown a whole schema, a small model copies it as its Action Input."""
-    schema = action._parameters.exported()
+    """Describe a tool argument by argument. Shown a whole schema, a small model copies it as its input."""
+    schema = parameters_of(action).exported()
     lines = [f"- {action.tool_name}: {action.description}"]
     for name, parameter in schema.get("properties", {}).items():
         kind = "Argument" if name in schema.get("required", ()) else "Optional argument"
@@ -91,9 +113,8 @@ def _listed(action: BaseAction) -> str:
     return "\n".join(lines)
 
 
-def _marked(said: Message) -> Message:
-    """Earlier answers are shown in the form that the next one should take."""
-    text = text_of(said)
-    if said["role"] != "assistant" or "tool_calls" in said or text.startswith("Thought:"):
-        return said
-    return message("assistant", f"Thought: I now know the answer.\nFinal Answer: {text}")
+def _in_answer_form(turn: Message) -> Message:
+    """Show an earlier answer in the form that the next one should take."""
+    if turn.role != "assistant" or turn.calls or turn.text.startswith("Thought:"):
+        return turn
+    return message("assistant", f"Thought: I now know the answer.\nFinal Answer: {turn.text}")

@@ -3,11 +3,11 @@
 from datetime import date
 from typing import Any
 
-from portact.core.function import action
 from portact.testing.conformance.samples import SHIPMENT, Add, Address, Parcel, Ship, Speed, declared
 from portact.testing.conformance.suite import Cases, case
 from portact.testing.conformance.trial import Trial
 from portact.testing.script import call, calls
+from portact.tools.function import action
 
 # Each of these means something to one framework or another.
 _AWKWARD = (

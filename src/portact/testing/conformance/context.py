@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from portact.core.context import ActionContext
-from portact.core.function import action
-from portact.core.output import ActionOutput
-from portact.core.references import HANDLE
+from portact.calls.context import ActionContext
+from portact.calls.output import ActionOutput
+from portact.stores.references import HANDLE
 from portact.testing.conformance.suite import Cases, case
 from portact.testing.conformance.trial import Trial
 from portact.testing.script import Reply, Request, call
+from portact.tools.function import action
 
 
 def _in_code(code: str, otherwise: Reply, request: Request) -> Reply:

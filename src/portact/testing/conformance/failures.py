@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from portact.core.function import action
 from portact.errors import ActionError
 from portact.testing.conformance.samples import Add, Address
 from portact.testing.conformance.suite import Cases, case
 from portact.testing.conformance.trial import Trial
 from portact.testing.script import call, calls
+from portact.tools.function import action
 
 
 class FailureCases(Cases):

@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from portact import ActionContext, SafeReactAgent, action
-from portact.agents.result import RunResult
-from portact.core.job import block_on
+from portact.concurrency.job import block_on
 from portact.testing.conformance.suite import Cases, case
 from portact.testing.conformance.trial import Trial
 from portact.testing.script import Reply, Script, call, say, turns
+from portact.types.results import RunResult
 
 _FALLBACK = "From the fallback."
 

@@ -1,10 +1,10 @@
 """Argument text that is not a clean JSON object."""
 
-from portact.core.function import action
 from portact.testing.conformance.samples import Add
 from portact.testing.conformance.suite import Cases, case
 from portact.testing.conformance.trial import Trial
 from portact.testing.script import call
+from portact.tools.function import action
 
 
 class PayloadCases(Cases):

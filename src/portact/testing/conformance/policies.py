@@ -3,13 +3,13 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from portact.core.call import Call, Proceed
-from portact.core.function import action
-from portact.core.output import ActionOutput
+from portact.calls.call import Call, Proceed
+from portact.calls.output import ActionOutput
 from portact.testing.conformance.samples import Add
 from portact.testing.conformance.suite import Cases, case
 from portact.testing.conformance.trial import Trial
 from portact.testing.script import call
+from portact.tools.function import action
 
 
 class PolicyCases(Cases):

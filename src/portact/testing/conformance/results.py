@@ -4,12 +4,12 @@ import asyncio
 from datetime import date
 from typing import Any
 
-from portact.core.function import action
-from portact.core.output import ActionOutput
+from portact.calls.output import ActionOutput
 from portact.testing.conformance.samples import Add, Address
 from portact.testing.conformance.suite import Cases, case
 from portact.testing.conformance.trial import Trial
 from portact.testing.script import call, calls
+from portact.tools.function import action
 
 # Left to themselves, no two frameworks agree on these.
 _TEXTS: list[tuple[Any, str]] = [

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from portact.core.action import BaseAction
+from portact.tools.action import BaseAction
 
 
 class Speed(Enum):

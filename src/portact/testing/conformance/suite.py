@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from unittest import SkipTest
 
+from portact.adapter.harness import Harness
 from portact.testing.conformance.trial import Trial
-from portact.testing.harness import Harness
 
 Case = Callable[[Any, Trial], None]
 C = TypeVar("C", bound=Case)

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from portact.agents.result import RunResult
-from portact.core.action import BaseAction
-from portact.core.job import block_on
-from portact.guard.agent import SafeReactAgent
-from portact.testing.harness import Harness
+from portact.adapter.harness import Harness
+from portact.concurrency.job import block_on
+from portact.guard.safe_agent import SafeReactAgent
 from portact.testing.script import Reply, Request, Script, say
 from portact.testing.server import ScriptedModel
+from portact.tools.action import BaseAction
+from portact.types.results import RunResult
 
 _QUERY = "Use the tools."
 _ANSWER = "All done."

@@ -20,6 +20,8 @@ def record(path: Path, *, overwrite: bool = False) -> Iterator[None]:
     """
     with closing(Recorder(path, overwrite)) as recorder, using(recorder):
         yield
+    if recorder.failure is not None:
+        raise recorder.failure
 
 
 @contextmanager

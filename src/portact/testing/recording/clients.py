@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
 
-from portact.core.waiting import AWAITING, BLOCKING, Waiter, complete
+from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.testing.recording import http
 from portact.testing.recording.tape import Tape, Work, as_work, current
 

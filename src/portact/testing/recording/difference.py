@@ -7,13 +7,13 @@ import re
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
-from portact.core.references import HANDLE
-from portact.core.secrets import MASK
+from portact.stores.references import HANDLE
 from portact.testing.recording.file import Entry
 from portact.testing.recording.values import encode
+from portact.text.secrets import MASK
 
 if TYPE_CHECKING:
-    from portact import RunResult
+    from portact.types.results import RunResult
 
 BLANK = re.compile(f"{re.escape(MASK)}|{HANDLE.pattern}")
 """In a recording, these stand for any one word: another machine has other keys, and handles are random."""

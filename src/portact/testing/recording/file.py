@@ -10,6 +10,7 @@ from itertools import takewhile
 from typing import Any
 
 from portact.errors import ReplayError
+from portact.testing.recording.moved import with_current_class_name
 
 Entry = dict[str, Any]
 Path = str | os.PathLike[str]
@@ -76,7 +77,7 @@ def _check_header(path: Path, header: Entry) -> None:
 
 def _parsed(line: bytes) -> Entry:
     try:
-        entry = json.loads(line)
+        entry = json.loads(line, object_hook=with_current_class_name)
     except (ValueError, RecursionError):
         return {}
     return entry if isinstance(entry, dict) else {}

@@ -6,9 +6,9 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from portact.core.references import HANDLE, dereference
 from portact.errors import ActionError
 from portact.stores.memory import DEFAULT
+from portact.stores.references import HANDLE, dereference
 
 _KEPT_SECONDS = 3600.0
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from portact.core.secrets import MASK, SECRET_FIELD, SHORTEST, masker
+from portact.text.secrets import MASK, SECRET_FIELD, SHORTEST, masker
 
 
 def without_keys(data: Any, keys: Iterable[str]) -> Any:

@@ -8,19 +8,20 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from portact.core.printable import printable
-from portact.core.run import Run, Stop, active_run
+from portact.concurrency.cancel_scope import Stop
 from portact.errors import AgentStopped, ReplayError
+from portact.run.run import Run, active_run
 from portact.testing.recording import http
 from portact.testing.recording.difference import brief, summary
 from portact.testing.recording.file import Entry, reading
 from portact.testing.recording.matching import Unused
 from portact.testing.recording.tape import Tape, Work
 from portact.testing.recording.values import decode
+from portact.text.printable import printable
 
 if TYPE_CHECKING:
-    from portact import RunResult
-    from portact.core.waiting import Waiter
+    from portact.concurrency.waiting import Waiter
+    from portact.types.results import RunResult
 
 _PATIENCE = 5.0
 
@@ -64,6 +65,9 @@ class Player(Tape):
 
     def out_of_reach(self, library: str) -> None:
         self._depart(f"A model request goes through {library} and cannot be replayed. Use a client on httpx.")
+
+    def fail(self, message: str) -> None:
+        self._depart(message)
 
     async def _outcome(self, asked: Entry, wait: Waiter) -> Entry:
         run = active_run()

@@ -9,9 +9,10 @@ from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from portact.core.log import logger
-from portact.core.run import Run, active_run
+from portact.errors import ReplayError
 from portact.events import Event, FallbackStarted
+from portact.log import logger
+from portact.run.run import Run, active_run
 from portact.testing.recording import http
 from portact.testing.recording.difference import summary
 from portact.testing.recording.file import Entry, Path
@@ -20,8 +21,8 @@ from portact.testing.recording.values import as_json, encode
 from portact.testing.recording.writer import Writer
 
 if TYPE_CHECKING:
-    from portact import RunResult
-    from portact.core.waiting import Waiter
+    from portact.concurrency.waiting import Waiter
+    from portact.types.results import RunResult
 
 
 class _Exchange(Tape):
@@ -40,6 +41,7 @@ class _Exchange(Tape):
 
 class Recorder(Tape):
     def __init__(self, path: Path, overwrite: bool) -> None:
+        self.failure: ReplayError | None = None
         self._file = Writer(path, overwrite)
         self._numbers = count(1)
         self._lock = threading.RLock()
@@ -58,8 +60,7 @@ class Recorder(Tape):
         self._file.write("run", id=number, **asked, streaming=run.streaming, outermost=outermost)
         if not outermost:
             return await proceed()
-        if self._hear not in run.listeners:
-            run.listeners += (self._hear,)
+        run.listen(self._hear)
         result = await proceed()
         errors = [f"{type(each.error).__name__}: {each.error}" for each in result.attempts if each.error]
         self._file.write("result", id=number, result=summary(result), errors=errors, cost=result.usage.cost)
@@ -80,6 +81,9 @@ class Recorder(Tape):
 
     def out_of_reach(self, library: str) -> None:
         logger.warning("A model request goes through %s, so it is not recorded. Use httpx.", library)
+
+    def fail(self, message: str) -> None:
+        self.failure = self.failure or ReplayError(message)
 
     async def _do(self, exchange: _Exchange, work: Work) -> Any:
         token = current.set(exchange)

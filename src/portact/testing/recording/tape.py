@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from portact import RunResult
-    from portact.core.run import Run
-    from portact.core.waiting import Waiter
+    from portact.concurrency.waiting import Waiter
+    from portact.run.run import Run
     from portact.testing.recording.file import Entry
+    from portact.types.results import RunResult
 
 Work = Callable[[], Awaitable[Any]]
 
@@ -30,27 +30,14 @@ class Tape:
     def out_of_reach(self, library: str) -> None:
         """A model request is about to go through an HTTP library whose replies cannot be kept."""
 
+    def fail(self, message: str) -> None:
+        """The block does something that can be neither recorded nor replayed."""
+
     def notice(self, kind: str, thing: Any) -> None:
         """A step, a tool call or an artifact has been added to the run."""
 
 
 current: ContextVar[Tape | None] = ContextVar("portact_tape", default=None)
-
-
-class Detour(Protocol):
-    def __call__(
-        self,
-        name: str,
-        arguments: Any,
-        work: Callable[[], Any],
-        *,
-        is_async: bool = False,
-        call_id: str | None = None,
-    ) -> Any:
-        """Do `work`, which calls a tool, or give what it gave once. With `is_async`, both are awaited.
-
-        `call_id` tells parallel calls with the same arguments apart. Without it, they go by their order.
-        """
 
 
 def as_work(function: Callable[[], Any]) -> Work:

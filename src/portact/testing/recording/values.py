@@ -17,10 +17,11 @@ from uuid import UUID
 
 from pydantic import BaseModel, TypeAdapter
 
-from portact.core.references import Held
-from portact.core.rendering import as_data, render
 from portact.errors import ReplayError
+from portact.stores.codec import Codec
+from portact.stores.references import InlineRef
 from portact.testing.recording import libraries
+from portact.text.rendering import as_data, render
 
 CLASS = "$class"
 _SCALARS = (Enum, date, time, timedelta, Decimal, UUID, PurePath)
@@ -48,24 +49,57 @@ class Opaque:
         return hash(repr(self))
 
 
-def encode(value: Any, within: tuple[int, ...] = ()) -> Any:
-    kind = type(value)
-    if value is None or kind in (str, int, bool) or (kind is float and math.isfinite(value)):
-        return value
-    if kind is Opaque:
-        return value._saved
-    if id(value) in within or len(within) > _DEEPEST:
-        return "..."
-    within += (id(value),)
-    if kind is list:
-        return [encode(item, within) for item in value]
-    if kind is dict and CLASS not in value and all(type(key) is str for key in value):
-        return {key: encode(item, within) for key, item in value.items()}
-    name = f"{kind.__module__}:{kind.__qualname__}"
-    parts = _parts(value) if _find(name) is kind or isinstance(value, BaseException) else None
-    if parts is None:
-        return {CLASS: name, "text": str(value), "repr": repr(value), "data": as_json(value)}
-    return {CLASS: name, **{key: encode(part, within) for key, part in parts.items()}}
+class _RecordingCodec(Codec):
+    """The value codec, extended to the classes that tools return: `{"$class": "module:name", ...}`."""
+
+    tag = CLASS
+    plain_types = Codec.plain_types - {float}  # NaN and the infinities are no JSON.
+
+    def __init__(self) -> None:
+        self._path: list[int] = []
+
+    def to_data(self, value: Any) -> Any:
+        if type(value) in self.plain_types or (type(value) is float and math.isfinite(value)):
+            return value
+        if type(value) is Opaque:
+            return value._saved
+        if id(value) in self._path or len(self._path) > _DEEPEST:
+            return "..."
+        self._path.append(id(value))
+        try:
+            return super().to_data(value)
+        finally:
+            self._path.pop()
+
+    def write_tagged(self, value: Any) -> Any:
+        kind = type(value)
+        name = f"{kind.__module__}:{kind.__qualname__}"
+        can_rebuild = _find(name) is kind or isinstance(value, BaseException)
+        parts = _parts(value) if can_rebuild else None
+        if parts is None:
+            return {CLASS: name, "text": str(value), "repr": repr(value), "data": as_json(value)}
+        return {CLASS: name, **{key: self.to_data(part) for key, part in parts.items()}}
+
+    def read_tagged(self, data: dict[str, Any]) -> Any:
+        if "data" in data:
+            return Opaque(data)
+        parts = {key: self.from_data(item) for key, item in data.items()}
+        kind = _find(data[CLASS])
+        if "args" in parts:
+            return _exception(kind, parts)
+        if kind is None:
+            raise ReplayError(f"The recording holds a {data[CLASS]}. Import its module before the replay.")
+        return _rebuilt(kind, parts)
+
+
+def encode(value: Any) -> Any:
+    """Any value as JSON data."""
+    return _RecordingCodec().to_data(value)
+
+
+def decode(saved: Any) -> Any:
+    """The value that `encode` was given, or an `Opaque` if it cannot be rebuilt."""
+    return _RecordingCodec().from_data(saved)
 
 
 def as_json(value: Any) -> Any:
@@ -82,7 +116,7 @@ def _steady(value: Any) -> Any:
         return {key: _steady(item) for key, item in value.items()}
     if type(value) in _COLLECTIONS:
         return list(map(_steady, _in_order(value)))
-    if isinstance(value, Held):
+    if isinstance(value, InlineRef):
         return _steady(value.value)
     return value.data if isinstance(value, Opaque) else _data(value)
 
@@ -94,24 +128,6 @@ def _data(value: Any) -> Any:
 
 def _in_order(items: Any) -> list[Any]:
     return sorted(items, key=repr) if isinstance(items, set | frozenset) else list(items)
-
-
-def decode(saved: Any) -> Any:
-    if isinstance(saved, list):
-        return [decode(item) for item in saved]
-    if not isinstance(saved, dict):
-        return saved
-    if "data" in saved and CLASS in saved:
-        return Opaque(saved)
-    parts = {key: decode(item) for key, item in saved.items()}
-    if CLASS not in saved:
-        return parts
-    kind = _find(saved[CLASS])
-    if "args" in parts:
-        return _exception(kind, parts)
-    if kind is None:
-        raise ReplayError(f"The recording holds a {saved[CLASS]}. Import its module before the replay.")
-    return _rebuilt(kind, parts)
 
 
 def _parts(value: Any) -> dict[str, Any] | None:

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from portact.core.log import logger
-from portact.core.secrets import SHORTEST
 from portact.errors import ReplayError
+from portact.log import logger
 from portact.testing.recording.file import HEADER, Entry, Path, shortened
 from portact.testing.recording.masking import without_keys
+from portact.text.secrets import SHORTEST
 
 
 class Writer:

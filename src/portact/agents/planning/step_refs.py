@@ -1,0 +1,100 @@
+"""`{"$step": id, "path": ...}`: how one step takes the result of another."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pydantic import BaseModel
+
+from portact.calls.output import ActionOutput
+from portact.errors import ActionError
+from portact.schema.payload import decode
+from portact.text.rendering import as_data
+
+STEP = "$step"
+Link = dict[str, Any]
+
+_INDEX = re.compile(r"-?[0-9]{1,18}")
+
+
+def links_in(value: Any) -> Iterator[Link]:
+    """With no recursion, as this reads plans that have not been checked."""
+    pending, seen = [value], set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict) and STEP in item:
+            yield item
+        elif isinstance(item, dict | list | tuple) and id(item) not in seen:
+            seen.add(id(item))
+            pending += reversed(item.values() if isinstance(item, dict) else item)
+
+
+def is_sound(link: Link) -> bool:
+    return (
+        link.keys() <= {STEP, "path"}
+        and isinstance(link[STEP], str | int)
+        and isinstance(link.get("path"), str | int | None)
+    )
+
+
+def source(link: Link) -> str:
+    return str(link[STEP])
+
+
+def replaced(value: Any, by: Callable[[Link], Any]) -> Any:
+    """A copy of `value` with something else in place of each link."""
+    if isinstance(value, dict):
+        return by(value) if STEP in value else {key: replaced(item, by) for key, item in value.items()}
+    return [replaced(item, by) for item in value] if type(value) in (list, tuple) else value
+
+
+def follow(link: Link, outputs: Mapping[str, ActionOutput]) -> Any:
+    """The result that `link` names, or the part of it. Raises `ActionError` if there is no such part."""
+    value, path = outputs[source(link)].output_value, link.get("path")
+    for key in [] if path in (None, "") else str(path).split("."):
+        value = _entered(value, key)
+        try:
+            value = _part(value, key)
+        except LookupError:
+            raise ActionError(
+                f"The result of step {source(link)!r} has no {path!r}: {key!r} is not in {_described(value)}."
+            ) from None
+    return value
+
+
+def _entered(value: Any, key: str) -> Any:
+    """What is no container, such as a frame or JSON text, is entered as the JSON that a model sees of it."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return decode(value)
+    return value if isinstance(value, Mapping | Sequence) or key in _fields(value) else as_data(value)
+
+
+def _part(value: Any, key: str) -> Any:
+    if key in _fields(value):
+        return getattr(value, key)
+    index = int(key) if _INDEX.fullmatch(key) else None
+    if isinstance(value, Mapping) and (key in value or (index is not None and index in value)):
+        return value[key if key in value else index]
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes) and index is not None:
+        return value[index]
+    raise KeyError(key)
+
+
+def _fields(value: Any) -> list[str]:
+    """A model writes the path, so it reaches declared data only, and no other attribute."""
+    if isinstance(value, BaseModel):
+        return [name for name, field in type(value).model_fields.items() if not field.exclude]
+    if dataclasses.is_dataclass(value):
+        return [field.name for field in dataclasses.fields(value)]
+    return list(getattr(value, "_fields", ())) if isinstance(value, tuple) else []
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"an object with the keys {', '.join(map(str, value))[:300] or '(none)'}"
+    return f"a list of {len(value)}" if isinstance(value, list | tuple) else f"a {type(value).__name__}"

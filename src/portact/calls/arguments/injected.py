@@ -1,0 +1,41 @@
+"""Parameters that a framework fills in. In a plain function, the model would be asked for them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any, get_args, get_origin, get_type_hints
+
+from portact.errors import DefinitionError
+from portact.frameworks import all_adapters
+
+_NAMES = re.compile(r"^Injected|Context(Wrapper)?$|Runtime$|^RunnableConfig$")
+
+
+def refuse_injected(function: Any) -> None:
+    try:
+        hints = get_type_hints(function, include_extras=True)
+    except Exception:  # Reading the signature reports it.
+        return
+    for parameter, hint in hints.items():
+        if parameter != "return" and (kind := next(filter(_is_injected, _classes(hint)), None)):
+            raise DefinitionError(
+                f"parameter {parameter!r} takes {kind.__name__}, which only its framework can fill in. "
+                "Make the function that framework's tool first, or take an ActionContext."
+            )
+
+
+def _classes(hint: Any) -> Iterator[type]:
+    """With those of `Annotated` metadata, which may be a class or an instance."""
+    head = get_origin(hint) or hint
+    yield from (head if isinstance(head, type) else type(head)).__mro__
+    for argument in get_args(hint):
+        yield from _classes(argument)
+
+
+def _is_injected(kind: type) -> bool:
+    return bool(_NAMES.search(kind.__name__)) and any(
+        f"{kind.__module__}.".startswith(f"{package}.")
+        for adapter in all_adapters()
+        for package in adapter.packages
+    )

@@ -1,0 +1,114 @@
+"""`Parameters`: the parameters of an action, whether they come from a signature or from a JSON Schema."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+from portact.calls.arguments.faults import Fault, invalid_arguments
+from portact.calls.arguments.repair import Shape
+from portact.errors import ActionError
+from portact.schema.names import parameter_aliases
+from portact.schema.payload import parse_arguments
+from portact.schema.portable import portable, property_names
+from portact.schema.walk import Document, Schema
+from portact.stores.keys import Scope
+from portact.stores.references import resolved
+from portact.text.rendering import as_data
+
+# Anthropic's rule. Every target follows it, since a framework's tool does not know its provider.
+_CARRIED = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+# smolagents passes this keyword to every tool.
+_RESERVED = ("sanitize_inputs_outputs",)
+
+
+class Parameters(ABC):
+    """The parameters of one action. Immutable, so actions and threads share it."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.names = property_names(schema)
+        self.positional: list[str] = []
+        self.contexts: list[str] = []
+        self.aliases = parameter_aliases(self.names, _RESERVED)
+        self._originals = {alias: name for name, alias in self.aliases.items()}
+
+    def bind(self, payload: Any, scope: Scope | None = None) -> dict[str, Any]:
+        """The function's keyword arguments. Raises `InvalidArguments`, naming every fault.
+
+        Args:
+            scope: That of the caller, which decides whose handles may be used.
+        """
+        arguments = parse_arguments(payload)
+        if self._originals:
+            arguments = self._under_original_names(arguments)
+        if (whole := resolved(arguments, scope)) is arguments:
+            return self._validate(arguments)
+        try:
+            return self._validate(whole)
+        except ActionError:  # A frame is no list of dicts, but the JSON that the model saw of it is.
+            return self._validate(resolved(arguments, scope, as_data))
+
+    def by_name(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Mapping[str, Any]:
+        """The arguments of a call that a model wrote as code, in the order of the exported schema."""
+        if len(args) == 1 and not kwargs and isinstance(args[0], dict) and self._holds_arguments(args[0]):
+            return args[0]
+        if len(args) > len(self.names):
+            raise ActionError(f"Too many arguments. The parameters are: {', '.join(self.names) or 'none'}.")
+        named = dict(zip(self.names, args, strict=False))
+        if twice := named.keys() & kwargs.keys():
+            raise ActionError(f"{', '.join(twice)}: given both by position and by name. Give it once.")
+        return {**named, **kwargs}
+
+    def renames(self, carries: Callable[[str], object] = _CARRIED.fullmatch) -> dict[str, str]:
+        """The aliases of the names that a target cannot carry. `bind` accepts a name and its alias alike."""
+        return {name: alias for name, alias in self.aliases.items() if name in _RESERVED or not carries(name)}
+
+    def exported(self, carries: Callable[[str], object] = _CARRIED.fullmatch) -> Schema:
+        """A fresh copy of the schema, as a model is shown it."""
+        return portable(self.schema, self.renames(carries))
+
+    @property
+    def keywords(self) -> list[str]:
+        """The keys of what `bind` returns."""
+        return self.names
+
+    def comparable(self, arguments: dict[str, Any], sent: Mapping[str, Any], *, read_only: bool) -> Any:
+        """Validated arguments as they count for "the same call". See `portact.calls.arguments.identity`."""
+        return arguments
+
+    def as_sent(self, payload: Any) -> dict[str, Any]:
+        """What the model sent, parsed and under the parameters' own names, but not validated."""
+        return self._under_original_names(parse_arguments(payload))
+
+    @abstractmethod
+    def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]: ...
+
+    @cached_property
+    def _shape(self) -> Shape:
+        return Shape([self.schema], Document(self.schema))
+
+    def invalid(self, faults: Iterable[Fault]) -> ActionError:
+        """The error that tells a model of these faults."""
+        return invalid_arguments(faults, self._shape, self.renames())
+
+    def _holds_arguments(self, value: dict[Any, Any]) -> bool:
+        """Whether a lone dict is all the arguments, and not the value of the first one."""
+        if self.names and "object" in self._shape.child(self.names[0]).types:
+            return False
+        return all(key in self.names or key in self._originals for key in value)
+
+    def _under_original_names(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        restored = {}
+        for key, value in arguments.items():
+            name = self._originals.get(key, key)
+            if name != key and name in arguments:
+                raise ActionError(f"{key} and {name} are the same parameter. Give it once.")
+            restored[name] = value
+        return restored
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self

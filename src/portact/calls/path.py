@@ -1,0 +1,176 @@
+"""The call path, which every call of an action takes: parse, validate, approve, policies, execute, render."""
+
+from __future__ import annotations
+
+from functools import partial
+from types import CoroutineType
+from typing import Any
+
+from portact.calls.call import Call, Policy, Proceed
+from portact.calls.context import ActionContext
+from portact.calls.execution import failure_from
+from portact.calls.origin import DIRECT, Origin
+from portact.calls.output import ActionOutput, presented
+from portact.calls.spec import ActionSpec, definition_of
+from portact.concurrency.cancel_scope import current_scope
+from portact.concurrency.job import block_on
+from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
+from portact.errors import OutcomeUnknown
+from portact.run.observers import observers
+from portact.run.open_calls import OpenCall
+from portact.run.run import Run, active_run
+from portact.stores import references
+
+_NEEDS_WORK = (ActionOutput, CoroutineType)
+
+
+def invoke(action: ActionSpec, payload: Any, origin: Origin = DIRECT) -> ActionOutput:
+    """Call an action with the arguments that a model sent. A failure is returned, not raised.
+
+    Args:
+        payload: JSON text or a dict, which need not be valid.
+        origin: What the framework knows of the call.
+    """
+    definition = action._definition or action._define()
+    # The shortcut for a call with no policy, no run and no observer. It starts no thread and no loop.
+    if definition.is_plain and not observers and current_scope.get() is None:
+        arguments = None
+        try:
+            arguments = definition.bind(payload)
+            value = action.execute(**arguments)
+            if not isinstance(value, _NEEDS_WORK):
+                output = ActionOutput(action.name, value)
+                output._presenter = definition.presenter
+                return output
+            if type(value) is CoroutineType:
+                value = block_on(value)
+        except Exception as error:
+            value = failure_from(action, error, has_started=arguments is not None)
+        return presented(value, action.name, definition.presenter)
+    if definition.needs_loop:
+        return block_on(_observed(action, payload, origin, AWAITING))
+    return complete(_observed(action, payload, origin, BLOCKING))
+
+
+async def ainvoke(
+    action: ActionSpec, payload: Any, origin: Origin = DIRECT, wait: Waiter = AWAITING
+) -> ActionOutput:
+    """`invoke`, for async callers. Code that serves both kinds of caller passes its `wait`."""
+    if wait is BLOCKING:
+        return invoke(action, payload, origin)
+    definition_of(action)  # A fault in the definition is raised, not shown to the model.
+    return await _observed(action, payload, origin, wait)
+
+
+def needs_origin(action: ActionSpec) -> bool:
+    """Whether a call depends on its `Origin`. If not, an adapter can skip the work of finding that out."""
+    return definition_of(action).needs_origin or bool(observers) or current_scope.get() is not None
+
+
+async def _observed(action: ActionSpec, payload: Any, origin: Origin, wait: Waiter) -> ActionOutput:
+    proceed: Proceed = partial(_reported, action, payload, origin, wait)
+    for observer in observers:
+        proceed = partial(observer.action, action, payload, origin, proceed)
+    return await proceed()
+
+
+async def _reported(action: ActionSpec, payload: Any, origin: Origin, wait: Waiter) -> ActionOutput:
+    """Make the call. If a driver has reported it, add to that record what only the action knows."""
+    run = active_run()
+    reported = None if run is None else run.claim_call(action.name, origin.call_id, payload)
+    if reported is None:
+        return await _perform(action, payload, origin, wait, None)
+    reported.record.is_action = True
+    try:
+        output = await _perform(action, payload, origin, wait, reported)
+    finally:
+        reported.is_claimed = False  # A framework may try the tool again, within the one call.
+    _note_output(reported, output)
+    return output
+
+
+async def _perform(
+    action: ActionSpec, payload: Any, origin: Origin, wait: Waiter, reported: OpenCall | None
+) -> ActionOutput:
+    # Handles are read from a store and written to it. A remote one must not hold up the event loop.
+    definition = definition_of(action)
+    try:
+        if wait is AWAITING and references.may_wait(payload):
+            call: Call = await wait.call(Call, action, payload, origin, wait)
+        else:
+            call = Call(action, payload, origin, wait)
+    except Exception as error:
+        return presented(_failure(action, error), action.name, definition.presenter)
+    observing = [policy for observer in observers for policy in observer.policies]
+    if call.run is None:
+        output = await _through(call, [*observing, *definition.policies])
+    else:
+        ledger = [] if call.run.ledger is None else [call.run.ledger]
+        output = await _in_run(call, call.run, reported, [*observing, *ledger, *definition.policies])
+    if wait is AWAITING and definition.presenter.may_wait:
+        await wait.call(lambda: output.text)
+    return output
+
+
+async def _in_run(call: Call, run: Run, reported: OpenCall | None, policies: list[Policy]) -> ActionOutput:
+    if reported is None:
+        opened = run.start_action(
+            call.action.name, call.arguments, call.origin.call_id, lambda: call.key, call.caller
+        )
+    else:
+        opened = reported
+        _adopt(call, run, reported)
+    record = opened.record
+    record.is_action, record.validated_arguments = True, call.arguments
+    call.context = ActionContext(call.context.deps, call.origin.call_id or record.id)
+    try:
+        output = await _through(call, policies)
+    except Exception as error:  # Only a framework's control flow and a guardrail get this far.
+        if reported is None and not run.is_blocked_by(error):
+            run.pause_tool(record)
+        elif reported is None:
+            run.tool_raised(record, error)
+        raise
+    record.validated_arguments = call.arguments  # A person or a policy may have changed them.
+    if reported is None:
+        _note_output(opened, output)
+        run.after_tool(record, output.output_value)
+    if output.ok and output.artifact:
+        run.keep_artifact(output.output_value)
+    return output
+
+
+def _adopt(call: Call, run: Run, reported: OpenCall) -> None:
+    """Join the call to the driver's report of it."""
+    if not reported.is_nested:
+        call.caller = run.caller  # The framework may have copied or converted the request's `deps`.
+    try:
+        run.count_as(reported, lambda: call.key, call.caller)
+    except BaseException:
+        reported.record.status = "failed"  # It will not run, so its outcome is known.
+        raise
+
+
+async def _through(call: Call, policies: list[Policy]) -> ActionOutput:
+    try:
+        output = call.output(await call.through(policies))
+    except Exception as error:
+        output = call.output(_failure(call.action, error))
+    if output.ok or output.is_unknown or call.action.read_only or call.outcome != "unknown":
+        return output
+    return call.unknown(output.output_value, output.error)  # An earlier try may have taken effect.
+
+
+def _failure(action: ActionSpec, error: Exception) -> ActionOutput:
+    """The failure for an exception from validation or from a policy. A guardrail's stops the run."""
+    run = active_run()
+    if run is not None and run.is_blocked_by(error):
+        run.stop("blocked", error)
+    return failure_from(action, error, has_started=isinstance(error, OutcomeUnknown))
+
+
+def _note_output(call: OpenCall, output: ActionOutput) -> None:
+    if output.ok:
+        call.failure, call.record.value = None, output.output_value
+    else:
+        call.failure = "unknown" if output.is_unknown else "failed"

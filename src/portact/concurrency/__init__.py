@@ -1,0 +1,1 @@
+"""Running work in threads and tasks, waiting for it, and cancelling it."""

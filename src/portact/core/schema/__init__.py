@@ -1,1 +1,0 @@
-"""JSON Schema: reading what authors publish, and writing what frameworks can carry."""

@@ -1,0 +1,116 @@
+"""One agent's try at a question. It ends at the deadline or at a stop, whatever the agent is doing."""
+
+from __future__ import annotations
+
+import time
+from asyncio import CancelledError
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any, NamedTuple, TypeVar
+
+from portact.concurrency.cancel_scope import Stop
+from portact.concurrency.job import Job
+from portact.concurrency.waiting import Waiter
+from portact.frameworks import is_pause
+from portact.guard.driver import Driver, Outcome, Question
+from portact.guard.false_success import find_false_success
+from portact.run.run import Run
+from portact.types.records import total
+from portact.types.results import Attempt, RunResult, Status
+
+T = TypeVar("T")
+
+AnswerCheck = Callable[[Run, Outcome, Waiter], Job[None] | None]
+"""Stops the run if its answer is to be rejected, or returns the work that will decide that."""
+
+
+class AttemptResult(NamedTuple):
+    """How an attempt ended.
+
+    Attributes:
+        outcome: `None` if the agent was stopped.
+        ended: Is done once the agent has really stopped working, which may be much later.
+    """
+
+    attempt: Attempt
+    outcome: Outcome | None
+    ended: Future[Any]
+
+
+async def run_attempt(
+    driver: Driver, run: Run, question: Question, wait: Waiter, check: AnswerCheck | None = None
+) -> AttemptResult:
+    """Run the agent under `run`, and end that run. Raises only if the caller, or a run above, gives up."""
+    started = time.monotonic()
+    try:
+        job = driver.job(run, question, wait)
+        outcome = await _run_until_stopped(run, job, wait)
+        if outcome is not None and not outcome.paused:
+            await _check_answer(run, outcome, wait, check)
+    finally:
+        run.finish()
+    if (outer := run.cancel_scope.parent) is not None and outer.cancelled:
+        raise Stop
+    run.announce_stop()
+    attempt = Attempt(
+        agent=driver.name,
+        stop_reason=run.stop_reason,
+        error=run.error,
+        usage=total(step.usage for step in run.steps),
+        seconds=time.monotonic() - started,
+    )
+    return AttemptResult(attempt, None if run.stop_reason else outcome, job.future)
+
+
+def build_result(
+    run: Run, attempts: Sequence[Attempt], outcome: Outcome | None = None, pause: object = None
+) -> RunResult:
+    """The result of a run as it stands now. Abandoned work may go on changing the run, but not this."""
+    first, last = attempts[0], attempts[-1]
+    status: Status
+    if last.stop_reason is not None:
+        status = "failed"
+    elif pause is not None:
+        status = "paused"
+    else:
+        status = "answered" if first.stop_reason is None else "fallback"
+    cause = last if last.stop_reason == "blocked" else first
+    state = run.snapshot()
+    return RunResult(
+        status=status,
+        output=None if outcome is None else outcome.output,
+        stop_reason=cause.stop_reason,
+        error=cause.error,
+        steps=state.steps,
+        tool_calls=state.tool_calls,
+        attempts=list(attempts),
+        usage=total(step.usage for step in state.steps),
+        artifacts=state.artifacts,
+        native=None if outcome is None else outcome.native,
+        _pause=pause,
+    )
+
+
+async def _check_answer(run: Run, outcome: Outcome, wait: Waiter, check: AnswerCheck | None) -> None:
+    if breach := find_false_success(run, outcome.output):
+        run.stop(*breach)
+    if not run.abandoned and check is not None and (job := check(run, outcome, wait)) is not None:
+        await _run_until_stopped(run, job, wait)
+    if isinstance(outcome.output, str) and not run.text_was_streamed:
+        run.on_text(outcome.output)
+
+
+async def _run_until_stopped(run: Run, job: Job[T], wait: Waiter) -> T | None:
+    """The job's result. If it has none, the run is stopped, and this returns `None`."""
+    with run.entered():
+        await wait.run_in_scope(run.cancel_scope, job)
+    if run.abandoned:
+        return None
+    if (error := job.future.exception()) is None:
+        return job.future.result()
+    if is_pause(error):
+        raise error
+    run.stop("error", error)
+    if not isinstance(error, Exception | Stop | CancelledError | BaseExceptionGroup):
+        raise error  # Such as KeyboardInterrupt.
+    return None

@@ -1,0 +1,38 @@
+"""False successes: failures that an agent hands back as if they were its answer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from portact.models.written_calls import calls_written_as_text
+from portact.run.budget import Breach
+from portact.run.run import Run
+from portact.text.rendering import render
+from portact.types.records import FailureText
+
+
+def find_false_success(run: Run, output: Any) -> Breach | None:
+    """Why `output` is no answer, if it is none."""
+    reply = run.last_reply
+    if reply is not None and reply.truncated:
+        return Breach("truncated", f"the answer was cut off ({reply.finish_reason})")
+    if output is None or (isinstance(output, str) and not output.strip()):
+        return Breach("empty_answer", "the answer was empty")
+    # A function that returns a failed action's text has chosen to. A model has not.
+    if not isinstance(output, str) or not run.reports_tools:
+        return None
+    if calls_written_as_text(output, run.offered_tools):
+        return Breach("error", "the model wrote a tool call as text, so the tool did not run")
+    if _is_tool_error(run, output):
+        return Breach("error", "the answer was a tool's error message")
+    return None
+
+
+def _is_tool_error(run: Run, answer: str) -> bool:
+    """Whether the answer is a failed call's result, as when a tool's result ends the run."""
+    if isinstance(answer, FailureText):
+        return True
+    if run.last_reply is not None and run.last_reply.text.strip() == answer.strip():
+        return False  # The model has read the error, and chose to tell the user.
+    failures = [call.result for call in run.tool_calls if call.status in ("failed", "unknown")]
+    return any(result is not None and render(result).strip() == answer.strip() for result in failures)

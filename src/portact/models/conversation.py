@@ -1,0 +1,108 @@
+"""Building conversations that every provider accepts: legal names, distinct ids, a result for each call."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from portact.errors import DefinitionError
+from portact.schema.names import tool_name
+from portact.schema.payload import as_dict
+from portact.text.rendering import render
+from portact.types.messages import ROLES, Message, MessageCall, Role
+
+_LEAST_SHOWN = 200
+_UNANSWERED = "Error: this call was interrupted. Its outcome is unknown."
+
+
+def message(role: Role, *paragraphs: str | None) -> Message:
+    """A message made of those `paragraphs` that are not empty."""
+    return Message(role, "\n\n".join(filter(None, paragraphs)))
+
+
+def tool_result(call: MessageCall, text: str) -> Message:
+    """The message that answers `call`. Some providers refuse an empty one."""
+    return Message("tool", str(text) or "(no output)", call_id=call.id)
+
+
+def read_history(history: Sequence[Any]) -> list[Message]:
+    """A user's `history` as messages. Raises `DefinitionError` for an item that is no message."""
+    for index, turn in enumerate(history):
+        if not isinstance(turn, Mapping) or turn.get("role") not in ROLES:
+            raise DefinitionError(
+                f'history[{index}] is no message. Give a dict such as {{"role": "user", "content": "Hi"}}.'
+            )
+    return [Message.from_dict(turn) for turn in history]
+
+
+class CallNormalizer:
+    """Makes the tool calls of one conversation acceptable to a provider. It remembers the ids in use."""
+
+    def __init__(self) -> None:
+        self._ids: set[str] = set()
+
+    def normalize(self, call: MessageCall) -> MessageCall:
+        """`call` with a legal name, valid JSON for its arguments, and an id of its own."""
+        arguments = render(as_dict(call.arguments))
+        return replace(call, id=self._distinct(call.id), name=tool_name(call.name), arguments=arguments)
+
+    def repair_history(self, history: Sequence[Message]) -> list[Message]:
+        """`history` without system messages, empty replies and stray results, and with no call left open."""
+        turns: list[Message] = []
+        results: defaultdict[tuple[int, str | None], deque[Message]] = defaultdict(deque)
+        for each in history:
+            if each.role == "tool":
+                results[len(turns), each.call_id].append(each)
+            elif each.role != "system" and (each.content or each.calls):
+                turns.append(each)
+        repaired = []
+        for number, turn in enumerate(turns, 1):
+            calls = tuple(map(self.normalize, turn.calls))
+            repaired.append(replace(turn, calls=calls))
+            for original, call in zip(turn.calls, calls, strict=True):
+                found = results[number, original.id]
+                repaired.append(tool_result(call, found.popleft().text if found else _UNANSWERED))
+        return repaired
+
+    def _distinct(self, given: str | None) -> str:
+        call_id, number = given, len(self._ids)
+        while not call_id or call_id in self._ids:
+            number += 1
+            call_id = f"call{number:05d}"  # Mistral takes only nine letters or digits.
+        self._ids.add(call_id)
+        return call_id
+
+
+def system_prompts(history: Iterable[Message]) -> list[str]:
+    """The texts of the system messages in `history`. Many models take only one, and only at the start."""
+    return [each.text for each in history if each.role == "system"]
+
+
+def without_tools(messages: Iterable[Message]) -> list[Message]:
+    """`messages` with calls and results as text. Some providers refuse them if no tools are offered."""
+    plain: list[Message] = []
+    follows_result = False
+    for each in messages:
+        if each.role == "tool":
+            earlier = f"{plain.pop().text}\n" if follows_result else ""
+            plain.append(message("user", f"{earlier}Observation:\n{each.text}"))
+        elif each.calls:
+            lines = [f"Thought: {each.text}"] if each.text else []
+            lines += [f"Action: {call.name}\nAction Input: {call.arguments}" for call in each.calls]
+            plain.append(message("assistant", "\n".join(lines)))
+        else:
+            plain.append(each)
+        follows_result = each.role == "tool"
+    return plain
+
+
+def clipped(texts: list[str], room: int) -> list[str]:
+    """`texts`, cut to about `room` characters in all. Short ones stay whole, and long ones share the rest."""
+    for left, length in zip(range(len(texts), 0, -1), sorted(map(len, texts)), strict=True):
+        if length * left > room:
+            most = max(room // left, _LEAST_SHOWN)
+            return [text if len(text) <= most else f"{text[:most]} [cut]" for text in texts]
+        room -= length
+    return texts

@@ -1,0 +1,238 @@
+"""`LLM`: any provider's model, through LiteLLM, inside the limits of the run that uses it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from portact.amounts import check_amount
+from portact.concurrency.cancel_scope import check_cancelled
+from portact.concurrency.retrying import is_transient, retrying
+from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
+from portact.errors import DefinitionError, ModelError
+from portact.log import logger
+from portact.models.provider import CallsIn, Completion, OnText, Provider, check_settings
+from portact.run.run import Run, active_run
+from portact.run.usage import load_prices, measure
+from portact.schema.payload import decode
+from portact.schema.walk import Schema
+from portact.tools.action import BaseAction
+from portact.types.messages import Message
+
+T = TypeVar("T")
+
+Messages = str | Sequence[Mapping[str, Any] | Message]
+Tools = Iterable[BaseAction | Mapping[str, Any]]
+
+
+class LLM:
+    """A model. Making one imports LiteLLM, which takes seconds, so that no deadline has to pay for it.
+
+    Args:
+        model: A LiteLLM name, such as `"mistral/mistral-medium-latest"`. With `api_base`, a name with
+            no provider is taken to be served in OpenAI's protocol.
+        api_key: By default, the provider's environment variable.
+        fallbacks: Names or `LLM`s to try in order when this model fails.
+        retries: How many more tries follow a rate limit, a server error or a lost connection.
+        timeout: Seconds for each try, and never more than the run has left.
+        settings: Sent with every request, such as `temperature`.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        api_base: str | None = None,
+        api_key: str | None = None,
+        fallbacks: Sequence[str | LLM] = (),
+        retries: int = 2,
+        timeout: float = 600,
+        **settings: Any,
+    ) -> None:
+        check_amount("retries", -1 if retries is None else retries, whole=True, least=0)
+        check_amount("timeout", timeout or 0)
+        if isinstance(fallbacks, str | LLM):
+            raise DefinitionError("fallbacks is a list. Write fallbacks=[...].")
+        self.model = model
+        self._retries = retries
+        self._provider = provider = Provider(model, api_base, api_key, timeout, settings)
+        others = [
+            other if isinstance(other, LLM) else LLM(other, retries=retries, **provider.settings_for(other))
+            for other in fallbacks
+        ]
+        self._fallbacks: list[LLM] = list(
+            dict.fromkeys(llm for other in others for llm in (other, *other._fallbacks))
+        )
+        load_prices()
+
+    def complete(self, messages: Messages, *, tools: Tools = (), **settings: Any) -> Completion:
+        """One reply to a text or to Chat Completions messages. Raises `ModelError`."""
+        return complete(self._complete(messages, BLOCKING, tools=tools, **settings))
+
+    async def acomplete(self, messages: Messages, *, tools: Tools = (), **settings: Any) -> Completion:
+        """`complete`, for async callers."""
+        return await self._complete(messages, AWAITING, tools=tools, **settings)
+
+    def structured(self, messages: Messages, output_type: type[T], **settings: Any) -> T:
+        """A reply as any type that Pydantic can validate. An invalid one is asked for once more."""
+        return complete(self._structured(messages, *typed_output(output_type), BLOCKING, **settings))
+
+    async def astructured(self, messages: Messages, output_type: type[T], **settings: Any) -> T:
+        """`structured`, for async callers."""
+        return await self._structured(messages, *typed_output(output_type), AWAITING, **settings)
+
+    def __repr__(self) -> str:
+        return f"LLM({self.model!r})"
+
+    async def _complete(
+        self,
+        messages: Messages,
+        wait: Waiter,
+        *,
+        tools: Tools = (),
+        stream_text: bool | Callable[[str], str] = False,
+        calls_in: CallsIn | None = None,
+        **settings: Any,
+    ) -> Completion:
+        """Make one request, as a step of the run in progress if there is one.
+
+        Args:
+            stream_text: The text may be the answer, so it is streamed to the run's listeners. A function
+                picks the part of each piece that is for the user.
+            calls_in: Finds the calls that a reply wrote as text, so that the run's limits see them.
+        """
+        request = _request(messages, tools, settings)
+        if (run := active_run()) is None:
+            model, completion = await self._first_to_reply(request, wait, None, calls_in)
+            completion.usage = measure(model, request, completion._reply, None)
+            return completion
+        names = [tool.get("function", tool).get("name", "") for tool in request.get("tools", ())]
+        check_cancelled()
+        with run.model_request(self.model, request, tools=names) as report:
+            try:
+                on_text = _text_listener(run, stream_text)
+                report.step.model, completion = await self._first_to_reply(request, wait, on_text, calls_in)
+            except Exception:
+                check_cancelled()  # A request that the deadline cut short is no failure of the model.
+                raise
+            report.reply(completion._reply)
+        completion.usage = report.step.usage
+        return completion
+
+    async def _structured(
+        self, messages: Messages, schema: Schema, read: Callable[[Any], T], wait: Waiter, **settings: Any
+    ) -> T:
+        """`read` turns the decoded JSON into the result, or raises `ValueError` with what is wrong."""
+        asked = _as_messages(messages)
+        shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": False}}
+        for _ in range(2):
+            completion = await self._complete(asked, wait, **{"response_format": shape, **settings})
+            try:
+                return read(_json_in(completion.text))
+            except ValueError as error:
+                fault = "it was cut off" if completion.truncated else describe_fault(error)
+            again = f"That reply is not valid: {fault}\nReply with only JSON that fits: {json.dumps(schema)}"
+            reply = {"role": "assistant", "content": completion.text or "(nothing)"}
+            asked = [*asked, reply, {"role": "user", "content": again}]
+        raise ModelError(f"{self.model} twice gave a reply that is not valid: {fault}")
+
+    async def _first_to_reply(
+        self, request: dict[str, Any], wait: Waiter, on_text: OnText | None, calls_in: CallsIn | None
+    ) -> tuple[str, Completion]:
+        failures: list[ModelError] = []
+        models = [self, *self._fallbacks]
+        for llm in models:
+            # While a fallback is ready, waiting out a Retry-After would only spend the deadline.
+            worth_it = is_transient if llm is models[-1] else _is_short_retry
+            try:
+                ask = partial(llm._provider.ask, request, wait, on_text, calls_in)
+                return llm.model, await retrying(ask, llm._retries, wait, worth_it)
+            except ModelError as error:
+                logger.warning("%s failed (%s)", llm.model, error.status_code or "no usable reply")
+                failures.append(error)
+                if error.spoke:
+                    break
+        if len(failures) > 1:
+            summary = ModelError("Every model failed:\n" + "\n".join(f"- {each}" for each in failures))
+            vars(summary).update(vars(failures[-1]))
+            raise summary
+        raise failures[0]
+
+
+class TypedOutput(NamedTuple, Generic[T]):
+    """The shape of a structured answer.
+
+    Attributes:
+        schema: Its root is an object, as providers demand.
+        read: Turns decoded JSON that fits the schema into the value, or raises `ValueError`.
+    """
+
+    schema: Schema
+    read: Callable[[Any], T]
+
+
+def typed_output(output_type: type[T]) -> TypedOutput[T]:
+    """The shape of an answer of `output_type`. A type that is no object is wrapped in one."""
+    adapter = TypeAdapter(output_type)
+    schema = adapter.json_schema()
+
+    def read(value: Any) -> T:
+        return adapter.validate_json(json.dumps(value))
+
+    if schema.get("type") == "object":
+        return TypedOutput(schema, read)
+    shared = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
+    wrapper = {"type": "object", "properties": {"value": schema}, "required": ["value"], **shared}
+
+    def read_wrapped(found: Any) -> T:
+        return read(found["value"] if isinstance(found, dict) and "value" in found else found)
+
+    return TypedOutput(wrapper, read_wrapped)
+
+
+def describe_fault(error: ValueError) -> str:
+    """What is wrong with a value, in one line for a model or a user."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    faults = error.errors(include_url=False)[:20]
+    return "; ".join(f"{'.'.join(map(str, f['loc'])) or 'the value'}: {f['msg']}" for f in faults)
+
+
+def _json_in(text: str) -> Any:
+    """A model that ignores the schema may think or talk around its one object."""
+    try:
+        return decode(text)
+    except ValueError:
+        text = text.rpartition("</think>")[2].strip()
+    start, end = text.find("{"), text.rfind("}")
+    return decode(text[start : end + 1] if 0 <= start < end and not text.startswith("[") else text)
+
+
+def _is_short_retry(outcome: object) -> bool:
+    return is_transient(outcome) and getattr(outcome, "retry_after", 0) <= 1
+
+
+def _text_listener(run: Run, stream_text: bool | Callable[[str], str]) -> OnText | None:
+    if not stream_text or not run.streaming:
+        return None
+    return (lambda piece: run.on_text(stream_text(piece))) if callable(stream_text) else run.on_text
+
+
+def _request(messages: Messages, tools: Tools, settings: dict[str, Any]) -> dict[str, Any]:
+    check_settings(settings)
+    request = {"messages": _as_messages(messages), **settings}
+    if offered := [tool.as_openai_tool() if isinstance(tool, BaseAction) else tool for tool in tools]:
+        request["tools"] = offered
+    return request
+
+
+def _as_messages(messages: Messages) -> list[dict[str, Any]]:
+    if isinstance(messages, str):
+        return [{"role": "user", "content": messages}]
+    if not messages or not all(isinstance(message, Mapping | Message) for message in messages):
+        raise DefinitionError('messages is a text, or a list such as [{"role": "user", "content": "Hi"}].')
+    return [each.to_dict() if isinstance(each, Message) else dict(each) for each in messages]

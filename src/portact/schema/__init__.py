@@ -1,0 +1,1 @@
+"""JSON Schema, tool names and size limits: what a tool declares, and what each provider accepts."""

@@ -1,0 +1,109 @@
+"""One schema node, its children done already, restated for a provider that lacks draft 2020-12."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from portact.schema.walk import Document, Node, Schema, choices, with_note, without
+from portact.text.rendering import render
+
+_WORTH_TELLING = frozenset(
+    {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"}
+    | {"pattern", "format", "minItems", "maxItems", "uniqueItems", "default", "enum"}
+)
+_OPENAPI = frozenset(
+    {"type", "description", "nullable", "enum", "items", "properties", "required", "anyOf", "default"}
+    | {"minimum", "maximum", "minLength", "maxLength", "pattern", "minItems", "maxItems"}
+)
+_ONLY_NULL = {"type": "string", "nullable": True, "description": "Always null."}
+
+
+def keep_only(node: Schema, keywords: Collection[str]) -> Schema:
+    """Drop the other keywords. A constraint that the model could use moves into the description."""
+    told = [f"{k}: {render(v)}" for k, v in node.items() if k not in keywords and k in _WORTH_TELLING]
+    kept = {keyword: value for keyword, value in node.items() if keyword in keywords}
+    return with_note(kept, f"({', '.join(told)})") if told else kept
+
+
+def simplified(node: Schema) -> Schema:
+    """`node` in the keywords that every dialect has: no `allOf`, `oneOf` or tuple."""
+    for branch in node.get("allOf", ()):
+        if isinstance(branch, dict):
+            both = {"properties": {**branch.get("properties", {}), **node.get("properties", {})}}
+            needs = {
+                "required": list(dict.fromkeys([*branch.get("required", ()), *node.get("required", ())]))
+            }
+            node = {**branch, **node, **{k: v for k, v in (both | needs).items() if v}}
+    node = without(node, "allOf")
+    if "oneOf" in node:
+        node = {"anyOf": node["oneOf"], **without(node, "oneOf")}
+    if "properties" in node:  # Beside properties, a union only adds conditions.
+        node = {"type": "object", **without(node, "anyOf")}
+    return tuple_as_list(node)
+
+
+def gemini_json_schema(node: Schema) -> Schema:
+    if "const" in node:
+        node = {**without(node, "const"), "enum": [node["const"]]}
+    return keep_only(node, node.keys() - {"examples", "exclusiveMinimum", "exclusiveMaximum", "format"})
+
+
+def gemini_openapi(node: Schema) -> Schema:
+    node = simplified(node)
+    if "anyOf" in node:
+        branches = [_as_schema(b) for b in node["anyOf"] if b != _ONLY_NULL]
+        nullable = {"nullable": True} if len(branches) < len(node["anyOf"]) else {}
+        rest = keep_only(node, {"description", "default"})
+        return (
+            {**branches[0], **nullable, **rest}
+            if len(branches) == 1
+            else {"anyOf": branches, **nullable, **rest}
+        )
+    names = Document({}).type_names(node)
+    types = [name for name in names if name != "null"]
+    node = {**node, "nullable": True} if "null" in names else node
+    if (values := choices(node)) is not None and not any(isinstance(v, dict | list) for v in values):
+        # Enums hold strings only. The call path reads "90" back as 90.
+        words = [render(value) for value in values if value is not None]
+        return keep_only(
+            {**node, "type": "string", "enum": words}, {"type", "enum", "nullable", "description"}
+        )
+    if not types:
+        return dict(_ONLY_NULL)
+    if len(types) == 1:
+        return _openapi_typed(node, types[0])
+    rest = keep_only(node, {"description", "default", "nullable"})
+    return {"anyOf": [_openapi_typed(without(node, *rest), name) for name in types], **rest}
+
+
+def _openapi_typed(node: Schema, name: str) -> Schema:
+    node = keep_only({**node, "type": name}, _OPENAPI - {"enum"})
+    if node.get("default", "") is None:
+        node = without(node, "default")
+    properties = {key: _as_schema(child) for key, child in node.get("properties", {}).items()}
+    required = [key for key in node.get("required", ()) if key in properties]
+    items = _as_schema(node.get("items", True))
+    node = without(node, "properties", "required", "items")
+    if name == "object" and properties:
+        return {**node, "properties": properties, **({"required": required} if required else {})}
+    return {**node, "items": items} if name == "array" else node
+
+
+def _as_schema(node: Node) -> Schema:
+    scalars = [{"type": name} for name in ("string", "number", "boolean", "object")]
+    return node if isinstance(node, dict) else {"anyOf": scalars}
+
+
+def tuple_as_list(node: Schema) -> Schema:
+    """A tuple as a list of any of its members, since `prefixItems` is unknown to draft 7."""
+    if "prefixItems" not in node:
+        return node
+    members: list[Node] = []
+    for member in [*node["prefixItems"], node.get("items", False)]:
+        if member is not False and member not in members:
+            members.append(member)
+    listed = {
+        **without(node, "prefixItems"),
+        "items": members[0] if len(members) == 1 else {"anyOf": members},
+    }
+    return listed if len(members) == 1 else with_note(listed, f"In order: {render(node['prefixItems'])}.")

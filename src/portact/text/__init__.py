@@ -1,0 +1,1 @@
+"""Turning values into text, and making text safe to show or keep."""

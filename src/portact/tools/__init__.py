@@ -1,0 +1,1 @@
+"""Defining tools: `BaseAction`, `@action`, `Toolkit`, and tools imported from frameworks."""

@@ -1,0 +1,134 @@
+"""`ImportedAction`: a framework's own tool as an action, and the exceptions that its importer raises."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from copy import copy
+from functools import partial
+from typing import Any, Unpack
+
+from pydantic import ValidationError
+
+from portact.calls.arguments.declared import DeclaredParameters
+from portact.calls.arguments.parameters import Parameters
+from portact.calls.arguments.typed import faults_in
+from portact.calls.call import Call, Policy, Proceed
+from portact.calls.context import ActionContext
+from portact.calls.output import ActionOutput
+from portact.calls.spec import parameters_of
+from portact.errors import ActionError, naming_action
+from portact.text.rendering import render
+from portact.tools.action import BaseAction
+from portact.tools.options import Options
+
+Caller = Callable[[dict[str, Any], ActionContext], Any]
+AsyncCaller = Callable[[dict[str, Any], ActionContext], Awaitable[Any]]
+
+_CONTEXT = "<context>"  # No tool's own parameter can have this name.
+
+
+class ImportedAction(BaseAction):
+    """A framework's own tool as an action, with portact's validation and policies around it.
+
+    Args:
+        schema: What the model may send, with no injected argument in it.
+        call: Calls the tool with arguments that fit the schema, and with the `ActionContext`. It raises
+            `ActionError` for what the framework would have told the model.
+        acall: The same, async. Give either, or both.
+        source: Where the tool is from, for a message about a clash of names.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        description: str | None,
+        schema: Mapping[str, Any],
+        *,
+        call: Caller | None = None,
+        acall: AsyncCaller | None = None,
+        source: str,
+        **options: Unpack[Options],
+    ) -> None:
+        self._set_options(name, description or "", options)
+        with naming_action(name):
+            self._known = DeclaredParameters(schema, [_CONTEXT])
+        self._source = source
+        self._aexecute = None if acall is None else partial(_await, acall, self._known)
+        vars(self)["execute"] = self._aexecute if call is None else partial(_do, call, self._known)
+
+    def _read_parameters(self) -> Parameters:
+        return self._known
+
+    def _build_policies(self, parameters: Parameters) -> Sequence[Policy]:
+        return [_ask_if_tool_wants, *super()._build_policies(parameters)]
+
+
+class ArgumentsRejected(ActionError):
+    """The tool's own Pydantic validator refused the arguments. The model reads portact's usual wording."""
+
+    def __init__(self, error: ValidationError) -> None:
+        super().__init__(str(error))
+        self.error = error
+
+
+class ApprovalNeeded(ActionError):
+    """The tool itself asks for a person. If they agree, it is called again with an `ApprovedContext`."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} needs a person's approval.")
+
+
+class ToolUnavailable(ActionError):
+    """The tool's own rule would have hidden it from the model."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is not available just now.")
+
+
+class ApprovedContext(ActionContext):
+    """The context of a call that a person has agreed to."""
+
+    __slots__ = ()
+
+
+def with_artifacts(name: str, content: Any, artifacts: list[Any]) -> Any:
+    """The result of a tool that gives `content` to the model, and `artifacts`, if any, to the user."""
+    if not artifacts:
+        return content
+    value = artifacts[0] if len(artifacts) == 1 else artifacts
+    return ActionOutput(name, value, note=render(content), artifact=True)
+
+
+def _do(call: Caller, parameters: Parameters, /, **arguments: Any) -> Any:
+    context = arguments.pop(_CONTEXT, None) or ActionContext()
+    try:
+        return call(arguments, context)
+    except ArgumentsRejected as rejected:
+        raise parameters.invalid(faults_in(rejected.error, arguments)) from None
+
+
+async def _await(call: AsyncCaller, parameters: Parameters, /, **arguments: Any) -> Any:
+    context = arguments.pop(_CONTEXT, None) or ActionContext()
+    try:
+        return await call(arguments, context)
+    except ArgumentsRejected as rejected:
+        raise parameters.invalid(faults_in(rejected.error, arguments)) from None
+
+
+async def _ask_if_tool_wants(call: Call, proceed: Proceed) -> ActionOutput:
+    """A policy that asks for approval when the tool raises `ApprovalNeeded`, and then calls it again."""
+
+    async def proceed_as_approved() -> ActionOutput:
+        call.context = ApprovedContext(call.context.deps, call.context.call_id)
+        return await proceed()
+
+    if call.action.requires_approval is True:  # The policy further in asks before anything runs.
+        return await proceed_as_approved()
+    output = await proceed()
+    if not isinstance(output.error, ApprovalNeeded):
+        return output
+    from portact.policies.approval import Approval
+
+    always_asking = copy(call.action)
+    vars(always_asking)["requires_approval"] = True
+    return await Approval(always_asking, parameters_of(call.action))(call, proceed_as_approved)

@@ -1,0 +1,145 @@
+"""An action's options, checked when the action is made."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypedDict
+
+from portact.amounts import check_amount
+from portact.calls.call import Policy
+from portact.calls.origin import ApprovalRequest
+from portact.calls.spec import ActionSpec, RetryOn
+from portact.errors import DefinitionError, closest_name
+from portact.stores.base import Store
+from portact.stores.keys import Scope
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `with_options`. `BaseAction` documents them."""
+
+    read_only: bool
+    idempotent: bool
+    idempotency_key: str | Callable[..., Any] | None
+    timeout: float | None
+    retries: int
+    retry_on: RetryOn | None
+    cache_ttl: float | None
+    cache_scope: str | Callable[[Any], Any] | None
+    rate_limit: str | None
+    max_concurrency: int | None
+    requires_approval: bool | Callable[..., Any]
+    approver: Callable[[ApprovalRequest], Any] | None
+    policies: Sequence[Policy]
+    store: Store | None
+    scope: Callable[[Any], Scope] | None
+    by_reference: bool | int
+    max_output_chars: int | None
+    mask_errors: bool
+
+
+NAMES = frozenset(Options.__annotations__)
+DEPENDENT = {"retry_on": "retries", "cache_scope": "cache_ttl"}
+
+# An attribute of one of these names that holds something else is the author's own, and no option.
+_COMMON_NAMES = ("store", "scope")
+SCOPE = "_scope_option"
+"""The attribute under which a `scope` that was given as a keyword is kept."""
+
+
+def refuse_unknown(given: Mapping[str, Any]) -> None:
+    """Raise `DefinitionError` for a keyword that is no option, or a `store` or `scope` that is none."""
+    known = ["name", "description", *Options.__annotations__]
+    for name in given:
+        if name not in known:
+            close = closest_name(name, known, 0.6)
+            remedy = f"Did you mean {close!r}?" if close else f"The options are {', '.join(known)}."
+            raise DefinitionError(f"{name!r} is not an option. {remedy}")
+    if not isinstance(store := given.get("store"), Store | None):
+        raise DefinitionError(
+            f"store is a {type(store).__name__}. Give portact.stores.RedisStore(url) or MemoryStore()."
+        )
+    if (scope := given.get("scope")) is not None and not _is_scope_function(scope):
+        raise DefinitionError(
+            f"scope is {scope!r}. Give a sync function of deps, such as lambda deps: deps.tenant."
+        )
+
+
+def scope_function(action: ActionSpec) -> Callable[[Any], Any] | None:
+    """The action's `scope`, from a keyword or else from an attribute that is a function of one argument."""
+    if SCOPE in vars(action):
+        given: Callable[[Any], Any] | None = vars(action)[SCOPE]
+        return given
+    attribute = inspect.getattr_static(action, "scope", None)
+    if not callable(attribute) and not isinstance(attribute, classmethod):
+        return None
+    from portact.policies.option_functions import option_value
+
+    function = option_value(action, "scope")
+    return function if _is_scope_function(function) else None
+
+
+def _is_scope_function(function: Any) -> bool:
+    if not callable(function) or inspect.iscoroutinefunction(function):
+        return False
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return False
+    except ValueError:  # Some built-ins, such as `str`, have no signature.
+        return True
+    return True
+
+
+def check_options(action: Any) -> None:
+    """Raise `DefinitionError` for an option that is invalid, contradicts another, or is misspelt."""
+    if not isinstance(action.name, str) or not action.name.strip():
+        raise DefinitionError(f"name is {action.name!r}. Give some text.")
+    if not isinstance(action.description, str):
+        raise DefinitionError(f"description is {action.description!r}. Give some text.")
+    for flag in ("read_only", "idempotent", "mask_errors"):
+        if not isinstance(value := getattr(action, flag), bool):
+            raise DefinitionError(f"{flag} is {value!r}. Give True or False.")
+    for name in ("max_output_chars", "max_concurrency"):
+        check_amount(name, getattr(action, name), whole=True)
+    for name in ("timeout", "cache_ttl"):
+        check_amount(name, getattr(action, name))
+    if not isinstance(action.by_reference, bool):
+        check_amount("by_reference", action.by_reference, whole=True)
+    check_amount("retries", action.retries, whole=True, least=0)
+    if faults := [*_contradictions(action), *_misspelt(type(action))]:
+        raise DefinitionError("\n".join(faults))
+
+
+def suits(action: Any, option: str) -> bool:
+    """Whether `option` is safe for an action of this kind."""
+    if option in ("retries", "retry_on"):
+        return bool(action.read_only or action.idempotent)
+    if option == "idempotency_key":
+        return not action.read_only
+    return bool(action.read_only) if option in ("cache_ttl", "cache_scope") else True
+
+
+def _contradictions(action: Any) -> Iterator[str]:
+    if action.retries and not suits(action, "retries"):
+        yield "retries could repeat a side effect. Declare it read_only or idempotent, or drop retries."
+    if action.cache_ttl and not suits(action, "cache_ttl"):
+        yield "cache_ttl would skip a side effect. Declare it read_only, or drop cache_ttl."
+    if action.read_only and action.idempotency_key is not None:
+        yield "idempotency_key is for side effects, but it is read_only. Use cache_ttl, or drop one."
+    for option, needs in DEPENDENT.items():
+        if getattr(action, option) is not None and not getattr(action, needs):
+            yield f"{option} does nothing without {needs}. Set {needs} too."
+
+
+def _misspelt(cls: type) -> Iterator[str]:
+    """A class attribute that is one slip from an option would otherwise be ignored in silence."""
+    for base in cls.__mro__[:-1]:
+        if not base.__module__.startswith("portact."):
+            for name, value in vars(base).items():
+                if name not in NAMES and isinstance(value, bool | int | float | str | tuple):
+                    similar = [
+                        option for option in NAMES if option[0] == name[0] and option not in _COMMON_NAMES
+                    ]
+                    if close := closest_name(name, similar, 0.85):
+                        yield f"{name!r} is not an option. Did you mean {close!r}? If not, rename it."

@@ -1,0 +1,133 @@
+"""What a run records of its model requests and tool calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+StopReason = Literal[
+    "max_steps",
+    "timeout",
+    "loop",
+    "max_tokens",
+    "max_cost",
+    "max_tool_calls",
+    "empty_answer",
+    "truncated",
+    "rejected",
+    "blocked",
+    "circuit_open",
+    "error",
+]
+"""Why an agent was stopped."""
+
+CallOutcome = Literal["done", "not_done", "unknown"]
+"""Whether a call took effect. After a time-out or a lost connection, nobody can tell."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """The tokens and the money that model requests used.
+
+    Attributes:
+        cost: In US dollars, or `None` if the price of a model is unknown.
+        estimated: Some tokens were counted from the length of the text, as no provider reported them.
+    """
+
+    requests: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0
+    estimated: bool = False
+
+    @property
+    def tokens(self) -> int:
+        """Input and output tokens together."""
+        return self.input_tokens + self.output_tokens
+
+
+def total(usages: Iterable[Usage]) -> Usage:
+    """Add usages up. One unknown cost makes the total cost unknown."""
+    requests = sent = received = 0
+    cost: float | None = 0.0
+    estimated = False
+    for usage in usages:
+        requests += usage.requests
+        sent += usage.input_tokens
+        received += usage.output_tokens
+        cost = None if cost is None or usage.cost is None else cost + usage.cost
+        estimated |= usage.estimated
+    return Usage(requests=requests, input_tokens=sent, output_tokens=received, cost=cost, estimated=estimated)
+
+
+@dataclass(kw_only=True)
+class Step:
+    """One model request, and the reply if one came.
+
+    Attributes:
+        calls: The name and arguments of each tool call that the reply asked for.
+        index: Its position in `RunResult.steps`.
+    """
+
+    model: str
+    text: str = ""
+    calls: list[tuple[str, Any]] = field(default_factory=list)
+    usage: Usage = Usage(requests=1)
+    index: int = field(default=0, compare=False, repr=False)
+
+
+@dataclass(kw_only=True, eq=False)
+class ToolCall:
+    """A tool call that started, whether or not the tool is an action.
+
+    `==` compares `name`, `arguments`, `status` and `result`.
+
+    Attributes:
+        arguments: The arguments as the agent reported them, usually as the model wrote them.
+        status: `"unknown"` for a call that may have taken effect, or may yet.
+        result: What the tool gave the agent, or raised. For an action in a framework, that is text.
+        id: The model's id for the call, or a fresh one if it gave none.
+        step: The position in `RunResult.steps` of the request that led to the call, if one did.
+        is_action: Whether the tool is an action. Only then are the next two fields filled.
+        validated_arguments: The arguments as `execute` got them. `None` if they were refused.
+        value: What `execute` returned, if it succeeded.
+    """
+
+    name: str
+    arguments: Any
+    status: Literal["ok", "failed", "paused", "unknown"] = "unknown"
+    result: Any = None
+    id: str = field(default="", repr=False)
+    step: int | None = field(default=None, repr=False)
+    is_action: bool = field(default=False, repr=False)
+    validated_arguments: dict[str, Any] | None = field(default=None, repr=False)
+    value: Any = field(default=None, repr=False)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ToolCall):
+            return NotImplemented
+        return self._compared() == other._compared()
+
+    def _compared(self) -> tuple[Any, ...]:
+        # An exception is equal only to itself, so it is compared by what it says.
+        result = repr(self.result) if isinstance(self.result, BaseException) else self.result
+        return self.name, self.arguments, self.status, result
+
+
+class FailureText(str):
+    """The text that a model reads for a failed call. Its type tells it from a result."""
+
+    __slots__ = ()
+
+
+class UnknownOutcomeText(FailureText):
+    """The text that a model reads for a call that may have taken effect."""
+
+    __slots__ = ()
+
+
+INTERRUPTED = UnknownOutcomeText(
+    "Error: The run was stopped before this call returned. Its outcome is unknown."
+)
+"""The result to put in a saved conversation for a call that never returned."""
