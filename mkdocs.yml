@@ -33,6 +33,7 @@ nav:
   - Reference:
       - Command line: cli.md
       - API: api.md
+      - Glossary: glossary.md
   - Contributing:
       - Architecture: architecture.md
       - Writing an adapter: adapters.md

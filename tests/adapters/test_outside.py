@@ -18,7 +18,13 @@ FILES = dict(re.findall(r"^```\w+\n# (\S+)\n(.*?)^```$", GUIDE, re.MULTILINE | r
 
 def test_guide_imports_only_public_modules():
     imported = set(re.findall(r"^\s*(?:from|import) (portact\b\S*)", "\n".join(FILES.values()), re.MULTILINE))
-    assert imported == {"portact", "portact.adapter", "portact.testing", "portact.testing.conformance"}
+    assert imported == {
+        "portact",
+        "portact.adapter",
+        "portact.adapter.schemas",
+        "portact.testing",
+        "portact.testing.conformance",
+    }
 
 
 @pytest.mark.slow
