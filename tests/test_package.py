@@ -1,5 +1,6 @@
 """What is promised to those who install portact."""
 
+import ast
 import re
 import subprocess
 import sys
@@ -77,3 +78,16 @@ print(*sorted(set(sys.argv[1:]) & sys.modules.keys()))
 """
     ran = subprocess.run([sys.executable, "-c", program, *extras.split()], capture_output=True, text=True)
     assert (ran.returncode, ran.stdout.strip(), ran.stderr) == (0, "", "")
+
+
+def private_members_used(folder):
+    """Each `thing._member` in the source under `folder`, where `thing` is not the object itself."""
+    for path in sorted((ROOT / folder).rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text())):
+            is_private = isinstance(node, ast.Attribute) and re.match(r"_[a-z]", node.attr)
+            if is_private and ast.unparse(node.value) not in ("self", "cls", "super()"):
+                yield f"{path.relative_to(ROOT)}: {ast.unparse(node)}"
+
+
+def test_our_policies_use_only_what_a_users_could():
+    assert list(private_members_used("src/portact/policies")) == []

@@ -33,6 +33,7 @@ class Execution:
         self._action, self._function, self._presenter = action, function, presenter
         self._cancel_scope = active_scope()
         self._inner: list[Execution] = []
+        self._saw_unknown = False
         self.has_started = False
 
     @property
@@ -106,7 +107,15 @@ class Execution:
 
     def _inner_is_unknown(self) -> bool:
         """Whether an action that this one called may have taken effect, with nobody able to tell."""
-        return not self._action.read_only and any(inner.outcome == "unknown" for inner in self._inner)
+        if self._action.read_only:
+            return False
+        return self._saw_unknown or any(inner.outcome == "unknown" for inner in self._inner)
+
+
+def note_unknown_outcome() -> None:
+    """Tell the action around the calling code, if any, that a call with no `Execution` ended as unknown."""
+    if (outer := _enclosing.get()) is not None:
+        outer._saw_unknown = True
 
 
 def failure_from(

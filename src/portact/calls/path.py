@@ -8,7 +8,7 @@ from typing import Any
 
 from portact.calls.call import Call, Policy, Proceed
 from portact.calls.context import ActionContext
-from portact.calls.execution import failure_from
+from portact.calls.execution import failure_from, note_unknown_outcome
 from portact.calls.origin import DIRECT, Origin
 from portact.calls.output import ActionOutput, presented
 from portact.calls.spec import ActionSpec, definition_of
@@ -46,7 +46,10 @@ def invoke(action: ActionSpec, payload: Any, origin: Origin = DIRECT) -> ActionO
                 value = block_on(value)
         except Exception as error:
             value = failure_from(action, error, has_started=arguments is not None)
-        return presented(value, action.name, definition.presenter)
+        output = presented(value, action.name, definition.presenter)
+        if output.is_unknown:
+            note_unknown_outcome()
+        return output
     if definition.needs_loop:
         return block_on(_observed(action, payload, origin, AWAITING))
     return complete(_observed(action, payload, origin, BLOCKING))

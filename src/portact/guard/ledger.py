@@ -22,13 +22,14 @@ class _Entry:
 
     Attributes:
         resumes: How often the request had been resumed when the call was made.
+        turns: The turn that the call's own run was in, and that of each framework's agent around it.
         ended: Is done once the call's function has really ended.
     """
 
     def __init__(self, call: Call, run: Run, resumes: int) -> None:
         self.call, self.run, self.resumes = call, run, resumes
         self.effect = Effect(action=call.action.name, keys=_keys(call))
-        self.turn = (run, len(run.steps))
+        self.turns = {each: each.turn for each in run.lineage() if each is run or each.reports_tools}
         self.ended: Future[None] = Future()
 
     @property
@@ -133,8 +134,14 @@ class Ledger:
                 self._entries.setdefault(key, []).append(entry)
 
     def _is_replay(self, key: str, earlier: _Entry, entry: _Entry) -> bool:
-        """A call that itself paused must run again, or the next one would be handed its answer."""
-        return earlier.resumes < entry.resumes and earlier.turn == entry.turn and key not in self._paused_keys
+        """Whether a framework is playing the turn of `earlier` again, after a pause in that turn."""
+        if earlier.resumes == entry.resumes:
+            return False
+        if key in self._paused_keys:  # It must run again, or the next call would be handed its answer.
+            return False
+        # An agent inside a tool starts afresh, so only the run around that tool is the same.
+        shared = next((run for run in entry.turns if run in earlier.turns), None)
+        return shared is not None and earlier.turns[shared] == entry.turns[shared]
 
 
 def _still_needed(entries: list[_Entry]) -> list[_Entry]:

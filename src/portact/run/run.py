@@ -66,6 +66,11 @@ class Run(RunNode):
         return self._last_reply
 
     @property
+    def turn(self) -> int | None:
+        """The index of the step whose tool calls are being made. `None` before the first reply."""
+        return None if self._last_step is None else self._last_step.index
+
+    @property
     def offered_tools(self) -> Collection[str]:
         """The names of the tools in the latest request that named any."""
         return self._offered_tools
@@ -336,7 +341,7 @@ class Run(RunNode):
         self, name: str, arguments: Any, call_id: str | None, key: str | None, *, in_reply: bool
     ) -> OpenCall:
         with self._lock:
-            step = next((run._last_step.index for run in self.lineage() if run._last_step), None)
+            step = next((run.turn for run in self.lineage() if run.turn is not None), None)
             call_id = self._open_calls.choose_id(name, key, call_id)
             record = ToolCall(name=name, arguments=arguments, id=call_id, step=step)
             call = OpenCall(
