@@ -14,7 +14,7 @@ from typing import Any
 
 import duckdb
 
-from portact.errors import DefinitionError
+from portact.errors import DataError, DefinitionError
 from portact_actions.sql.duck_settings import connect, make_room
 from portact_actions.sql.schema import Column, Table, literal
 from portact_actions.tables.body import TAIL_ROWS, data_end, data_rows
@@ -55,7 +55,7 @@ def load(
             return loader.load(kind, path or source), loader.report
     except (DefinitionError, OSError, duckdb.Error, UnicodeError) as error:
         where = f"Table {name!r}" + (f" from {str(path)!r}" if path else "")
-        raise DefinitionError(f"{where}: {_explain(error)}") from error.__cause__
+        raise DataError(f"{where}: {_explain(error)}") from error.__cause__
 
 
 def _kind(path: Path) -> str:
