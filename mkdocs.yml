@@ -9,12 +9,16 @@ nav:
   - Tools:
       - Writing actions: actions.md
       - Policies: policies.md
+      - Callers and tenants: callers.md
+      - Large results and artifacts: references.md
       - Changing framework: frameworks.md
       - Providers: providers.md
       - Importing tools: importing.md
       - MCP: mcp.md
   - Agents:
       - Guarding an agent: guard.md
+      - Side effects: side-effects.md
+      - Approvals and pauses: approvals.md
       - Choosing an agent: agents.md
       - Models and routers: models.md
   - Data:
@@ -29,6 +33,7 @@ nav:
       - Events and tracing: observing.md
       - Stores: stores.md
       - Performance: performance.md
+      - The fault matrix: faults.md
       - Limits: limits.md
   - Reference:
       - Command line: cli.md
