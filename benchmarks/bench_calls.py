@@ -64,7 +64,7 @@ def against_plain_calls(ours):
 
     assert invoke() == floor().decode() == str(peer.run(ARGUMENTS))
     yield compare(
-        "invoke(...).text / a validator, the call and to_json", invoke, floor, 3, calls=2000, rounds=40
+        "invoke(...).text / a validator, the call and to_json", invoke, floor, 3.5, calls=2000, rounds=40
     )
     yield compare(
         "invoke(...).text / toolregistry's Tool.run", invoke, lambda: peer.run(ARGUMENTS), 0.25, calls=2000

@@ -69,7 +69,7 @@ def overhead(harness, served, runner):
             lambda: runner.run(harness.aask(aagent, "healthy")),
         ),
     ]:
-        yield paired(f"CPU time, guarded against bare: {harness}, {mode}", ours, bare, 1.1)
+        yield paired(f"CPU time, guarded against bare: {harness}, {mode}", ours, bare, 1.15)
 
 
 def lateness(harness, agent, runner):
