@@ -15,6 +15,8 @@ from smolagents.tools import validate_tool_arguments
 
 from portact import ActionError, BaseAction, DefinitionError, action
 from portact.testing import call, harnesses, say
+from tests.adapters.driving import guarded
+from tests.adapters.reported_calls import ReportedCalls, wire
 
 TOOL_CALLING, CODE = harnesses("smolagents")
 
@@ -152,3 +154,41 @@ def test_tool_calling_agent_asks_for_text_and_substitutes_its_state(model):
     agent = TOOL_CALLING.agent([make], model.endpoint)
     agent.state["wide"] = AgentText("9")
     assert agent.execute_tool_call("make", {"w": "wide"}) == '{"w":9,"made":null}'
+
+
+class TestReportedCalls(ReportedCalls):
+    harness = TOOL_CALLING
+
+
+def test_calls_from_code_are_recorded(model):
+    model.play([code("make('2')"), code("wire(5)"), say("Done.")])
+    made, wired = guarded(CODE.agent([make, wire], model.endpoint)).run("Go.").tool_calls
+    assert (made.step, made.validated_arguments["w"], made.value) == (0, 2, Box(w=2))
+    assert (wired.step, wired.status) == (1, "unknown")
+
+
+@pytest.mark.parametrize("answer", ["str(error)", "error"])
+def test_error_that_code_passes_on_is_no_answer(model, answer):
+    model.play([code(f"try:\n    make('wide')\nexcept Exception as error:\n    final_answer({answer})")])
+    result = guarded(CODE.agent([make], model.endpoint)).run("Go.")
+    assert (result.stop_reason, result.output) == ("error", "spare")
+
+
+@pytest.mark.parametrize("harness", [TOOL_CALLING, CODE], ids=str)
+@pytest.mark.parametrize("is_managed", [False, True])
+def test_callback_that_interrupts_blocks_the_run(model, harness, is_managed):
+    callbacks = [lambda step, agent: agent.interrupt()]
+    agent = harness.agent([make], model.endpoint, step_callbacks=callbacks, name="clerk", description="Do.")
+    model.play([call("clerk", task="Make.")] * is_managed + [call("make", w=1), say("Done.")])
+    if is_managed:
+        agent = harness.build([], model.endpoint, managed_agents=[agent])
+    result = guarded(agent).run("Go.")
+    assert (result.stop_reason, result.output) == ("blocked", None)
+
+
+def test_approver_is_asked_about_each_call(model):
+    asked = []
+    careful = make.with_options(requires_approval=True, approver=lambda each: asked.append(each) or True)
+    model.play([call("make", w=1), call("make", w=9), say("Done.")])
+    guarded(TOOL_CALLING.agent([careful], model.endpoint)).run("Go.")
+    assert [each.arguments["w"] for each in asked] == [1, 9]

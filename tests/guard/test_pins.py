@@ -15,8 +15,6 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from pydantic_ai import Agent, DeferredToolRequests, RunContext
 from pydantic_ai.models.test import TestModel as AnyModel
-from smolagents import ActionStep, Model, ToolCallingAgent
-from smolagents.local_python_executor import evaluate_python_code
 
 from portact.concurrency.executors import _forget_threads, exempt_thread_from_join, prepare_loop
 from portact.models.clients import prepare_client, reachable
@@ -104,19 +102,3 @@ def test_a_pydantic_ai_tool_can_tell_whether_its_run_may_pause(output_type):
     seen = []
     asyncio.run(Agent(AnyModel(), tools=[peek], output_type=output_type).run("Go."))
     assert seen == [output_type is not str, False]
-
-
-def test_smolagents_keeps_callbacks_by_kind_with_its_monitors_among_them():
-    agent = ToolCallingAgent([], Model(), step_callbacks=[print])
-    assert agent.step_callbacks._callbacks == {ActionStep: [print, agent.monitor.update_metrics]}
-
-
-def test_smolagents_interpreter_asks_its_variables_before_each_operation():
-    class Watched(dict):
-        def setdefault(self, key, default=None):
-            asked.append(key)
-            return super().setdefault(key, default)
-
-    asked = []
-    evaluate_python_code("for n in [1, 2, 3]:\n    pass", state=Watched(), timeout_seconds=None)
-    assert len(asked) > 3

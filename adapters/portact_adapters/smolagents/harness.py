@@ -1,17 +1,17 @@
 """smolagents' two agents, for tests and the demo."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
 from smolagents import CodeAgent, LogLevel, OpenAIModel, Tool, ToolCallingAgent, tool
 
-from portact.adapter.harness import Endpoint, Harness
+from portact.testing import Endpoint, Harness
 from portact_adapters import gaps_of
 
 
 class ToolCallingHarness(Harness):
+    """Builds and asks a `ToolCallingAgent`."""
+
     framework = "smolagents"
     name = "smolagents ToolCallingAgent"
     gaps = gaps_of(name)
@@ -42,6 +42,8 @@ class ToolCallingHarness(Harness):
 
 
 class CodeHarness(ToolCallingHarness):
+    """Builds and asks a `CodeAgent`."""
+
     name = "smolagents CodeAgent"
     gaps = gaps_of(name)
     agent_class = CodeAgent

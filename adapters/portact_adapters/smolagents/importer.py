@@ -1,6 +1,4 @@
-"""A `smolagents.Tool` as an action."""
-
-from __future__ import annotations
+"""Importing a `smolagents.Tool` as an action."""
 
 import inspect
 from collections.abc import Mapping
@@ -10,15 +8,15 @@ from smolagents import Tool
 from smolagents.agent_types import AgentType
 
 from portact import ActionContext, ActionOutput, BaseAction, DefinitionError
-from portact.calls.arguments.typed import TypedParameters
-from portact.schema.walk import Schema, rewrite, without
-from portact.tools.imported import ImportedAction
+from portact.adapter import ImportedAction
+from portact.adapter.schemas import Schema, TypedParameters, rewrite, without
 from portact_adapters.smolagents.tool import ActionTool
 
 _MEDIA = ("image", "audio")
 
 
 def as_action(tool: Any) -> BaseAction | None:
+    """An action for `tool`, if it is a tool."""
     if isinstance(tool, ActionTool):
         return tool.action
     if not isinstance(tool, Tool):
@@ -47,7 +45,7 @@ def as_action(tool: Any) -> BaseAction | None:
 
 
 def _typed_parameters(tool: Tool) -> TypedParameters | None:
-    """`@tool` calls every date, enum and model an object. The function under it still knows better."""
+    """The parameters of the function under `@tool`, which itself calls any date, enum or model an object."""
     function = getattr(tool.forward, "__wrapped__", None)
     if function is None or inspect.ismethod(tool.forward):
         return None
@@ -59,7 +57,7 @@ def _typed_parameters(tool: Tool) -> TypedParameters | None:
 
 
 def _with_choices(schema: Schema, inputs: Mapping[str, Any]) -> Schema:
-    """`@tool` also reads "(choices: [...])" in the docstring."""
+    """The schema, with the choices that `@tool` read from "(choices: [...])" in the docstring."""
     properties = dict(schema["properties"])
     for name, node in properties.items():
         if (entry := inputs.get(name, {})).get("enum") and "enum" not in node:
@@ -68,7 +66,7 @@ def _with_choices(schema: Schema, inputs: Mapping[str, Any]) -> Schema:
 
 
 def _from_inputs(tool: Tool) -> Schema:
-    """`nullable` stands both for "may be null" and for "may be left out". The signature tells which."""
+    """The schema of `inputs`. The signature tells whether `nullable` means "may be null" or "optional"."""
     signature = inspect.signature(tool.forward).parameters
     properties, required = {}, []
     for name, entry in tool.inputs.items():

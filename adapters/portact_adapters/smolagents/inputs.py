@@ -5,21 +5,19 @@ other calls in the turn. These classes let every call through to portact's own c
 still carries the real schema. `tests/adapters/test_smolagents.py` pins both readers.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
-from portact.schema.walk import Document, Schema, without
+from portact.adapter.schemas import Document, Schema, without
 
 _ANYTHING = {"type": "any"}
 
 
 class Inputs(dict[str, Any]):
+    """The inputs of an action's tool. To the checker, it has an input of every name."""
+
     def __init__(self, schema: Schema) -> None:
-        required = schema.get("required", ())
-        super().__init__(
-            {name: _input(node, name in required) for name, node in schema["properties"].items()}
-        )
+        properties, required = schema["properties"], schema.get("required", ())
+        super().__init__({name: _input(node, name in required) for name, node in properties.items()})
 
     def __contains__(self, key: object) -> bool:
         return True
@@ -33,8 +31,10 @@ class Inputs(dict[str, Any]):
 
 
 class _Input(dict[str, Any]):
+    """One input. To the checker, it is optional."""
+
     def get(self, key: str, default: Any = None, /) -> Any:
-        """Only the checker asks in this way whether an input may be left out."""
+        # Only the checker asks with this default.
         return True if key == "nullable" and default is False else super().get(key, default)
 
 
@@ -50,7 +50,7 @@ def _input(node: Schema, required: bool) -> _Input:
 
 
 def _without_top_level_union(node: Schema) -> Schema:
-    """The request builder keeps only the types of a top-level `anyOf`."""
+    """An equal schema with no `anyOf` at the top, of which the request builder would keep only the types."""
     if "anyOf" not in node:
         return node
     rest, branches = without(node, "anyOf"), [b for b in node["anyOf"] if b != {"type": "null"}]

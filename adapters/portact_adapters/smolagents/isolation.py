@@ -1,37 +1,40 @@
-"""A copy of an agent for one run. An agent holds its run, so callers who share one mix their data."""
-
-from __future__ import annotations
+"""Copying an agent for one run. An agent holds the state of its run, so callers cannot share one."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-from smolagents import LocalPythonExecutor, LogLevel
+from smolagents import LocalPythonExecutor
 from smolagents.memory import CallbackRegistry
 from smolagents.monitoring import Monitor
 
-from portact.concurrency.cancel_scope import Stop
-from portact.concurrency.executors import exempt_thread_from_join
-from portact.errors import AgentStopped
-from portact.run.run import Run
-from portact.schema.payload import as_dict
+from portact import AgentStopped
+from portact.adapter import Run
+from portact.adapter.runtime import Stop, exempt_thread_from_join
+from portact.adapter.values import as_dict
+from portact_adapters.smolagents._compat import step_callbacks
 from portact_adapters.smolagents.model import FINAL_ANSWER, ReportingModel
 
 _LONGEST_LOG = 20_000  # Rich takes seconds to lay out a megabyte.
 
 
 def isolated(original: Any, run: Run) -> Any:
+    """A copy of an agent that shares no state with it, and reports to `run`."""
     agent = copy.copy(original)
     agent.state = dict(original.state)
     agent.memory = copy.copy(original.memory)
     agent.memory.steps = []
-    agent.model = ReportingModel(original.model, run)
-    if original.logger.level != LogLevel.OFF:
-        agent.logger = copy.copy(original.logger)
-        agent.logger.log = partial(_log_briefly, original.logger.log)
+    agent.model = ReportingModel(original.model, run, [*original.tools, *original.managed_agents])
+    agent.logger = copy.copy(original.logger)
+    agent.logger.log = partial(_log_briefly, original.logger.log)
     agent.monitor = Monitor(original.model, agent.logger)  # type: ignore[no-untyped-call]
-    agent.step_callbacks = _callbacks(original, agent.monitor)
+    agent.step_callbacks = CallbackRegistry()  # type: ignore[no-untyped-call]
+    for kind, callback in step_callbacks(original):
+        is_monitor = callback == original.monitor.update_metrics
+        agent.step_callbacks.register(kind, agent.monitor.update_metrics if is_monitor else callback)
     agent.managed_agents = {name: _Worker(worker, run) for name, worker in original.managed_agents.items()}
     if hasattr(agent, "execute_tool_call"):
         agent.execute_tool_call = partial(_execute, agent.execute_tool_call, agent, run)
@@ -40,14 +43,14 @@ def isolated(original: Any, run: Run) -> Any:
     return agent
 
 
-def _callbacks(original: Any, monitor: Monitor) -> CallbackRegistry:
-    registry = CallbackRegistry()  # type: ignore[no-untyped-call]
-    for kind, callbacks in original.step_callbacks._callbacks.items():
-        for callback in callbacks:
-            registry.register(
-                kind, monitor.update_metrics if callback == original.monitor.update_metrics else callback
-            )
-    return registry
+@contextmanager
+def blocked_if_interrupted(agent: Any, run: Run) -> Iterator[None]:
+    """Stop the run as blocked after `agent.interrupt()`, by which a callback refuses to go on."""
+    try:
+        yield
+    finally:
+        if agent.interrupt_switch:
+            run.refuse("blocked", "a callback interrupted the agent")
 
 
 class _Variables(dict[str, Any]):
@@ -64,7 +67,7 @@ class _Variables(dict[str, Any]):
             raise Stop
         return super().setdefault(key, default)
 
-    def copy(self) -> _Variables:
+    def copy(self) -> "_Variables":
         return _Variables(self, self._run)
 
 
@@ -84,9 +87,8 @@ def _execute(execute: Any, agent: Any, run: Run, name: str, arguments: Any) -> A
     if name not in agent.tools and name not in agent.managed_agents:
         return execute(name, arguments)  # It is refused. As in other frameworks, no tool has started.
     if name != FINAL_ANSWER:
-        return _reported(
-            run, name, as_dict(arguments), partial(execute, name, arguments), agent.model.asked_for_calls
-        )
+        work = partial(execute, name, arguments)
+        return _reported(run, name, as_dict(arguments), work, agent.model.asked_for_calls)
     if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
         run.refuse("error", "the model's last turn was a tool call that could not be parsed")
     return execute(name, arguments)
@@ -94,18 +96,16 @@ def _execute(execute: Any, agent: Any, run: Run, name: str, arguments: Any) -> A
 
 def _reported(run: Run, name: str, arguments: Any, work: partial[Any], in_reply: bool) -> Any:
     exempt_thread_from_join()
-    call = run.before_tool(name, arguments, in_reply=in_reply)
-    try:
+    with run.tool_call(name, arguments, in_reply=in_reply) as call:
         result = work()
-    except Exception as error:
-        run.after_tool(call, error, failed=True)
-        raise
-    run.after_tool(call, result)
+        call.result(result)
     run.check()
     return result
 
 
-class _StandIn:
+class _Proxy:
+    """Has the attributes of a tool or an agent, and leaves calling it to a subclass."""
+
     __slots__ = ("_original", "_run")  # A model's code can read whatever is in an instance's dict.
 
     def __init__(self, original: Any, run: Run) -> None:
@@ -115,7 +115,7 @@ class _StandIn:
         return getattr(self._original, name)
 
 
-class _InCode(_StandIn):
+class _InCode(_Proxy):
     """A tool as the model's code calls it, perhaps from a thread that has lost the agent's context."""
 
     __slots__ = ("_context",)
@@ -130,7 +130,7 @@ class _InCode(_StandIn):
         return self._context.copy().run(_reported, self._run, self.name, arguments, work, False)
 
 
-class _Worker(_StandIn):
+class _Worker(_Proxy):
     """A managed agent. Each call gets a copy, as a manager may make several at once."""
 
     __slots__ = ()
@@ -138,7 +138,8 @@ class _Worker(_StandIn):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         worker = isolated(self._original, self._run)
         worker.provide_final_answer = _refuse_to_guess
-        return worker(*args, **kwargs)
+        with blocked_if_interrupted(worker, self._run):
+            return worker(*args, **kwargs)
 
 
 def _refuse_to_guess(task: str) -> None:

@@ -1,7 +1,5 @@
 """A smolagents model that reports to a run."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Generator
 from contextlib import suppress
@@ -12,14 +10,9 @@ from pydantic_core import from_json
 from smolagents import ApiModel, ChatMessage, LiteLLMModel
 from smolagents.models import agglomerate_stream_deltas
 
-from portact.adapter.driver import distinct_ids
-from portact.concurrency.retrying import is_transient, retrying
-from portact.concurrency.waiting import BLOCKING, complete
-from portact.models.clients import prepare_client
-from portact.run.run import Run
-from portact.schema.payload import as_dict
-from portact.types.records import Step
-from portact.types.replies import AskedCall, Reply
+from portact.adapter import AskedCall, Reply, RequestReport, Run, give_distinct_ids
+from portact.adapter.runtime import BLOCKING, complete, is_transient, prepare_client, retrying
+from portact.adapter.values import as_dict
 
 FINAL_ANSWER = "final_answer"
 _DEFAULT_RETRIES = 2
@@ -27,9 +20,11 @@ _COUNTS = ("prompt_tokens", "completion_tokens")
 
 
 class ReportingModel:
-    def __init__(self, model: Any, run: Run) -> None:
+    """Wraps a model for one run, and reports each request. `tools` are the names of the agent's tools."""
+
+    def __init__(self, model: Any, run: Run, tools: list[str]) -> None:
         self.asked_for_calls = False
-        self._run = run
+        self._run, self._tools = run, tools
         self._finish_reason: str | None = None
         self._retries = _DEFAULT_RETRIES
         self._model = self._stoppable(model) if isinstance(model, ApiModel) else model
@@ -38,72 +33,63 @@ class ReportingModel:
         return getattr(self._model, name)
 
     def generate(self, messages: list[Any], **options: Any) -> ChatMessage:
-        if (
-            self._run.streaming
-            and options.get("tools_to_call_from")
-            and hasattr(self._model, "generate_stream")
-        ):
+        """Ask the model. If someone reads the answer as it arrives, the reply is streamed."""
+        if self._streams_answer(options) and hasattr(self._model, "generate_stream"):
             stream = self.generate_stream(messages, **options)
             while True:
                 try:
                     next(stream)
                 except StopIteration as end:
                     return end.value  # type: ignore[no-any-return]
-        step = self._before(messages)
-        try:
-            message: ChatMessage = self._model.generate(messages, **options)
-        except Exception:
-            self._run.on_reply(step, None)
-            raise
+        with self._request(messages) as request:
+            message = self._model.generate(messages, **options)
         self._note_finish(message.raw)
-        return self._after(step, message)
+        return self._report(request, message)
 
     __call__ = generate
 
     def generate_stream(self, messages: list[Any], **options: Any) -> Generator[Any, None, ChatMessage]:
-        step, deltas = self._before(messages), []
-        answer = _AnswerSoFar(self._run.on_text)
-        try:
+        """Ask the model, yield the pieces of its reply, and return the whole."""
+        deltas, answer = [], _AnswerSoFar(self._run.on_text)
+        with self._request(messages) as request:
             for delta in self._model.generate_stream(messages, **options):
                 self._run.check()
                 deltas.append(delta)
-                if self._run.streaming and options.get("tools_to_call_from"):
+                if self._streams_answer(options):
                     answer.take(delta)
                 yield delta
-        except Exception:
-            self._run.on_reply(step, None)
-            raise
-        return self._after(step, agglomerate_stream_deltas(deltas))
+        return self._report(request, agglomerate_stream_deltas(deltas))
 
-    def _before(self, messages: list[Any]) -> Step:
+    def _streams_answer(self, options: dict[str, Any]) -> bool:
+        return self._run.streaming and bool(options.get("tools_to_call_from"))
+
+    def _request(self, messages: list[Any]) -> RequestReport:
         self._finish_reason = None
         name = str(getattr(self._model, "model_id", None) or "unknown")
-        return self._run.before_request(name, lambda: [getattr(each, "content", each) for each in messages])
+        prompt = [getattr(each, "content", each) for each in messages]
+        return self._run.model_request(name, prompt, tools=self._tools)
 
-    def _after(self, step: Step, message: ChatMessage) -> ChatMessage:
+    def _report(self, request: RequestReport, message: ChatMessage) -> ChatMessage:
         calls, usage = message.tool_calls or [], message.token_usage
-        for call, own_id in zip(calls, distinct_ids(call.id for call in calls), strict=True):
-            call.id = own_id
+        give_distinct_ids(calls, "id")
         self.asked_for_calls = bool(calls)
-        asked = [AskedCall(call.function.name, call.function.arguments) for call in calls]
-        answers = [
-            str(as_dict(call.arguments).get("answer", "")) for call in asked if call.name == FINAL_ANSWER
-        ]
+        asked = [AskedCall(call.function.name, call.function.arguments, id=call.id) for call in calls]
+        answers = [as_dict(call.arguments).get("answer", "") for call in asked if call.name == FINAL_ANSWER]
         reply = Reply(
-            text=answers[0] if answers else str(message.content or ""),
+            text=str(answers[0] if answers else message.content or ""),
             calls=[call for call in asked if call.name != FINAL_ANSWER],
             finish_reason=self._finish_reason,
             model=getattr(message.raw, "model", None),
             input_tokens=usage.input_tokens if usage else None,
             output_tokens=usage.output_tokens if usage else None,
         )
-        self._run.on_reply(step, reply)
+        request.reply(reply)
         if answers and reply.truncated:
             self._run.refuse("truncated", "the answer was cut off")
         return message
 
     def _stoppable(self, original: Any) -> Any:
-        """Its own retries sleep for minutes. Its client's go on after a stop, unless it can be prepared."""
+        """A copy of the model whose retries end with the run. Its own would sleep for minutes."""
         model = copy.copy(original)
         if isinstance(model, LiteLLMModel):
             model.kwargs = dict(model.kwargs)
@@ -119,9 +105,8 @@ class ReportingModel:
             self._run.check()
             return create(**{**request, **self._timeout(request)})
 
-        response = complete(
-            retrying(once, self._retries, BLOCKING, is_transient) if self._retries else once()
-        )
+        attempts = retrying(once, self._retries, BLOCKING, is_transient) if self._retries else once()
+        response = complete(attempts)
         if request.get("stream"):
             return map(self._note_finish, response)
         if hasattr(response, "usage"):
@@ -143,13 +128,14 @@ class ReportingModel:
 
 
 class _AnswerSoFar:
-    """The answer arrives inside the JSON arguments of a tool call."""
+    """Passes on the text of the final answer, as it arrives inside the JSON arguments of a tool call."""
 
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self._say = say
-        self._is_final, self._arguments, self._said = False, "", 0
+    def __init__(self, on_text: Callable[[str], None]) -> None:
+        self._on_text = on_text
+        self._is_final, self._arguments, self._sent = False, "", 0
 
     def take(self, delta: Any) -> None:
+        """Read the next piece of the reply."""
         for function in (call.function for call in delta.tool_calls or () if call.function):
             if function.name:
                 self._is_final, self._arguments = function.name == FINAL_ANSWER, ""
@@ -158,5 +144,5 @@ class _AnswerSoFar:
                 with suppress(ValueError, AttributeError):
                     answer = from_json(self._arguments, allow_partial="trailing-strings").get("answer")
                     if isinstance(answer, str):
-                        self._say(answer[self._said :])
-                        self._said = max(self._said, len(answer))
+                        self._on_text(answer[self._sent :])
+                        self._sent = max(self._sent, len(answer))

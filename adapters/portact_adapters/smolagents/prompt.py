@@ -1,32 +1,27 @@
 """A tool as a Python stub. `CodeAgent` sends no schema, so this is all that its model knows of the tool."""
 
-from __future__ import annotations
-
 import inspect
 import re
 import textwrap
-from typing import TYPE_CHECKING
 
-from portact.schema.describe import python_type
-from portact.schema.walk import Document, Schema, descendants, without
-from portact.text.rendering import render
-
-if TYPE_CHECKING:
-    from portact import BaseAction
+from portact import BaseAction
+from portact.adapter.schemas import Document, Schema, descendants, python_type, tool_schema, without
+from portact.adapter.values import render
 
 _IN_SIGNATURE = frozenset({"type", "enum", "const", "anyOf", "items"})
 
 
 def code_prompt(action: BaseAction, name: str, description: str) -> str:
-    schema = action._parameters.exported(carries=lambda _: False)
+    """The stub for `action`, with its schema in the signature and the docstring."""
+    schema = tool_schema(action, identifiers_only=True)
     document, required = Document(schema), schema.get("required", ())
     signature, notes, optional_seen = [], [], False
     for parameter, node in schema["properties"].items():
         if parameter in required and optional_seen and "*" not in signature:
             signature.append("*")  # Python lets a required parameter follow an optional one only by keyword.
-        default = (
-            "" if parameter in required else f" = {node['default']!r}" if "default" in node else " = ..."
-        )
+        default = ""
+        if parameter not in required:
+            default = f" = {node['default']!r}" if "default" in node else " = ..."
         optional_seen = optional_seen or bool(default)
         signature.append(f"{parameter}: {python_type(node, document)}{default}")
         if note := f"{node.get('description', '')} {_details(node)}".strip():

@@ -1,24 +1,17 @@
-"""An action as a `smolagents.Tool`."""
+"""Exporting an action as a `smolagents.Tool`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from smolagents import Tool
 from smolagents.agent_types import AgentType
 from smolagents.local_python_executor import BASE_PYTHON_TOOLS
 
-from portact.calls import path as call
-from portact.calls.origin import DIRECT, Origin
-from portact.errors import ActionError, DefinitionError
-from portact.schema.inline import inline
-from portact.stores.references import InlineRef
-from portact.text.rendering import render
+from portact import ActionError, ActionOutput, BaseAction, DefinitionError
+from portact.adapter import Origin, invoke
+from portact.adapter.schemas import named_arguments, tool_schema
+from portact.adapter.values import InlineRef, preview, render
 from portact_adapters.smolagents.inputs import Inputs
 from portact_adapters.smolagents.prompt import code_prompt
-
-if TYPE_CHECKING:
-    from portact import ActionOutput, BaseAction
 
 _FEW_ROWS = 100
 
@@ -28,16 +21,18 @@ class _Rows(list[Any]):
 
     def __init__(self, output: ActionOutput) -> None:
         super().__init__(output.output_value)
-        self.__portact__ = output._presenter
+        self.__portact__ = output
 
     def __str__(self) -> str:
-        return self.__portact__.preview(list(self)) or repr(self)
+        return preview(self.__portact__, list(self)) or repr(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
 
 
 class ActionTool(Tool):
+    """The tool for an action. `deps` is passed to each of its calls."""
+
     skip_forward_signature_validation = True
     output_type = "any"
 
@@ -46,16 +41,17 @@ class ActionTool(Tool):
         self.__portact__ = action, deps
         self.name = action.tool_name
         self.description = action.description
-        self._schema = inline(action._parameters.exported(), action.name)
+        self._schema = tool_schema(action, inlined=True)
         self.inputs = Inputs(self._schema)
         self.is_initialized = True
 
     @property
     def action(self) -> BaseAction:
+        """The action that the tool runs."""
         return self.__portact__[0]
 
     def __call__(self, /, *args: Any, sanitize_inputs_outputs: bool = False, **kwargs: Any) -> Any:
-        """`ToolCallingAgent`, which alone sets the flag, gets text. Code gets objects and exceptions."""
+        """Run the action. `ToolCallingAgent` sets the flag, and gets text. Code gets objects and errors."""
         if not sanitize_inputs_outputs:
             return self.forward(*args, **kwargs)
         if args:  # What the model wrote did not parse as an object.
@@ -66,7 +62,7 @@ class ActionTool(Tool):
         return self._invoke(kwargs).text
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
-        named = self.action._parameters.by_name(args, kwargs)
+        named = named_arguments(self.action, args, kwargs, from_model=True)
         output = self._invoke({k: InlineRef(list(v)) if type(v) is _Rows else v for k, v in named.items()})
         if not output.ok:
             raise ActionError(output.text)
@@ -75,7 +71,7 @@ class ActionTool(Tool):
 
     def _invoke(self, arguments: Any) -> ActionOutput:
         action, deps = self.__portact__
-        return call.invoke(action, arguments, DIRECT if deps is None else Origin(deps))
+        return invoke(action, arguments, Origin(deps))
 
     def to_code_prompt(self) -> str:
         if self.name in BASE_PYTHON_TOOLS:

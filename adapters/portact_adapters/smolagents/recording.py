@@ -1,6 +1,4 @@
-"""smolagents' own tools, sent through a recording."""
-
-from __future__ import annotations
+"""Recording and replaying the calls of smolagents' own tools."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,19 +10,19 @@ from unittest.mock import patch
 
 from smolagents import FinalAnswerTool, Tool, agents, local_python_executor
 
-from portact.adapter.base import ToolInterceptor
-from portact.calls.origin import call_label
+from portact.adapter import ToolInterceptor
+from portact.adapter.runtime import call_label
 
 
 class _InContext(ThreadPoolExecutor):
-    """`CodeAgent` runs code on a thread that has lost the caller's context, and with it the recording."""
+    """A pool that passes on the caller's context, and with it the recording, to a `CodeAgent`'s code."""
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         return super().submit(copy_context().run, fn, *args, **kwargs)
 
 
 class _ByCall(ThreadPoolExecutor):
-    """Parallel calls are submitted as `context.run, function, call`, and no tool is told its call's id."""
+    """A pool that labels parallel calls by id. Each is submitted as `context.run, function, call`."""
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         fn(call_label.set, args[-1].id)
@@ -32,7 +30,8 @@ class _ByCall(ThreadPoolExecutor):
 
 
 @contextmanager
-def divert(detour: ToolInterceptor) -> Iterator[None]:
+def intercept(interceptor: ToolInterceptor) -> Iterator[None]:
+    """Send the calls through `interceptor`. Actions override the patched method, and record themselves."""
     original: Any = Tool.__call__
 
     def call(tool: Tool, /, *args: Any, **kwargs: Any) -> Any:
@@ -40,7 +39,7 @@ def divert(detour: ToolInterceptor) -> Iterator[None]:
         if isinstance(tool, FinalAnswerTool):
             return work()
         named = {name: value for name, value in kwargs.items() if name != "sanitize_inputs_outputs"}
-        return detour(tool.name, dict(zip(tool.inputs, args, strict=False)) | named, work)
+        return interceptor(tool.name, dict(zip(tool.inputs, args, strict=False)) | named, work)
 
     with (
         patch.object(Tool, "__call__", call),
