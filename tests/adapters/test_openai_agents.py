@@ -6,6 +6,7 @@ import pytest
 from agents import (
     Agent,
     FunctionTool,
+    GuardrailFunctionOutput,
     OpenAIProvider,
     RunConfig,
     RunContextWrapper,
@@ -19,16 +20,19 @@ from agents import (
     WebSearchTool,
     function_tool,
     handoff,
+    input_guardrail,
+    output_guardrail,
     tool_input_guardrail,
     tool_output_guardrail,
 )
 from pydantic import BaseModel, field_validator
 
-from portact import BaseAction, DefinitionError
-from portact.testing import call, calls, harnesses, say, turns
+from portact import ActionOutput, BaseAction, DefinitionError, ResumeError, action
+from portact.testing import Reply, call, calls, harnesses, say, turns
 from portact.testing.conformance import Conformance
 from portact.testing.conformance.samples import Add
 from tests.adapters.driving import Driving, async_half_is_slow, echo, echo_script, guarded
+from tests.adapters.reported_calls import ReportedCalls, SingleApprovals
 from tests.importing.signatures import CASES, got
 
 (HARNESS,) = harnesses("openai_agents")
@@ -239,3 +243,113 @@ class TestImport:
     def test_hosted_tool_is_refused(self):
         with pytest.raises(DefinitionError, match="WebSearchTool"):
             BaseAction.from_tool(WebSearchTool())
+
+
+class TestReportedCalls(ReportedCalls, SingleApprovals):
+    harness = HARNESS
+
+
+async def slow_verdict(context, agent, text):
+    await asyncio.sleep(0.05)
+    return GuardrailFunctionOutput(None, tripwire_triggered=True)
+
+
+def trip(data):
+    return ToolGuardrailFunctionOutput.raise_exception()
+
+
+def end_of(guard, streamed, **options):
+    return list(guard.stream("Go.", **options))[-1].result if streamed else guard.run("Go.", **options)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+class TestGuardrails:
+    @pytest.mark.parametrize("reply", [call("add", a=1), Reply(status=401)], ids=["tool", "failure"])
+    @pytest.mark.parametrize("of_run", [False, True])
+    def test_nothing_outruns_an_input_guardrail(self, model, streamed, reply, of_run):
+        add, guardrails = Add(), {"input_guardrails": [input_guardrail(slow_verdict)]}
+        model.play([reply])
+        agent = HARNESS.agent([add], model.endpoint, **({} if of_run else guardrails))
+        result = end_of(guarded(agent), streamed, run_config=guardrails if of_run else None)
+        assert (result.stop_reason, result.output, add.received) == ("blocked", None, [])
+        assert guardrails["input_guardrails"][0].run_in_parallel
+
+    def test_output_guardrail(self, model, streamed):
+        model.play([say("The code is 1234.")])
+        agent = HARNESS.agent([], model.endpoint, output_guardrails=[output_guardrail(slow_verdict)])
+        result = end_of(guarded(agent), streamed)
+        assert (result.stop_reason, result.output) == ("blocked", None)
+
+    @pytest.mark.parametrize("is_imported", [False, True])
+    @pytest.mark.parametrize("side", ["input", "output"])
+    def test_tool_guardrail(self, model, streamed, side, is_imported):
+        guardrail = tool_input_guardrail(trip) if side == "input" else tool_output_guardrail(trip)
+        tool = function_tool(lambda: "read", name_override="read", **{f"tool_{side}_guardrails": [guardrail]})
+        if is_imported:
+            tool = BaseAction.from_tool(tool).as_tool("openai_agents")
+        model.play([call("read"), say("Done.")])
+        result = end_of(guarded(HARNESS.build([tool], model.endpoint)), streamed)
+        assert (result.stop_reason, result.output) == ("blocked", None)
+
+    def test_guardrail_of_an_agent_used_as_a_tool(self, model, streamed):
+        guardrail = input_guardrail(slow_verdict, run_in_parallel=False)
+        clerk = HARNESS.agent([], model.endpoint, input_guardrails=[guardrail]).as_tool("ask", "Ask.")
+        model.play([call("ask", input="Ship."), say("Done.")])
+        result = end_of(guarded(HARNESS.build([clerk], model.endpoint)), streamed)
+        assert (result.stop_reason, result.output) == ("blocked", None)
+
+
+async def scan(a: int) -> str:
+    await asyncio.sleep(a)
+    raise OSError("offline")
+
+
+@pytest.mark.parametrize(
+    ("tool", "a"),
+    [
+        (Add().with_options(name="scan").as_tool("openai_agents"), "many"),
+        (function_tool(scan), 0),
+        (function_tool(scan, failure_error_function=lambda context, error: "Try later."), 0),
+        (function_tool(scan, timeout=0.01), 60),
+    ],
+    ids=["action", "own", "worded", "timed out"],
+)
+def test_error_of_a_tool_that_ends_the_run_is_no_answer(model, tool, a):
+    model.play([call("scan", a=a)])
+    result = guarded(HARNESS.build([tool], model.endpoint, tool_use_behavior="stop_on_first_tool")).run("Go.")
+    assert (result.stop_reason, result.output, result.tool_calls[0].status) == ("error", "spare", "failed")
+
+
+def test_result_of_a_tool_that_ends_the_run_is_the_answer(model):
+    model.play([call("add", a=1)])
+    agent = HARNESS.agent([Add()], model.endpoint, tool_use_behavior="stop_on_first_tool")
+    assert guarded(agent).run("Go.").output == "2"
+
+
+def test_own_tool_with_a_time_limit_is_resumed(model):
+    tool = function_tool(scan, needs_approval=True, timeout=5, failure_error_function=lambda *_: "Later.")
+    model.play([call("scan", a=0), lambda request: say(f"It said: {request.results[0]}")])
+    guard = guarded(HARNESS.build([tool], model.endpoint))
+    paused = guard.run("Go.")
+    with pytest.raises(ResumeError):
+        guard.resume(paused, "yes")
+    assert guard.resume(paused, True).output == "It said: Later."
+
+
+def test_artifact_joins_the_users_custom_data(model):
+    @action
+    def draw() -> ActionOutput:
+        return ActionOutput("draw", [1, 2], artifact=True)
+
+    tool = draw.as_tool("openai_agents", custom_data_extractor=lambda call: {"by": call.tool.name})
+    model.play([call("draw"), say("Done.")])
+    items = Runner.run_sync(HARNESS.build([tool], model.endpoint), "Go.").new_items
+    assert items[1].custom_data == {"artifact": [1, 2], "by": "draw"}
+
+
+def test_pause_inside_an_agent_used_as_a_tool_is_resumed(model):
+    pay = Add().with_options(requires_approval=True)
+    clerk = HARNESS.agent([pay], model.endpoint, name="clerk").as_tool("ask", "Ask.")
+    model.play([call("ask", input="Pay."), call("add", a=1), say("Paid."), say("Done.")])
+    guard = guarded(HARNESS.build([clerk], model.endpoint))
+    assert (guard.resume(guard.run("Go."), True).output, pay.received) == ("Done.", [(1, 1)])

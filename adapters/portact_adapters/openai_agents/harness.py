@@ -1,7 +1,5 @@
 """The OpenAI Agents SDK's agent, for tests and the demo."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from typing import Any
@@ -9,11 +7,13 @@ from typing import Any
 from agents import Agent, FunctionTool, OpenAIChatCompletionsModel, Runner, function_tool
 from openai import AsyncOpenAI
 
-from portact.adapter.harness import Endpoint, Harness
+from portact.testing import Endpoint, Harness
 from portact_adapters import gaps_of
 
 
 class OpenAIAgentsHarness(Harness):
+    """Builds and asks an `Agent` on Chat Completions."""
+
     framework = "openai_agents"
     name = "OpenAI Agents SDK Agent"
     gaps = gaps_of(name)

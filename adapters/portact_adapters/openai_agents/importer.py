@@ -1,77 +1,53 @@
-"""An `agents.FunctionTool` as an action."""
-
-from __future__ import annotations
+"""Importing an `agents.FunctionTool` as an action."""
 
 import json
 from contextlib import suppress
 from copy import copy, deepcopy
-from inspect import isawaitable
 from typing import Any, NoReturn
 
-from agents import (
-    Agent,
-    FunctionTool,
-    ModelBehaviorError,
-    ToolInputGuardrailData,
-    ToolInputGuardrailTripwireTriggered,
-    ToolOutputFileContent,
-    ToolOutputGuardrailData,
-    ToolOutputGuardrailTripwireTriggered,
-    ToolOutputImage,
-    ToolOutputText,
-    UserError,
-)
+import agents
+from agents import Agent, FunctionTool, ToolOutputFileContent, ToolOutputImage, ToolOutputText
 from agents.function_schema import FuncSchema, function_schema
 from agents.strict_schema import ensure_strict_json_schema
-from agents.tool import set_function_tool_failure_error_function
 from agents.tool_context import ToolContext
 from pydantic import ValidationError
 
-from portact import ActionContext, ActionError, BaseAction
-from portact.adapter.schemas import from_signature
-from portact.schema.walk import Schema
-from portact.tools.imported import (
-    ApprovalNeeded,
-    ApprovedContext,
-    ArgumentsRejected,
-    ImportedAction,
-    ToolUnavailable,
-    with_artifacts,
-)
-from portact.tools.options import Options
-from portact_adapters.openai_agents.tool import ActionInvoker
+from portact import ActionContext, ActionError, BaseAction, adapter
+from portact.adapter.schemas import Schema, from_signature
+from portact_adapters.openai_agents.tool import ActionInvoker, resolve
 
 
 def as_action(tool: Any) -> BaseAction | None:
+    """An action for `tool`, if it is a function tool."""
     if not isinstance(tool, FunctionTool):
         return None
-    options: Options = {"requires_approval": True} if tool.needs_approval is True else {}
+    options: adapter.Options = {"requires_approval": True} if tool.needs_approval is True else {}
     if tool.timeout_seconds is not None:
         options["timeout"] = tool.timeout_seconds
     if isinstance(tool.on_invoke_tool, ActionInvoker):
         action = tool.on_invoke_tool.action
         return action.with_options(**options) if options else action
     caller, source = _Caller(tool), "an OpenAI Agents SDK tool"
-    return ImportedAction(
+    return adapter.ImportedAction(
         tool.name, tool.description, caller.schema(), acall=caller.call, source=source, **options
     )
 
 
 class _Caller:
-    """Makes the checks that the SDK's runner makes, in its order, around the tool."""
+    """Calls a tool with the checks that the SDK's runner makes, in the same order."""
 
     def __init__(self, tool: FunctionTool) -> None:
-        self._tool = set_function_tool_failure_error_function(copy(tool), self._fail)
-        self._wording = None if tool._use_default_failure_error_function else tool._failure_error_function
+        self._tool = agents.tool.set_function_tool_failure_error_function(copy(tool), self._fail)
+        self._wording = agents.tool.resolve_function_tool_failure_error_function(tool)
         self._agent: Agent[Any] = Agent(name="portact", tools=[tool])  # Guardrails expect one.
         self._signature: FuncSchema | None = None
-        with suppress(AttributeError, UserError):  # Only `function_tool` keeps the function.
+        with suppress(AttributeError, agents.UserError):  # Only `function_tool` keeps the function.
             self._signature = function_schema(
                 tool.__wrapped__, name_override=tool.name, strict_json_schema=False
             )
 
     def schema(self) -> Schema:
-        """Strict mode made every parameter required. The function still knows which are not."""
+        """The tool's schema. Strict mode makes every parameter required, so the signature is preferred."""
         declared = self._tool.params_json_schema
         if self._signature is None:
             return declared
@@ -80,6 +56,7 @@ class _Caller:
         return from_signature(lenient if is_same else declared)
 
     async def call(self, arguments: dict[str, Any], context: ActionContext) -> Any:
+        """Run the tool between its guardrails."""
         tool, text = self._tool, json.dumps(arguments)
         ctx = ToolContext(
             context.deps,
@@ -88,35 +65,30 @@ class _Caller:
             tool_arguments=text,
             agent=self._agent,
         )
-        if not await _setting(tool.is_enabled, ctx, self._agent):
-            raise ToolUnavailable(tool.name)
-        may_ask = callable(tool.needs_approval) and not isinstance(context, ApprovedContext)
-        if may_ask and await _setting(tool.needs_approval, ctx, arguments, context.call_id):
-            raise ApprovalNeeded(tool.name)
+        if not await resolve(tool.is_enabled, ctx, self._agent):
+            raise adapter.ToolUnavailable(tool.name)
+        may_ask = callable(tool.needs_approval) and not isinstance(context, adapter.ApprovedContext)
+        if may_ask and await resolve(tool.needs_approval, ctx, arguments, context.call_id):
+            raise adapter.ApprovalNeeded(tool.name)
         for before in tool.tool_input_guardrails or ():
-            verdict = await before.run(ToolInputGuardrailData(ctx, self._agent))
-            _obey(before, verdict, ToolInputGuardrailTripwireTriggered)
+            verdict = await before.run(agents.ToolInputGuardrailData(ctx, self._agent))
+            _obey(before, verdict, agents.ToolInputGuardrailTripwireTriggered)
         value = await tool.on_invoke_tool(ctx, text)
         for after in tool.tool_output_guardrails or ():
-            verdict = await after.run(ToolOutputGuardrailData(ctx, self._agent, value))
-            _obey(after, verdict, ToolOutputGuardrailTripwireTriggered)
+            verdict = await after.run(agents.ToolOutputGuardrailData(ctx, self._agent, value))
+            _obey(after, verdict, agents.ToolOutputGuardrailTripwireTriggered)
         return _result(tool.name, value)
 
     async def _fail(self, ctx: Any, error: Exception) -> NoReturn:
-        """Left to the SDK, a failure would come back as an ordinary result."""
-        if isinstance(error, ModelBehaviorError) and self._signature is not None:
+        """Raise a failure, which the SDK would return as an ordinary result."""
+        if isinstance(error, agents.ModelBehaviorError) and self._signature is not None:
             try:  # The SDK does not say which argument it refused.
                 self._signature.params_pydantic_model(**json.loads(ctx.tool_arguments))
             except ValidationError as invalid:
-                raise ArgumentsRejected(invalid) from error
-        if self._wording is None:
+                raise adapter.ArgumentsRejected(invalid) from error
+        if self._wording in (None, agents.default_tool_error_function):
             raise error
-        raise ActionError(await _setting(self._wording, ctx, error)) from error
-
-
-async def _setting(setting: Any, *arguments: Any) -> Any:
-    value = setting(*arguments) if callable(setting) else setting
-    return await value if isawaitable(value) else value
+        raise ActionError(await resolve(self._wording, ctx, error)) from error
 
 
 def _obey(guardrail: Any, verdict: Any, tripwire: Any) -> None:
@@ -132,4 +104,4 @@ def _result(name: str, value: Any) -> Any:
         return value
     text = "\n".join(part.text for part in parts if isinstance(part, ToolOutputText))
     media = [part for part in parts if not isinstance(part, ToolOutputText)]
-    return with_artifacts(name, text, media)
+    return adapter.with_artifacts(name, text, media)

@@ -1,94 +1,64 @@
-"""Copies of agents and models that keep what the SDK drops of a Chat Completions reply.
-
-Its hooks never learn why a reply ended, so an answer that was cut off would pass for a whole one.
-"""
-
-from __future__ import annotations
+"""Reading what the SDK drops of a Chat Completions reply. Its hooks never learn that one was cut off."""
 
 from collections.abc import AsyncIterator
-from copy import copy
 from typing import Any
 
-from agents import Agent, Handoff, Model, ModelProvider, OpenAIResponsesModel
+from agents import ModelProvider
 
-from portact.adapter.driver import distinct_ids
-from portact.models.clients import prepare_client
+from portact.adapter import fresh_call_id
+from portact.adapter.runtime import prepare_client
+from portact_adapters.openai_agents._compat import wrap_fetch
 
 
-class Watch(ModelProvider):
-    """Watches the replies of one run. As a provider, it stands in front of the one that resolves names."""
+class ReplyReader(ModelProvider):
+    """Reads the raw replies of one run. As a provider, it wraps the one that finds models by name."""
 
     def __init__(self, provider: ModelProvider) -> None:
         self.finish_reason: str | None = None
         self._provider = provider
-        self._agents: dict[int, tuple[Agent[Any], Agent[Any]]] = {}
-        self._taken_ids: set[str] = set()
+        self._used_ids: set[str] = set()
 
-    def get_model(self, model_name: str | None) -> Model:
-        model: Model = self.model(self._provider.get_model(model_name))
-        return model
+    def get_model(self, model_name: str | None) -> Any:
+        return self.wrap(self._provider.get_model(model_name))
 
     async def aclose(self) -> None:
         await self._provider.aclose()
 
-    def agent(self, original: Agent[Any]) -> Agent[Any]:
-        if id(original) not in self._agents:
-            self._agents[id(original)] = original, (agent := copy(original))
-            agent.model = self.model(original.model)
-            agent.handoffs = [self._handoff(each) for each in original.handoffs]
-        return self._agents[id(original)][1]
+    def wrap(self, model: Any) -> Any:
+        """A copy of `model` whose replies are read."""
+        for attribute in getattr(model, "__dict__", {}).values():
+            prepare_client(attribute)
+        return wrap_fetch(model, self._fetch)
 
-    def knows(self, agent: Agent[Any]) -> bool:
-        return any(agent is each for _, each in self._agents.values())
-
-    def model(self, original: Any) -> Any:
-        prepare_client(getattr(original, "_client", None))
-        fetch = getattr(type(original), "_fetch_response", None)
-        if fetch is None or isinstance(original, OpenAIResponsesModel):  # That one raises if it is cut off.
-            return original
-
-        async def fetch_and_read(*args: Any, **kwargs: Any) -> Any:
-            fetched = await fetch(model, *args, **kwargs)
-            if isinstance(fetched, tuple):
-                return fetched[0], _Stream(fetched[1], self)
-            self.read(fetched, {})
-            return fetched
-
-        model = copy(original)
-        model._fetch_response = fetch_and_read
-        return model
+    async def _fetch(self, fetch: Any, /, *args: Any, **kwargs: Any) -> Any:
+        fetched = await fetch(*args, **kwargs)
+        if isinstance(fetched, tuple):
+            return fetched[0], _Stream(fetched[1], self)
+        self.read(fetched, {})
+        return fetched
 
     def read(self, completion: Any, ids: dict[tuple[int, str], str]) -> None:
-        """Note why a reply or a chunk ended. Give a repeated call id a fresh one, or the SDK ends the run."""
+        """Note why a reply or a chunk ended. Replace a call id that was used before, or the SDK ends the run.
+
+        Args:
+            ids: The ids given so far to this reply's calls, since each chunk of a call may repeat its id.
+        """
         for choice in (getattr(completion, "choices", None) or ())[:1]:
             self.finish_reason = choice.finish_reason or self.finish_reason
-            said = getattr(choice, "delta", None) or getattr(choice, "message", None)
-            for position, call in enumerate(getattr(said, "tool_calls", None) or ()):
-                if call.id:
-                    key = getattr(call, "index", position), call.id
-                    call.id = ids[key] = ids.get(key) or self._unused(call.id)
-
-    def _unused(self, given: str) -> str:
-        if given in self._taken_ids:
-            _, given = distinct_ids([given, given])
-        self._taken_ids.add(given)
-        return given
-
-    def _handoff(self, original: Any) -> Any:
-        if not isinstance(original, Handoff):
-            return self.agent(original)
-
-        async def hand_over(context: Any, arguments: str) -> Agent[Any]:
-            return self.agent(await original.on_invoke_handoff(context, arguments))
-
-        handoff = copy(original)
-        handoff.on_invoke_handoff = hand_over
-        return handoff
+            message = getattr(choice, "delta", None) or getattr(choice, "message", None)
+            for position, call in enumerate(getattr(message, "tool_calls", None) or ()):
+                key = getattr(call, "index", position), call.id
+                if call.id and key not in ids:
+                    ids[key] = fresh_call_id() if call.id in self._used_ids else call.id
+                    self._used_ids.add(ids[key])
+                call.id = ids.get(key, call.id)
 
 
 class _Stream:
-    def __init__(self, chunks: Any, watch: Watch) -> None:
-        self._chunks, self._watch = chunks, watch
+    """A stream whose chunks are read as they pass."""
+
+    def __init__(self, chunks: Any, reader: ReplyReader) -> None:
+        self._chunks, self._reader = chunks, reader
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._chunks, name)
@@ -96,5 +66,5 @@ class _Stream:
     async def __aiter__(self) -> AsyncIterator[Any]:
         ids: dict[tuple[int, str], str] = {}
         async for chunk in self._chunks:
-            self._watch.read(chunk, ids)
+            self._reader.read(chunk, ids)
             yield chunk

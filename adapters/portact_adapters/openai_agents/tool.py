@@ -1,61 +1,73 @@
-"""An action as an `agents.FunctionTool`."""
+"""Exporting an action as an `agents.FunctionTool`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from inspect import isawaitable
+from typing import Any
+from weakref import WeakKeyDictionary
 
 from agents import FunctionTool, RunContextWrapper
 from agents.tool_context import ToolContext
 
 from portact import BaseAction
-from portact.calls import path as call
-from portact.calls.origin import Origin
-from portact.text.rendering import as_data
+from portact.adapter import Origin, ainvoke, needs_approval
+from portact.adapter.schemas import tool_schema
+from portact.adapter.values import as_data
 
-if TYPE_CHECKING:
-    from portact.policies import ApprovalRequest
+_artifacts: WeakKeyDictionary[ToolContext[Any], dict[str, Any]] = WeakKeyDictionary()
 
 
 class ActionInvoker:
+    """The `on_invoke_tool` of an exported action."""
+
     def __init__(self, action: BaseAction) -> None:
         self.action = action
 
     async def __call__(self, context: ToolContext[Any], arguments: str) -> str:
-        output = await call.ainvoke(self.action, arguments, _ToolOrigin(context))
+        output = await ainvoke(self.action, arguments, _ToolOrigin(context))
         if output.artifact:
-            context._custom_data = {"artifact": as_data(output.output_value)}
+            _artifacts[context] = {"artifact": as_data(output.output_value)}
         return output.text
 
     async def needs_approval(self, context: RunContextWrapper[Any], arguments: Any, call_id: str) -> bool:
-        """The SDK pauses before a tool starts, never inside it."""
-        from portact.adapter import needs_approval
-
+        """Whether to pause for a person. The SDK pauses before a tool starts, never inside it."""
         return await needs_approval(self.action, arguments, Origin(context.context, call_id))
 
 
 class _ToolOrigin(Origin):
+    """A call from the SDK's runner, which has asked for any approval before the tool starts."""
+
     def __init__(self, context: ToolContext[Any]) -> None:
         super().__init__(context.context, context.tool_call_id)
         self._context = context
 
     @property
     def can_ask(self) -> bool:
-        """By now the question has been put, and a refused call never gets here."""
-        context = self._context
-        return context.is_tool_approved(context.qualified_tool_name, context.tool_call_id) is True
+        return self._context.is_tool_approved(self._context.qualified_tool_name, self.call_id or "") is True
 
-    def ask(self, request: ApprovalRequest) -> bool:
+    def ask(self, request: Any) -> bool:
         return True
 
 
-def export(action: BaseAction, **fields: Any) -> FunctionTool:
+def export(action: BaseAction, custom_data_extractor: Any = None, **fields: Any) -> FunctionTool:
+    """The tool for `action`. The keywords are fields of `FunctionTool`."""
     invoker = ActionInvoker(action)
     pauses = action.requires_approval and action.approver is None
     defaults: dict[str, Any] = {
         "name": action.tool_name,
         "description": action.description,
-        "params_json_schema": action._parameters.exported(),
+        "params_json_schema": tool_schema(action),
         "strict_json_schema": False,  # Strict mode closes every open object, and requires every parameter.
         "needs_approval": invoker.needs_approval if pauses else False,
+        "custom_data_extractor": partial(_custom_data, custom_data_extractor),
     }
     return FunctionTool(on_invoke_tool=invoker, **{**defaults, **fields})
+
+
+async def _custom_data(users_extractor: Any, call: Any) -> dict[str, Any]:
+    return {**_artifacts.pop(call.tool_context, {}), **(await resolve(users_extractor, call) or {})}
+
+
+async def resolve(setting: Any, *arguments: Any) -> Any:
+    """The value of one of the SDK's settings, which may be a value, a function or an async function."""
+    value = setting(*arguments) if callable(setting) else setting
+    return await value if isawaitable(value) else value
