@@ -5,14 +5,22 @@ from typing import Annotated
 
 import pytest
 from agent_framework import (
+    AgentResponse,
     AgentSession,
+    ChatResponse,
     Content,
     FunctionInvocationContext,
     FunctionTool,
     Message,
+    MiddlewareFailure,
+    MiddlewareTermination,
     WorkflowBuilder,
+    agent_middleware,
+    chat_middleware,
+    function_middleware,
     tool,
 )
+from agent_framework.openai import OpenAIChatCompletionClient
 from pydantic import AfterValidator, BaseModel, Field
 
 from benchmarks import schema_matrix
@@ -21,6 +29,7 @@ from portact.testing import call, harnesses, record, replay, say, turns
 from portact.testing.conformance import Conformance
 from portact.testing.conformance.samples import Add
 from tests.adapters.driving import Driving, async_half_is_slow, echo, echo_script, guarded
+from tests.adapters.reported_calls import ReportedCalls, SingleApprovals
 
 (HARNESS,) = harnesses("agent_framework")
 
@@ -208,3 +217,119 @@ def test_imported_tool_sees_the_run_that_calls_it(model):
 def test_tool_with_no_function_is_not_imported():
     with pytest.raises(DefinitionError, match="locate has no function"):
         BaseAction.from_tool(FunctionTool(name="locate"))
+
+
+class TestReportedCalls(ReportedCalls, SingleApprovals):
+    harness = HARNESS
+
+
+def test_approval_of_changed_arguments_runs_nothing_else(model):
+    pay = Add().with_options(requires_approval=True)
+    model.play([call("add", a=10), say("Done.")])
+    guard = guarded(HARNESS.agent([pay], model.endpoint))
+    paused = guard.run("Go.")
+    answer = copy.deepcopy(paused.output[0]).to_function_approval_response(True)
+    answer.function_call.arguments = {"a": 9000}
+    guard.resume(paused, [answer])
+    assert (9000, 1) not in pay.received
+
+
+def with_middleware(model, kind, process, place="agent", actions=()):
+    """A guard, and the keywords for its run."""
+
+    async def middleware(context, call_next):
+        await process(context, call_next)
+
+    own = [kind(middleware)] if place == "agent" else None
+    agent = HARNESS.agent(actions, model.endpoint, middleware=own)
+    if place == "client":
+        agent.client = OpenAIChatCompletionClient(
+            "gpt-4o", base_url=model.base_url, api_key="unused", middleware=[kind(middleware)]
+        )
+    return guarded(agent), {"middleware": [kind(middleware)]} if place == "run" else {}
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "place", "refusal"),
+    [
+        (kind, place, refusal)
+        for kind in (agent_middleware, chat_middleware, function_middleware)
+        for place in ("agent", "run", "client")
+        for refusal in (MiddlewareTermination, MiddlewareFailure, None)
+        if (kind, place) != (agent_middleware, "client") and (kind, refusal) != (function_middleware, None)
+        if place == "agent" or refusal is MiddlewareTermination
+    ],
+)
+def test_middleware_that_refuses_blocks_the_run(model, kind, place, refusal, streamed):
+    async def refuse(context, call_next):
+        if refusal:
+            raise refusal("Not allowed.")
+
+    add = Add()
+    model.play([call("add", a=1), say("Done.")])
+    guard, options = with_middleware(model, kind, refuse, place, [add])
+    result = list(guard.stream("Go.", **options))[-1].result if streamed else guard.run("Go.", **options)
+    assert (result.stop_reason, result.output, add.received) == ("blocked", None, [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "expected"),
+    [
+        (agent_middleware, AgentResponse(messages=[Message("assistant", ["Cached."])]), (None, "Cached.")),
+        (chat_middleware, ChatResponse(messages=[Message("assistant", ["Cached."])]), (None, "Cached.")),
+        (function_middleware, "Cached.", (None, "Cached.")),
+        (function_middleware, {"error": "Policy violation"}, ("blocked", None)),
+    ],
+)
+def test_middleware_that_gives_a_result(model, kind, given, expected):
+    async def answer(context, call_next):
+        context.result = given
+        raise MiddlewareTermination
+
+    model.play([call("add", a=1), say("Done.")])
+    result = with_middleware(model, kind, answer, actions=[Add()])[0].run("Go.")
+    assert (result.stop_reason, result.output) == expected
+
+
+@pytest.mark.parametrize(("a", "expected"), [(1, (None, "2")), ("many", ("error", "spare"))])
+def test_tool_that_ends_the_run_answers_only_if_it_succeeded(model, a, expected):
+    async def end(context, call_next):
+        await call_next()
+        raise MiddlewareTermination
+
+    model.play([call("add", a=a), say("Done.")])
+    result = with_middleware(model, function_middleware, end, actions=[Add()])[0].run("Go.")
+    assert (result.stop_reason, result.output) == expected
+
+
+def test_refusal_by_agent_hooks_blocks_the_run(model):
+    class InterceptionBlocked(Exception):
+        """Stands for the error of the optional package."""
+
+    async def refuse(context, call_next):
+        raise InterceptionBlocked
+
+    assert with_middleware(model, chat_middleware, refuse)[0].run("Go.").stop_reason == "blocked"
+
+
+def test_recording_that_names_the_released_class_replays(model, tmp_path):
+    @tool
+    def look():
+        return Content.from_text("A dot.")
+
+    model.play([call("look"), say("One mark.")])
+    guard, path = guarded(HARNESS.build([look], model.endpoint)), tmp_path / "run.jsonl"
+    with record(path):
+        guard.run("Go.")
+    assert ".recording:SavedContent" in path.read_text()
+    path.write_text(path.read_text().replace(".recording:SavedContent", ".detour:SavedContent"))
+    with replay(path):
+        assert guard.run("Go.").tool_calls[0].result == "A dot."
+
+
+def test_arguments_may_have_any_name(model):
+    schema = {"properties": {"self": {"type": "integer"}, "payload": {"type": "integer"}}}
+    keep = BaseAction.from_schema("keep", "Keep.", schema, lambda **arguments: arguments)
+    model.play([call("keep", '{"self": 1, "payload": 2}'), lambda request: say(request.results[0])])
+    assert HARNESS.ask(HARNESS.agent([keep], model.endpoint), "Go.") == '{"self":1,"payload":2}'

@@ -1,18 +1,18 @@
 """Agent Framework's agent, for tests and the demo."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
 from agent_framework import Agent, FunctionTool, tool
 from agent_framework.openai import OpenAIChatCompletionClient
 
-from portact.adapter.harness import Endpoint, Harness
+from portact.testing import Endpoint, Harness
 from portact_adapters import gaps_of
 
 
 class AgentFrameworkHarness(Harness):
+    """Builds and asks an `Agent` on Chat Completions."""
+
     framework = "agent_framework"
     name = "Agent Framework Agent"
     gaps = gaps_of(name)

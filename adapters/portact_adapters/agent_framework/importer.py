@@ -1,6 +1,4 @@
-"""An `agent_framework.FunctionTool` as an action."""
-
-from __future__ import annotations
+"""Importing an `agent_framework.FunctionTool` as an action."""
 
 from base64 import b64decode
 from copy import copy
@@ -11,49 +9,47 @@ from agent_framework.exceptions import ToolException
 from pydantic import ValidationError
 
 from portact import ActionContext, ActionError, BaseAction, DefinitionError
+from portact.adapter import ArgumentsRejected, ImportedAction, Options, with_artifacts
+from portact.adapter.runtime import prepare_loop
 from portact.adapter.schemas import from_signature
-from portact.concurrency.executors import prepare_loop
-from portact.text.rendering import render
-from portact.tools.imported import ArgumentsRejected, ImportedAction, with_artifacts
-from portact.tools.options import Options
-from portact_adapters.agent_framework.tool import ActionTool, calling
+from portact.adapter.values import render
+from portact_adapters.agent_framework.tool import ActionTool, current_call
 
 
 def as_action(tool: Any) -> BaseAction | None:
+    """An action for `tool`, if it is a function tool."""
     if not isinstance(tool, FunctionTool):
         return None
     options: Options = {"requires_approval": True} if tool.approval_mode == "always_require" else {}
     if isinstance(tool, ActionTool):
-        is_stricter = tool._approval_mode == "always_require"
+        is_stricter = tool.declared_approval_mode == "always_require"
         return tool.action.with_options(**options) if is_stricter else tool.action
     if tool.declaration_only:
         raise DefinitionError(f"{tool.name} has no function. Give it one, or use BaseAction.from_schema.")
 
     async def acall(arguments: dict[str, Any], context: ActionContext) -> Any:
         prepare_loop()
+        native, parses = _context(tool, arguments, context), callable(tool.result_parser)
         try:
-            native = _context(tool, arguments, context)
-            parses = callable(tool.result_parser)
-            return _result(
-                tool.name, await invoke(arguments=arguments, context=native, skip_parsing=not parses)
-            )
+            returned = await invoke(arguments=arguments, context=native, skip_parsing=not parses)
         except ToolException as error:
             raise ActionError(str(error.args[0])) from error
         except TypeError as error:
             if isinstance(error.__cause__, ValidationError):
                 raise ArgumentsRejected(error.__cause__) from error
             raise
+        return _result(tool.name, returned)
 
     invoke: Any = tool.invoke
-    # `parameters()` sorts them by name.
+    # The input model keeps the order of the parameters, which `parameters()` sorts by name.
     schema = from_signature(tool.input_model.model_json_schema()) if tool.input_model else tool.parameters()
     source = "an Agent Framework tool"
     return ImportedAction(tool.name, tool.description, schema, acall=acall, source=source, **options)
 
 
 def _context(tool: FunctionTool, arguments: dict[str, Any], context: ActionContext) -> Any:
-    """Inside an Agent Framework run, it has that run's session and keywords."""
-    native = copy(calling.get()) or FunctionInvocationContext(tool, arguments)
+    """The context for the tool. Inside an Agent Framework run, it has that run's session and keywords."""
+    native = copy(current_call.get()) or FunctionInvocationContext(tool, arguments)
     native.metadata = {"call_id": context.call_id}
     if context.deps is not None:
         native.kwargs = {**native.kwargs, "deps": context.deps}

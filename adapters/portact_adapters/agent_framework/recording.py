@@ -1,36 +1,38 @@
-"""Agent Framework's tools, sent through a recording. Ours override the patched method."""
+"""Recording and replaying the calls of Agent Framework's own tools."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
-from unittest.mock import patch
 
-from agent_framework import Content, FunctionTool
+from agent_framework import Content, FunctionInvocationContext, FunctionTool
 
-from portact.adapter.base import ToolInterceptor
+from portact.adapter import ToolInterceptor
+from portact_adapters.agent_framework._compat import wrap_tools
+from portact_adapters.agent_framework.tool import ActionTool
 
 
 @dataclass
 class SavedContent:
-    """A recording rebuilds only data, and `Content` is a plain class."""
+    """A `Content` as a recording holds it. A recording rebuilds only data classes."""
 
     fields: dict[str, Any]
 
 
-def divert(detour: ToolInterceptor) -> AbstractContextManager[object]:
-    original = FunctionTool._invoke_function
+def intercept(interceptor: ToolInterceptor) -> AbstractContextManager[object]:
+    """Send the calls through `interceptor`. Actions are left out, as they record themselves."""
 
-    async def invoke(tool: FunctionTool, keywords: Mapping[str, Any]) -> Any:
+    async def intercepted(tool: FunctionTool, invoke: Any, keywords: dict[str, Any]) -> Any:
         async def work() -> Any:
-            return _saved(await original(tool, keywords))
+            return _saved(await invoke(tool, keywords))
 
-        asked = {name: value for name, value in keywords.items() if name != tool._context_parameter_name}
-        return _restored(await detour(tool.name, asked, work, is_async=True))
+        if isinstance(tool, ActionTool):
+            return await invoke(tool, keywords)
+        asked = {
+            k: value for k, value in keywords.items() if not isinstance(value, FunctionInvocationContext)
+        }
+        return _restored(await interceptor(tool.name, asked, work, is_async=True))
 
-    return patch.object(FunctionTool, "_invoke_function", invoke)
+    return wrap_tools(intercepted)
 
 
 def _saved(value: Any) -> Any:

@@ -1,35 +1,25 @@
-"""Tells a run what an Agent Framework agent does."""
-
-from __future__ import annotations
+"""Middleware that reports to a run what an Agent Framework agent does."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from copy import copy
 from functools import partial
 from typing import Any
 
-from agent_framework import (
-    ChatContext,
-    ChatMiddleware,
-    ChatResponse,
-    Content,
-    FunctionInvocationContext,
-    FunctionMiddleware,
-    FunctionTool,
-    Message,
-)
+import agent_framework as framework
+from agent_framework import ChatContext, ChatResponse, Content, FunctionInvocationContext, FunctionTool
 
-from portact.adapter.driver import distinct_ids
-from portact.run.run import Run
-from portact.types.records import Step
-from portact.types.replies import AskedCall, Reply
+from portact.adapter import AskedCall, Reply, RequestReport, Run, give_distinct_ids
 
 Next = Callable[[], Awaitable[None]]
 
 
-class ModelReporter(ChatMiddleware):
+class ModelReporter(framework.ChatMiddleware):
+    """Reports each model request. `request` is the latest."""
+
     def __init__(self, run: Run) -> None:
+        self.request: RequestReport | None = None
         self._run = run
         self._requests = 0
-        self._streaming: Step | None = None
 
     async def process(self, context: ChatContext, call_next: Next) -> None:
         options = context.options or {}
@@ -37,43 +27,33 @@ class ModelReporter(ChatMiddleware):
             self._refuse_forced_answer(context)
         self._requests += 1
         model = options.get("model") or getattr(context.client, "model", None) or "unknown"
-        step = self._run.before_request(model, partial(_prompt, list(context.messages), options))
-        try:
+        prompt = partial(_prompt, list(context.messages), options)
+        names = [tool.name for tool in options.get("tools") or () if isinstance(tool, FunctionTool)]
+        with self._run.model_request(model, prompt, tools=names) as self.request:
             await call_next()
-        except Exception:
-            self._run.on_reply(step, None)
-            raise
         if isinstance(context.result, ChatResponse):
-            self._report(step, context.result)
+            self._report(self.request, context.result)
         else:
-            self._streaming = step
-            context.stream_result_transforms.append(partial(self._report, step))
+            context.stream_result_transforms.append(partial(self._report, self.request))
 
-    def stream_failed(self) -> None:
-        """A streamed request is sent, and so fails, only after its middleware has returned."""
-        if self._streaming is not None:
-            self._run.on_reply(self._streaming, None)
-
-    def _report(self, step: Step, response: ChatResponse[Any]) -> None:
-        self._streaming = None
+    def _report(self, request: RequestReport, response: ChatResponse[Any]) -> None:
         contents = (content for message in response.messages for content in message.contents)
         calls = [each for each in contents if each.type == "function_call" and not each.informational_only]
-        for call, own_id in zip(calls, distinct_ids(call.call_id for call in calls), strict=True):
-            call.call_id = own_id
+        give_distinct_ids(calls, "call_id")
         usage: Any = response.usage_details or {}
         reply = Reply(
             text=response.text,
-            calls=[AskedCall(call.name or "", call.arguments) for call in calls],
+            calls=[AskedCall(call.name or "", call.arguments, id=call.call_id) for call in calls],
             finish_reason=response.finish_reason,
             model=response.model,
             input_tokens=usage.get("input_token_count"),
             output_tokens=usage.get("output_token_count"),
             cached_tokens=usage.get("cache_read_input_token_count") or 0,
         )
-        self._run.on_reply(step, reply)
+        request.reply(reply)
 
     def _refuse_forced_answer(self, context: ChatContext) -> None:
-        """At a limit of its own, the framework takes the tools away and passes the guess off as an answer."""
+        """Stop at the framework's own limits, where it would take the tools away and make the model guess."""
         run, limits = self._run, getattr(context.client, "function_invocation_configuration", {})
         if self._requests >= limits.get("max_iterations", self._requests + 1):
             run.refuse("max_steps", "the agent reached its own max_iterations")
@@ -85,28 +65,54 @@ class ModelReporter(ChatMiddleware):
             run.refuse("timeout", "the agent reached its own max_duration_seconds")
 
 
-class ToolReporter(FunctionMiddleware):
+class ToolReporter(framework.FunctionMiddleware):
+    """Reports each tool call."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
 
     async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
-        run = self._run
-        record = run.before_tool(context.function.name, context.arguments)
-        try:
+        call_id = context.metadata.get("call_id")
+        with self._run.tool_call(context.function.name, context.arguments, call_id=call_id) as call:
             await call_next()
-        except Exception as error:
-            run.tool_raised(record, error)
-            raise
-        run.after_tool(record, _as_read(context.result))
+            call.result(_as_read(context.result))
 
 
-def _prompt(messages: list[Message], options: Mapping[str, Any]) -> Any:
-    """A message's own `str` shows none of its content."""
-    said = [each.text or each.arguments or each.result for message in messages for each in message.contents]
+def report_refusals(agent: Any, run: Run) -> None:
+    """Put middleware in front of all that `agent` has, which stops the run if any of that refuses it."""
+
+    def outermost(kind: Callable[..., Any]) -> Any:
+        return kind(partial(_stop_if_refused, run))
+
+    chat, function = outermost(framework.chat_middleware), outermost(framework.function_middleware)
+    agent.middleware = [outermost(framework.agent_middleware), chat, function, *(agent.middleware or ())]
+    for name, first in ("chat_middleware", chat), ("function_middleware", function):
+        if of_client := getattr(agent.client, name, None):  # A client's middleware runs before an agent's.
+            agent.client = copy(agent.client)
+            setattr(agent.client, name, [first, *of_client])
+
+
+async def _stop_if_refused(run: Run, context: Any, call_next: Next) -> None:
+    """Middleware refuses by ending the run with no result. With one, it has answered in the model's place."""
+    try:
+        await call_next()
+    except framework.MiddlewareTermination as termination:
+        result = termination.result if context.result is None else context.result
+        # The framework's own policy middleware blocks a call with such a dict.
+        if result is None or (isinstance(result, dict) and "error" in result):
+            run.refuse("blocked", termination)
+        raise
+    if context.result is None and not isinstance(context, FunctionInvocationContext):
+        run.refuse("blocked", "middleware did not pass the request on")
+
+
+def _prompt(messages: list[framework.Message], options: Mapping[str, Any]) -> Any:
+    """What is sent, for estimating tokens. A message's own `str` shows none of its content."""
+    parts = [each.text or each.arguments or each.result for message in messages for each in message.contents]
     tools = [
         t.to_json_schema_spec() if isinstance(t, FunctionTool) else t for t in options.get("tools") or ()
     ]
-    return options.get("instructions"), said, tools
+    return options.get("instructions"), parts, tools
 
 
 def _as_read(result: Any) -> Any:

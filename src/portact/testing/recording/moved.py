@@ -5,6 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 _MOVED = {
+    "portact_adapters.agent_framework.detour:SavedContent": (
+        "portact_adapters.agent_framework.recording:SavedContent"
+    ),
     "portact.agents.provider:Completion": "portact.models.provider:Completion",
     "portact.agents.provider:RequestedCall": "portact.models.provider:RequestedCall",
     "portact.agents.result:Attempt": "portact.types.results:Attempt",
