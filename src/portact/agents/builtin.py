@@ -14,7 +14,7 @@ from portact.guard.acceptance import Acceptance
 from portact.guard.agent import Agent
 from portact.guard.driver import Driver, Outcome, Question
 from portact.guard.engine import Candidate
-from portact.guard.event_stream import OnEvent
+from portact.guard.listener import OnEvent
 from portact.models.conversation import read_history
 from portact.models.llm import LLM, TypedOutput, typed_output
 from portact.run.budget import Limits

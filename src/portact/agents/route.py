@@ -1,4 +1,4 @@
-"""`Route`: where a query may go, and the rule that sends it there."""
+"""`Route`: a destination of a router, and the rule that sends queries to it."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 from portact.calls.path import ainvoke
 from portact.calls.spec import parameters_of
 from portact.concurrency.job import Job, is_async
+from portact.concurrency.patterns import BoundedPattern
 from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
 from portact.guard.agent_types import AgentLike
@@ -20,6 +21,7 @@ from portact.schema.names import tool_name
 from portact.tools.action import BaseAction
 
 Arguments = dict[str, Any]
+Rule = re.Pattern[str] | Callable[[str], Any] | None
 
 
 class Route:
@@ -29,7 +31,8 @@ class Route:
         target: An action, a function of the query, or an agent.
         match: A regular expression that is searched for in the query, or a predicate on the query. Named
             groups become an action's arguments. If one required text parameter is left, it gets the query.
-            With no `match`, only the router's model can choose the route.
+            With no `match`, only the router's model can choose the route. A search that takes over a second
+            of CPU time fails the routing, so that the router's `default` answers.
         description: What the router's model is told. By default, the target's own.
     """
 
@@ -40,7 +43,7 @@ class Route:
         description: str | None = None,
     ) -> None:
         self.target: Any = target
-        self.match = _compiled(match)
+        self.match, self._pattern = _compile_rule(match)
         self.description = description or _own_description(target)
         self._groups = list(self.match.groupindex) if isinstance(self.match, re.Pattern) else []
         self._action: BaseAction | None = None
@@ -49,7 +52,7 @@ class Route:
         self._gets_query: str | None = None  # The parameter that is given the whole query.
         if isinstance(target, BaseAction):
             self._action, self._name = target, target.tool_name
-            self._missing = self._left_by_the_rule(target)
+            self._missing = self._unfilled_parameters(target)
             properties = target.parameters["properties"]
             if len(self._missing) == 1 and _is_free_text(properties.get(self._missing[0])):
                 self._gets_query = self._missing.pop()
@@ -60,18 +63,21 @@ class Route:
     def __repr__(self) -> str:
         return f"Route({self.target!r}, match={self.match!r})"
 
-    def _arguments(self, query: str) -> Arguments | None:
+    async def _arguments(self, query: str, wait: Waiter) -> Arguments | None:
         """The arguments that the rule takes from `query`, or `None` if it does not fit."""
         arguments: Arguments = {self._gets_query: query} if self._gets_query else {}
-        if isinstance(self.match, re.Pattern):
-            found = self.match.search(query)
-            return found and arguments | {k: v for k, v in found.groupdict().items() if v is not None}
-        return arguments if self.match is not None and self.match(query) else None
+        if self._pattern is None:
+            return arguments if callable(self.match) and self.match(query) else None
+        found = await self._pattern.asearch(query, wait)
+        if found is None:
+            return None
+        return arguments | {name: text for name, text in found.groupdict().items() if text is not None}
 
     def _driver_with(self, arguments: Any) -> Driver:
         return self._driver or _ActionDriver(self.target, arguments)
 
-    def _left_by_the_rule(self, action: BaseAction) -> list[str]:
+    def _unfilled_parameters(self, action: BaseAction) -> list[str]:
+        """The required parameters that no named group fills."""
         parameters = parameters_of(action)
         known = {name: name for name in parameters.names} | {a: n for n, a in parameters.aliases.items()}
         if unknown := [group for group in self._groups if group not in known]:
@@ -110,16 +116,17 @@ def _own_description(target: Any) -> str:
     return description if isinstance(description, str) else ""
 
 
-def _compiled(match: Any) -> re.Pattern[str] | Callable[[str], Any] | None:
-    if isinstance(match, str):
+def _compile_rule(match: Any) -> tuple[Rule, BoundedPattern | None]:
+    """The rule, with text compiled. For a regular expression, also the bounded form that is searched for."""
+    if isinstance(match, str) or (isinstance(match, re.Pattern) and isinstance(match.pattern, str)):
         try:
-            return re.compile(match)
+            return re.compile(match), BoundedPattern(match)
         except re.error as error:
             raise DefinitionError(
                 f"match {match!r} is no regular expression ({error}). Correct it."
             ) from None
-    if match is None or isinstance(match, re.Pattern) or (callable(match) and not is_async(match)):
-        return match  # type: ignore[no-any-return]
+    if match is None or (callable(match) and not is_async(match)):
+        return match, None
     raise DefinitionError(f"match is {match!r}. Give a regular expression, or a sync predicate on the query.")
 
 

@@ -70,7 +70,7 @@ class RouterAgent(Agent):
         """The first route whose rule fits, or the one that the model picks, or else the default."""
         selector = self._selector
         for route in self.routes:
-            if (arguments := route._arguments(question.query)) is not None:
+            if (arguments := await route._arguments(question.query, wait)) is not None:
                 if not route._missing:
                     return route._driver_with(arguments)
                 selector = RouteSelector([route])  # The model only has to fill in the arguments.

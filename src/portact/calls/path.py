@@ -98,7 +98,7 @@ async def _perform(
     # Handles are read from a store and written to it. A remote one must not hold up the event loop.
     definition = definition_of(action)
     try:
-        if wait is AWAITING and references.may_wait(payload):
+        if wait is AWAITING and (definition.parameters.may_be_slow or references.may_wait(payload)):
             call: Call = await wait.call(Call, action, payload, origin, wait)
         else:
             call = Call(action, payload, origin, wait)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -46,12 +46,15 @@ class CancelScope:
     Attributes:
         reason: Why this scope itself was cancelled, if it was.
         error: The exception behind `reason`.
+        fallback: Identifies the fallback that the work is part of, if any. New scopes inside take it over.
+            A fallback's work is started even when threads are short.
     """
 
     def __init__(self, timeout: float | None = None, parent: CancelScope | None = None) -> None:
         self.parent = parent
         self.reason: StopReason | None = None
         self.error: BaseException | None = None
+        self.fallback: Hashable = parent.fallback if parent else None
         self._timeout = timeout
         self._ancestors: tuple[CancelScope, ...] = (parent, *parent._ancestors) if parent else ()
         self._lock: threading.Lock = parent._lock if parent else threading.Lock()

@@ -1,11 +1,12 @@
 """Threads for the blocking tools of a guarded agent.
 
-A tool that hangs in a standard pool fills it, delays `asyncio.run`, and keeps the process from exiting.
+A standard pool will not do: a tool that hangs fills it, delays `asyncio.run` and blocks the exit.
 """
 
 from __future__ import annotations
 
 import asyncio
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, thread
@@ -23,22 +24,29 @@ _NOT_AWAITED = "_portact_not_awaited"
 
 
 class RunExecutor(ThreadPoolExecutor):
-    """Gives the work of a run a daemon thread, and leaves all other work to `others`."""
+    """An executor that gives the work of a run a daemon thread, and leaves all other work to `others`."""
 
     def __init__(self, others: ThreadPoolExecutor | None = None) -> None:
         super().__init__()
-        self._others = others or ThreadPoolExecutor(thread_name_prefix="asyncio")
+        self._others, self._pid = others, os.getpid()
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         if current_scope.get() is None:
-            return self._others.submit(fn, *args, **kwargs)
+            return self._other_pool().submit(fn, *args, **kwargs)
         job: Job[T] = Job(partial(fn, *args, **kwargs))
         job.future.set_running_or_notify_cancel()
         job.start()
         return job.future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        self._others.shutdown(wait, cancel_futures=cancel_futures)
+        if self._others is not None:
+            self._others.shutdown(wait, cancel_futures=cancel_futures)
+
+    def _other_pool(self) -> ThreadPoolExecutor:
+        # After a fork, a pool would wait for threads that only the parent has.
+        if self._others is None or self._pid != os.getpid():
+            self._others, self._pid = ThreadPoolExecutor(thread_name_prefix="asyncio"), os.getpid()
+        return self._others
 
 
 def prepare_loop() -> None:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import Future
-from contextlib import suppress
-from contextvars import copy_context
+from contextlib import nullcontext, suppress
+from contextvars import Context, copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from portact.concurrency.cancel_scope import CancelScope, active_scope, time_left
+from portact.concurrency.hung import NoThread, hung_threads
 from portact.concurrency.workers import workers
 
 if TYPE_CHECKING:
@@ -46,7 +48,8 @@ class Job(Generic[T]):
         self.is_async = is_async(function)
         self._function = function
         self._task: Task[None] | None = None
-        self._cancelled = False
+        self._cancelled = self._holds_thread = False
+        self._fallback: Hashable = None
 
     def run(self) -> None:
         """Do sync work in this thread."""
@@ -68,14 +71,42 @@ class Job(Generic[T]):
         else:
             self.future.set_result(result)
 
-    def start(self, loop: AbstractEventLoop | None = None) -> None:
-        """Start in the background, in the caller's context. Async work goes to `loop`, or to ours."""
-        context = copy_context()
-        if not self.is_async:
-            workers.spawn(lambda: context.run(self.run))
-            return
-        import asyncio
+    def start(self, loop: AbstractEventLoop | None = None, *, must_run: bool = False) -> None:
+        """Start in the background, in the caller's context. Async work goes to `loop`, or to ours.
 
+        If no thread can be started, the job fails with `NoThread`. With `must_run`, and for a fallback's
+        work, it runs to its end in the caller's thread instead.
+        """
+        context, scope = copy_context(), active_scope()
+        self._fallback = None if scope is None else scope.fallback
+        try:
+            self._start(loop, context, scope)
+        except NoThread as error:
+            self._release_thread()
+            if not must_run and self._fallback is None:
+                self.future.set_exception(error)
+            elif not self.is_async:
+                context.run(self.run)
+            elif running_loop() is None:
+                context.run(self._run_on_new_loop)
+            else:
+                self.future.set_exception(error)
+
+    def cancel(self) -> None:
+        """Cancel async work, from any thread. Sync work cannot be stopped, and its thread counts as hung."""
+        if self._cancelled or self.future.done():
+            return
+        self._cancelled = True
+        self._count_as_hung()
+        if (task := self._task) is not None:
+            with suppress(RuntimeError):  # Its loop has closed.
+                task.get_loop().call_soon_threadsafe(task.cancel)
+                workers.probe(task.get_loop(), self._fallback)
+
+    def _start(self, loop: AbstractEventLoop | None, context: Context, scope: CancelScope | None) -> None:
+        if not self.is_async:
+            self._spawn(partial(context.run, self.run), scope)
+            return
         chosen = loop or workers.loop()
         if chosen is not running_loop():
             chosen.call_soon_threadsafe(
@@ -85,17 +116,42 @@ class Job(Generic[T]):
             _tasks.add(loop.create_task(self._as_task(), context=context))
         else:
             # The caller is about to block the very loop that it asks to do the work.
-            workers.spawn(lambda: context.run(asyncio.run, self._as_task()))
+            self._spawn(partial(context.run, self._run_on_new_loop), scope)
 
-    def cancel(self) -> None:
-        """Cancel async work, from any thread. Sync work cannot be stopped, and runs on."""
-        if self._cancelled or self.future.done():
-            return
-        self._cancelled = True
-        if (task := self._task) is not None:
-            with suppress(RuntimeError):  # Its loop has closed.
-                task.get_loop().call_soon_threadsafe(task.cancel)
-                workers.probe(task.get_loop())
+    def _spawn(self, work: Callable[[], object], scope: CancelScope | None) -> None:
+        """Do `work` on a thread, which counts as hung from when `scope` is cancelled until the work ends."""
+
+        def hold_thread() -> None:
+            with nullcontext() if scope is None else scope.on_cancel(self._count_as_hung):
+                work()
+            self._release_thread()
+
+        self._holds_thread = True
+        workers.spawn(hold_thread)
+
+    def _count_as_hung(self) -> None:
+        if self._holds_thread and not self.future.done():
+            hung_threads.add(self, self._fallback)
+            if not self._holds_thread:  # The work ended just before it was counted.
+                hung_threads.discard(self)
+
+    def _release_thread(self) -> None:
+        self._holds_thread = False
+        hung_threads.discard(self)
+
+    def _run_on_new_loop(self) -> None:
+        import asyncio
+
+        async def until_deadline() -> None:
+            if (seconds := time_left()) is not None:
+                asyncio.get_running_loop().call_later(seconds, self.cancel)
+            await self._as_task()
+
+        try:
+            asyncio.run(until_deadline())
+        except BaseException as error:  # Such as a loop that could not be made.
+            if not self.future.done():
+                self.future.set_exception(error)
 
     async def _as_task(self) -> None:
         import asyncio
@@ -112,7 +168,7 @@ class Job(Generic[T]):
 
 
 def block_on(awaitable: Awaitable[T]) -> T:
-    """The result of `awaitable`, for a sync caller, whether or not its thread runs a loop."""
+    """Wait for `awaitable` from sync code and return its result, whether or not this thread runs a loop."""
 
     async def wait() -> Any:
         return await awaitable

@@ -1,4 +1,4 @@
-"""Retries, for actions and for model requests: jittered, inside the deadline, and ended by a stop."""
+"""Retries of actions and model requests, with jittered backoff. None starts after a deadline or a stop."""
 
 from __future__ import annotations
 
@@ -74,14 +74,15 @@ def _response(error: object) -> object:
 
 
 def retry_after(error: BaseException | None) -> float:
-    """The seconds that a provider asked for, or 0."""
+    """The seconds that a provider asked us to wait before a retry, or 0."""
     if isinstance(error, ModelError):
         return error.retry_after
     for headers in (
         getattr(error, "litellm_response_headers", None),
         getattr(_response(error), "headers", None),
     ):
-        if value := headers and headers.get("retry-after"):
+        value = headers.get("retry-after") if headers else None
+        if value:
             with suppress(ValueError):
                 return float(value)
             with suppress(ValueError):

@@ -17,6 +17,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from portact.concurrency.cancel_scope import CancelScope, Stop, active_scope
+from portact.concurrency.hung import NoThread, check_capacity
 from portact.concurrency.job import Job, running_loop
 
 T = TypeVar("T")
@@ -34,16 +35,16 @@ class Waiter(ABC):
         """Return when one of `futures` is done, or after `timeout` seconds. Nothing is cancelled."""
 
     @abstractmethod
-    def start(self, job: Job[Any]) -> None:
-        """Start `job` in the background."""
+    def start(self, job: Job[Any], *, must_run: bool = False) -> None:
+        """Start `job` in the background. See `Job.start`."""
 
     @abstractmethod
     def job(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Job[T]:
-        """A job for a coroutine that waits through this waiter: a thread's work, or a task's."""
+        """A job for a coroutine that waits through this waiter. It gets a thread, or else a task."""
 
     @abstractmethod
     async def _run_here(self, job: Job[Any]) -> bool:
-        """Run `job` in the caller's own thread or task, if it is of the caller's kind."""
+        """Run `job` in place and return `True`, if it and its caller are both sync or both async."""
 
     async def run(self, job: Job[Any], timeout: float | None = None) -> None:
         """Run `job` until it ends or `timeout` passes. Its future tells which."""
@@ -76,7 +77,8 @@ class Waiter(ABC):
     async def run_in_scope(self, scope: CancelScope, job: Job[Any]) -> None:
         """Run `job` inside `scope`, and return when it ends or the scope is cancelled.
 
-        If the caller itself is interrupted or cancelled, so is the scope.
+        If the caller itself is interrupted or cancelled, so is the scope. While too many threads hang, a job
+        that could leave another is not started, and fails with `NoThread`.
         """
         try:
             with scope.entered(), suppress(Stop):
@@ -84,8 +86,11 @@ class Waiter(ABC):
                 if self._may_run_inline(scope, job):
                     copy_context().run(job.run)
                 else:
+                    check_capacity(scope.fallback)
                     self.start(job)
                     await self.within(scope, job.future)
+        except NoThread as error:
+            job.future.set_exception(error)
         except BaseException as interruption:
             scope.cancel("error", interruption)
             raise
@@ -111,6 +116,8 @@ class Waiter(ABC):
 
 
 class _Blocking(Waiter):
+    """Waits by blocking the thread."""
+
     async def either(self, blocking: Callable[[], T], awaiting: Callable[[], Awaitable[T]]) -> T:
         return blocking()
 
@@ -126,8 +133,8 @@ class _Blocking(Waiter):
             future.add_done_callback(wake)
         asleep.acquire(timeout=-1 if timeout is None else min(max(timeout, 0), threading.TIMEOUT_MAX))
 
-    def start(self, job: Job[Any]) -> None:
-        job.start()
+    def start(self, job: Job[Any], *, must_run: bool = False) -> None:
+        job.start(must_run=must_run)
 
     def job(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Job[T]:
         return Job(lambda: complete(work()))
@@ -139,6 +146,8 @@ class _Blocking(Waiter):
 
 
 class _Awaiting(Waiter):
+    """Waits by suspending the task."""
+
     async def either(self, blocking: Callable[[], T], awaiting: Callable[[], Awaitable[T]]) -> T:
         return await awaiting()
 
@@ -148,28 +157,28 @@ class _Awaiting(Waiter):
         loop = asyncio.get_running_loop()
         woken = loop.create_future()
 
-        def ring() -> None:
+        def resume() -> None:
             if not woken.done():
                 woken.set_result(None)
 
         def wake(_: object) -> None:
             if running_loop() is loop:
-                ring()
+                resume()
                 return
             with suppress(RuntimeError):  # The waiter and its loop are long gone.
-                loop.call_soon_threadsafe(ring)
+                loop.call_soon_threadsafe(resume)
 
         for future in futures:
             future.add_done_callback(wake)
-        timer = None if timeout is None else loop.call_later(timeout, ring)
+        timer = None if timeout is None else loop.call_later(timeout, resume)
         try:
             await woken
         finally:
             if timer is not None:
                 timer.cancel()
 
-    def start(self, job: Job[Any]) -> None:
-        job.start(running_loop())
+    def start(self, job: Job[Any], *, must_run: bool = False) -> None:
+        job.start(running_loop(), must_run=must_run)
 
     def job(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Job[T]:
         async def awaited() -> T:

@@ -13,8 +13,9 @@ from portact.events import Event, Finished
 from portact.guard.delegation import AgentAction
 from portact.guard.driver import Question
 from portact.guard.engine import Candidate, Pause, Request
-from portact.guard.event_stream import EventStream, OnEvent, SafeListener
+from portact.guard.event_stream import EventStream
 from portact.guard.ledger import Ledger
+from portact.guard.listener import Listener, OnEvent
 from portact.run.observers import observers
 from portact.run.run import Run, active_run
 from portact.tools.action import BaseAction
@@ -42,8 +43,8 @@ class Agent(ABC, Generic[OutputT]):
         Args:
             history: Earlier turns, as dicts with a role and content.
             deps: Any object of the caller's, which actions find in their `ActionContext`.
-            on_event: Called with each event, from whichever thread it happens in. If it raises,
-                that is logged and the run goes on.
+            on_event: Called with each event in order, usually from another thread. If it raises, that
+                is logged. If it is slow, the run goes on without it, and still ends by its deadline.
             options: For a guarded framework agent, keywords of its own run, such as `config`.
         """
         return complete(self._answer(self._question(query, history, deps, options), BLOCKING, on_event))
@@ -79,7 +80,7 @@ class Agent(ABC, Generic[OutputT]):
     def resume(
         self, paused: RunResult, answer: Any = None, *, on_event: OnEvent | None = None
     ) -> RunResult[OutputT]:
-        """Carry a paused run on, with the budget that it had left. The pause itself costs no time.
+        """Continue a paused run, with the budget that it had left. The pause itself costs no time.
 
         Args:
             paused: The result whose status is `"paused"`. Resuming it again raises `ResumeError`.
@@ -100,10 +101,10 @@ class Agent(ABC, Generic[OutputT]):
 
     @abstractmethod
     def _candidates(self) -> Iterable[Candidate]:
-        """Who may answer one request, in order."""
+        """The agents that may answer one request, in the order in which they are tried."""
 
     def _plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
-        """`history` with a framework's own messages as dicts."""
+        """`history`, with a framework's own messages converted to dicts."""
         return history
 
     def _question(
@@ -137,13 +138,13 @@ class Agent(ABC, Generic[OutputT]):
 
     def _event_stream(self, question: Question, wait: Waiter) -> EventStream:
         request = self._request(question, streaming=True)
-        return EventStream(request.run, wait, partial(_serve, request, wait, None))
+        return EventStream(request.run, wait, partial(_serve_stream, request, wait))
 
 
 async def resume_request(
     paused: RunResult, answer: Any, wait: Waiter, on_event: OnEvent | None = None
 ) -> RunResult:
-    """Carry on the request that a paused result belongs to."""
+    """Continue the request that a paused result belongs to."""
     pause = getattr(paused, "_pause", None)
     if not isinstance(pause, Pause):
         raise ResumeError("Only a guard's result whose status is 'paused' can be resumed.")
@@ -153,18 +154,44 @@ async def resume_request(
 async def _serve(
     request: Request, wait: Waiter, resumed: Question | None, on_event: OnEvent | None
 ) -> RunResult:
-    """Run the request inside its run, with its listener and the observers. End the run however that ends."""
-    run, listener = request.run, SafeListener(on_event)
-    if on_event is not None:
-        run.listen(listener)
+    """Answer the request, and pass its events to `on_event` for as long as the deadline allows."""
+    if on_event is None:
+        return await _answer_observed(request, wait, resumed)
+    listener = Listener(on_event, lambda: request.has_deadline)
+    request.run.listen(listener)
+    try:
+        result = await _answer_observed(request, wait, resumed)
+        listener(Finished(result))
+        await listener.flush(wait, request.time_left)
+        return result
+    finally:
+        listener.close()
+
+
+async def _serve_stream(request: Request, wait: Waiter, put: OnEvent) -> None:
+    """Answer the request, and pass its events to `put`, which never blocks."""
+    is_open = True
+
+    def listener(event: Event) -> None:
+        if is_open:  # Abandoned work may go on reporting.
+            put(event)
+
+    request.run.listen(listener)
+    try:
+        result = await _answer_observed(request, wait, None)
+    finally:
+        is_open = False
+    put(Finished(result))
+
+
+async def _answer_observed(request: Request, wait: Waiter, resumed: Question | None) -> RunResult:
+    """Answer the request inside its run and the observers. The run is finished, however that ends."""
+    run = request.run
     answer: Callable[[], Awaitable[RunResult]] = partial(request.answer, wait, resumed)
     for observer in observers:
         answer = partial(observer.agent, run, answer)
     try:
         with run.entered():
-            result = await answer()
-        listener(Finished(result))
-        return result
+            return await answer()
     finally:
-        listener.close()
         run.finish()

@@ -1,4 +1,4 @@
-"""One agent's try at a question. It ends at the deadline or at a stop, whatever the agent is doing."""
+"""One agent's attempt to answer. It ends at the deadline or at a stop, whatever the agent is doing."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ import time
 from asyncio import CancelledError
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from portact.concurrency.cancel_scope import Stop
+from portact.concurrency.hung import NoThread
 from portact.concurrency.job import Job
 from portact.concurrency.waiting import Waiter
 from portact.frameworks import is_pause
@@ -29,7 +31,7 @@ class AttemptResult(NamedTuple):
 
     Attributes:
         outcome: `None` if the agent was stopped.
-        ended: Is done once the agent has really stopped working, which may be much later.
+        ended: A future that is done once the agent has really stopped working, which may be much later.
     """
 
     attempt: Attempt
@@ -94,7 +96,8 @@ def build_result(
 async def _check_answer(run: Run, outcome: Outcome, wait: Waiter, check: AnswerCheck | None) -> None:
     if breach := find_false_success(run, outcome.output):
         run.stop(*breach)
-    if not run.abandoned and check is not None and (job := check(run, outcome, wait)) is not None:
+    job = None if run.abandoned or check is None else check(run, outcome, wait)
+    if job is not None:
         await _run_until_stopped(run, job, wait)
     if isinstance(outcome.output, str) and not run.text_was_streamed:
         run.on_text(outcome.output)
@@ -110,7 +113,11 @@ async def _run_until_stopped(run: Run, job: Job[T], wait: Waiter) -> T | None:
         return job.future.result()
     if is_pause(error):
         raise error
-    run.stop("error", error)
+    if isinstance(error, CancelledError):
+        with suppress(Stop):
+            run.check()  # With no thread to spare, the job cancels itself at the deadline.
+    # Given as text, the cause is known to be portact's own, and so is logged.
+    run.stop("error", str(error) if isinstance(error, NoThread) else error)
     if not isinstance(error, Exception | Stop | CancelledError | BaseExceptionGroup):
         raise error  # Such as KeyboardInterrupt.
     return None

@@ -100,6 +100,16 @@ class Request:
         self._started[-1].run.reopen()
 
     @property
+    def has_deadline(self) -> bool:
+        """Whether any candidate so far has had a deadline."""
+        return any(started.run.time_left is not None for started in self._started)
+
+    @property
+    def time_left(self) -> float | None:
+        """The seconds until the latest candidate's deadline, if it has one."""
+        return self._started[-1].run.time_left if self._started else None
+
+    @property
     def _failures(self) -> list[Attempt]:
         return [result.attempt for result in self._failed]
 
@@ -116,6 +126,8 @@ class Request:
             history = self._started[0].candidate.driver.plain_history(question.history)
             question = replace(question, history=history, options={})
         run = Run(candidate.limits, parent=self.run, history=question.history, reports_tools=driver.reports)
+        if self._failed:
+            run.cancel_scope.fallback = len(self._failed), driver.name
         self._started.append(_Started(candidate, run, question))
         return True
 

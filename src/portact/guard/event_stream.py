@@ -1,4 +1,4 @@
-"""How a run's events reach the user: through a callback, or through a stream."""
+"""`EventStream`: the events of a request, for `stream` and `astream`."""
 
 from __future__ import annotations
 
@@ -7,32 +7,9 @@ from typing import Any, Self
 
 from portact.concurrency.queue import Queue
 from portact.concurrency.waiting import Waiter
-from portact.events import Event, Finished
-from portact.log import logger
+from portact.events import Event
+from portact.guard.listener import OnEvent
 from portact.run.run import Run
-
-OnEvent = Callable[[Event], object]
-
-
-class SafeListener:
-    """Calls a user's `on_event`. It never breaks the run, and passes on nothing after the run's end."""
-
-    def __init__(self, on_event: OnEvent | None) -> None:
-        self._on_event = on_event
-
-    def __call__(self, event: Event) -> None:
-        on_event = self._on_event
-        if isinstance(event, Finished):
-            self.close()
-        if on_event is not None:
-            try:
-                on_event(event)
-            except Exception:
-                logger.exception("A listener failed on %s", type(event).__name__)
-
-    def close(self) -> None:
-        """Pass on no more events."""
-        self._on_event = None
 
 
 class EventStream:
@@ -48,7 +25,7 @@ class EventStream:
 
     def __enter__(self) -> Self:
         self._job.future.add_done_callback(lambda _: self._events.put(None))
-        self._wait.start(self._job)
+        self._wait.start(self._job, must_run=True)
         return self
 
     def __exit__(self, *failure: object) -> None:

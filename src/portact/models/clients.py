@@ -1,13 +1,14 @@
-"""The HTTP clients inside an agent, made fit for a guard.
+"""Preparing the HTTP clients inside an agent for use under a guard.
 
-An async client's connections belong to one event loop, but a guard serves sync callers from its own loop
-and async ones from theirs. And a client retries below every hook, even after a stop.
+A client retries by itself, so it gets a hook that sends nothing after a stop. An async client's connections
+belong to one event loop, so it gets a pool for each. A forked process drops its parent's connections.
 """
 
 from __future__ import annotations
 
 import asyncio
 import copy
+import os
 import sys
 import threading
 from collections import deque
@@ -15,6 +16,7 @@ from collections.abc import Iterator
 from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
+from weakref import WeakSet
 
 from portact.concurrency.cancel_scope import active_scope, check_cancelled
 from portact.run.run import active_run
@@ -22,10 +24,20 @@ from portact.run.run import active_run
 _MAX_OBJECTS = 20_000
 _MAX_ITEMS = 500
 _LEAVES = (str, bytes, int, float, type(None), type, ModuleType)
+_MODEL_PATHS = (
+    "/completions",
+    "/responses",
+    "/messages",
+    "/invoke",
+    "/invoke-with-response-stream",
+    "Predict",
+)
+
+_sync_pools: WeakSet[Any] = WeakSet()
 
 
 def reachable(root: object) -> Iterator[Any]:
-    """The objects that `root` holds, nearest first. Frameworks keep models in closures, out of sight."""
+    """The objects that `root` holds, nearest first. Closures count, as frameworks keep models there."""
     seen, queue = {id(root): root}, deque([root])
     while queue:
         yield (thing := queue.popleft())
@@ -42,17 +54,23 @@ def prepare_clients(root: object) -> None:
 
 
 def prepare_client(sdk: object) -> bool:
-    """Says whether `sdk` could be: if it is built like OpenAI's and Anthropic's, on an httpx client."""
+    """Prepare `sdk` and return `True`, if it is built on an httpx client as OpenAI's and Anthropic's are."""
     attributes = _attributes(sdk)
     http: Any = attributes.get("_client") if "max_retries" in attributes else None
     if not isinstance(getattr(http, "event_hooks", None), dict):
         return False
     is_async = hasattr(http, "aclose")
-    if (hook := _admit_request if is_async else _bound_request) in http.event_hooks["request"]:
+    hook = _admit_request if is_async else _bound_request
+    if hook in http.event_hooks["request"]:
         return True
-    for transport in (http._transport, *http._mounts.values()) if is_async else ():
-        if "_connections" in _attributes(pool := getattr(transport, "_pool", None)):
+    for transport in (http._transport, *http._mounts.values()):
+        pool = getattr(transport, "_pool", None)
+        if "_connections" not in _attributes(pool):
+            continue
+        if is_async:
             transport._pool = _PoolPerLoop(pool)
+        else:
+            _sync_pools.add(pool)
     http.event_hooks["request"].append(hook)
     return True
 
@@ -68,6 +86,8 @@ def _bound_request(request: Any) -> None:
     run, left = active_run(), scope.time_left
     if left is None or run is None or not run.awaits_model:
         return
+    if not request.url.path.endswith(_MODEL_PATHS):  # Other code may use the client while a model is asked.
+        return
     # A little over, so that the run ends by its deadline and not by this client's error.
     most = left + 0.1
     timeouts = request.extensions.get("timeout", {})
@@ -80,31 +100,49 @@ async def _admit_request(request: Any) -> None:
 
 
 class _PoolPerLoop:
-    def __init__(self, pattern: Any) -> None:
-        self._pattern = pattern
+    """Stands in for an async client's connection pool, and gives each event loop a copy of it."""
+
+    def __init__(self, original: Any) -> None:
+        self._original = original
         self._pools: dict[asyncio.AbstractEventLoop, Any] = {}
         self._lock = threading.Lock()
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") and name not in ("__aenter__", "__aexit__"):
-            return getattr(object.__getattribute__(self, "_pattern"), name)
-        return getattr(self._own(), name)
+            return getattr(object.__getattribute__(self, "_original"), name)
+        return getattr(self._for_running_loop(), name)
 
-    def _own(self) -> Any:
+    def _for_running_loop(self) -> Any:
         try:
             loop = asyncio.get_running_loop()
         except RuntimeError:
-            return self._pattern
+            return self._original
         with self._lock:
             if loop not in self._pools:
                 self._pools = {other: pool for other, pool in self._pools.items() if not other.is_closed()}
-                pool = self._pools[loop] = copy.copy(self._pattern)
+                pool = self._pools[loop] = copy.copy(self._original)
                 pool._connections, pool._requests = [], []
             return self._pools[loop]
 
 
+def _drop_inherited_connections() -> None:
+    """In a forked process, forget the parent's connections. Two readers would get each other's replies."""
+    pools = list(_sync_pools)
+    if (litellm := sys.modules.get("litellm")) is not None:  # It keeps clients of its own.
+        kept = [vars(litellm).get(name) for name in ("in_memory_llm_clients_cache", "module_level_client")]
+        pools += [
+            part for part in reachable(kept) if {"_connections", "_requests"} <= _attributes(part).keys()
+        ]
+    for pool in pools:
+        pool._connections, pool._requests = [], []
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_drop_inherited_connections)
+
+
 def _attributes(thing: object) -> dict[str, Any]:
-    """Read without running any of the object's own code."""
+    """The object's `__dict__`, read without running any of its own code."""
     try:
         found = object.__getattribute__(thing, "__dict__")
     except AttributeError:
@@ -113,9 +151,10 @@ def _attributes(thing: object) -> dict[str, Any]:
 
 
 def _held_by(thing: Any) -> list[Any]:
+    """The objects that `thing` refers to directly."""
     kind = type(thing)
     if issubclass(kind, dict | list | tuple):
-        if len(thing) > _MAX_ITEMS or thing is sys.modules:  # Data, not wiring.
+        if len(thing) > _MAX_ITEMS or thing is sys.modules:  # So large a collection holds data, not clients.
             return []
         return list(dict.values(thing) if issubclass(kind, dict) else thing)
     if kind is MethodType:
@@ -128,7 +167,7 @@ def _held_by(thing: Any) -> list[Any]:
 
 
 def _globals(function: FunctionType) -> Iterator[Any]:
-    """What a function names. The functions of other modules are left out, or this would find everything."""
+    """The globals that a function uses, except other modules' functions, which would lead to everything."""
     for name in function.__code__.co_names:
         named = function.__globals__.get(name)
         if type(named) is not FunctionType or named.__globals__ is function.__globals__:

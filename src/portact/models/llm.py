@@ -10,7 +10,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from portact.amounts import check_amount
+from portact.calls.arguments.bounded import bounded_validator
 from portact.concurrency.cancel_scope import check_cancelled
+from portact.concurrency.patterns import PatternTimeout, shared_time_limit
 from portact.concurrency.retrying import is_transient, retrying
 from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.errors import DefinitionError, ModelError
@@ -179,9 +181,15 @@ def typed_output(output_type: type[T]) -> TypedOutput[T]:
     """The shape of an answer of `output_type`. A type that is no object is wrapped in one."""
     adapter = TypeAdapter(output_type)
     schema = adapter.json_schema()
+    validator = bounded_validator(adapter) or adapter.validator
 
     def read(value: Any) -> T:
-        return adapter.validate_json(json.dumps(value))
+        try:
+            with shared_time_limit():
+                answer: T = validator.validate_json(json.dumps(value))
+        except PatternTimeout as error:
+            raise ValueError(str(error)) from None
+        return answer
 
     if schema.get("type") == "object":
         return TypedOutput(schema, read)

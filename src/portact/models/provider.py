@@ -238,6 +238,8 @@ def _litellm() -> Any:
         import litellm
     except ModuleNotFoundError as error:
         raise MissingExtra.naming("litellm", error) from error
+    import portact.models.clients  # noqa: F401  It keeps forked processes from sharing LiteLLM's connections.
+
     litellm.suppress_debug_info = True  # Otherwise each failure prints to stdout.
     if "LITELLM_LOG" not in os.environ and not (log := logging.getLogger("LiteLLM")).level:
         log.setLevel(logging.ERROR)  # It has a handler of its own, and warns at each new event loop.

@@ -12,7 +12,7 @@ from jsonschema.exceptions import best_match
 from portact.calls.arguments.faults import MAX_FAULTS, MISSING, MISTYPED, UNKNOWN, Fault, Path
 from portact.calls.arguments.identity import by_schema
 from portact.calls.arguments.parameters import Parameters
-from portact.calls.arguments.validator import Validator, matcher, unknown_keys
+from portact.calls.arguments.validator import Validator, may_backtrack, unknown_keys
 from portact.errors import DefinitionError
 from portact.schema.normalize import normalize
 from portact.schema.walk import Schema, descendants
@@ -21,11 +21,18 @@ _META = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
 
 class DeclaredParameters(Parameters):
+    """The parameters of an action that was made from a JSON Schema.
+
+    Args:
+        contexts: The function's parameters that take the `ActionContext`.
+    """
+
     def __init__(self, published: Mapping[str, Any], contexts: Iterable[str] = ()) -> None:
-        _refuse_near_misses(published)
+        _refuse_common_mistakes(published)
         schema = normalize(published)
-        _check(schema)
+        _check_schema(schema)
         super().__init__(schema)
+        self.may_be_slow = _check_patterns(schema)
         self.contexts = list(contexts)
         if clash := set(self.contexts) & set(self.names):
             raise DefinitionError(f"{', '.join(clash)} is the ActionContext. Take it out of the schema.")
@@ -46,8 +53,11 @@ class DeclaredParameters(Parameters):
         return type(self), (self.schema, self.contexts)
 
 
-def _refuse_near_misses(given: Any) -> None:
-    """Unknown keywords are legal, so these would pass for a schema with no parameters, and check nothing."""
+def _refuse_common_mistakes(given: Any) -> None:
+    """Refuse a whole tool definition, or bare properties, in place of a schema.
+
+    Unknown keywords are legal, so either would pass for a schema with no parameters, and check nothing.
+    """
     if not isinstance(given, Mapping) or not given or "properties" in given:
         return
     tool = given["function"] if given.get("type") == "function" and "function" in given else given
@@ -62,23 +72,28 @@ def _refuse_near_misses(given: Any) -> None:
         raise DefinitionError('the schema is only properties. Write {"type": "object", "properties": ...}.')
 
 
-def _check(schema: Schema) -> None:
+def _check_schema(schema: Schema) -> None:
     if error := best_match(_META.iter_errors(schema)):
         place = "/".join(map(str, error.absolute_path))
         raise DefinitionError(f"the schema is invalid at {place}: {error.message[:200]}. Correct it there.")
+
+
+def _check_patterns(schema: Schema) -> bool:
+    """Refuse an invalid pattern, and return whether any pattern may be slow to search for."""
+    patterns = []
     for node in descendants(schema):
-        try:
-            if "pattern" in node:
-                matcher(node["pattern"])
-            for pattern in node.get("patternProperties", ()):
-                matcher(pattern)
-        except re.error as fault:
-            raise DefinitionError(
-                f"the pattern {fault.pattern!r} is invalid ({fault}). Correct it."
-            ) from None
+        patterns += node.get("patternProperties", ())
+        if "pattern" in node:
+            patterns.append(node["pattern"])
+    try:
+        slow = [pattern for pattern in patterns if may_backtrack(pattern)]
+    except re.error as fault:
+        raise DefinitionError(f"the pattern {fault.pattern!r} is invalid ({fault}). Correct it.") from None
+    return bool(slow)
 
 
 def _faults(errors: Iterable[ValidationError], above: Path) -> Iterator[Fault]:
+    """jsonschema's errors as faults. `above` is the path of the value that they were found in."""
     for error in errors:
         path, keyword = (*above, *error.relative_path), error.validator
         value: Any = error.instance
@@ -119,5 +134,6 @@ def _union_faults(error: ValidationError, path: Path) -> Iterator[Fault]:
 
 
 def _distance(errors: list[ValidationError]) -> tuple[bool, int, int]:
+    """How far a value is from a branch of a union, by its errors there. Less is nearer."""
     wrong_type = any(error.validator == "type" and not error.relative_path for error in errors)
     return wrong_type, sum(error.validator in ("const", "enum") for error in errors), len(errors)

@@ -28,6 +28,9 @@ _RESERVED = ("sanitize_inputs_outputs",)
 class Parameters(ABC):
     """The parameters of one action. Immutable, so actions and threads share it."""
 
+    may_be_slow = False
+    """Whether validation searches for a pattern that may backtrack, and so must stay off an event loop."""
+
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.names = property_names(schema)

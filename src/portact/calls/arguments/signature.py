@@ -1,4 +1,4 @@
-"""A function's signature, read into one Pydantic type."""
+"""Compiling a function's signature into a Pydantic validator and a JSON Schema."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ from portact.schema.walk import Schema
 
 
 class _SchemaGenerator(GenerateJsonSchema):
+    """Writes a schema with no titles for fields, and with its keys in the author's order."""
+
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
@@ -44,7 +46,10 @@ class _SchemaGenerator(GenerateJsonSchema):
 def compile_signature(
     function: Callable[..., Any], descriptions: Mapping[str, str], namespace: Mapping[str, Any]
 ) -> tuple[TypeAdapter[dict[str, Any]], Schema, list[inspect.Parameter]]:
-    """The parameters come back with resolved annotations. One `DefinitionError` lists every faulty one."""
+    """The validator, the schema and the parameters of `function`, with their annotations resolved.
+
+    Raises one `DefinitionError` that lists every faulty parameter.
+    """
     _refuse_missing_self(function)
     # What a partial has bound is the author's choice, perhaps a key: the model must not see or replace it.
     bound = function.keywords if isinstance(function, functools.partial) else {}
@@ -68,7 +73,7 @@ def compile_signature(
 
 
 def _refuse_missing_self(function: Callable[..., Any]) -> None:
-    """Python would pass the instance as the first argument, and the model would never see that one."""
+    """Refuse a method with no `self`. Its first parameter would get the instance, and be hidden."""
     if not inspect.ismethod(function):
         return
     first = next(iter(inspect.signature(function.__func__).parameters.values()), None)
@@ -83,6 +88,7 @@ def _refuse_missing_self(function: Callable[..., Any]) -> None:
 def _annotation(
     parameter: inspect.Parameter, function: Any, namespace: Mapping[str, Any], twins: dict[type, Any]
 ) -> Any:
+    """The parameter's resolved type. Raises `DefinitionError` if it has none that a model can be told."""
     if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
         raise DefinitionError(
             "is variadic, so a model cannot be told what it takes. Take a list or a dict, or use from_schema."
@@ -105,7 +111,7 @@ def _annotation(
 
 
 def _enclosing_locals(function: Any) -> Mapping[str, Any]:
-    """Postponed annotations may name a type that is local to the function which is defining this one."""
+    """The local names of the function that is defining `function`. Postponed annotations may use them."""
     scope, found, _ = getattr(function, "__qualname__", "").rpartition(".<locals>.")
     frame: FrameType | None = sys._getframe() if found else None
     while frame is not None and frame.f_code.co_qualname != scope:
@@ -114,6 +120,7 @@ def _enclosing_locals(function: Any) -> Mapping[str, Any]:
 
 
 def _field(parameter: inspect.Parameter, annotation: Any, description: str | None) -> Any:
+    """`annotation`, with the parameter's default and description attached."""
     if isinstance(parameter.default, FieldInfo):
         annotation = Annotated[annotation, parameter.default]
     elif parameter.default is not parameter.empty:
@@ -136,6 +143,7 @@ def _compile(fields: dict[str, Any]) -> tuple[TypeAdapter[dict[str, Any]], Schem
 
 
 def _indescribable(fields: dict[str, Any]) -> dict[str, str]:
+    """The fault of each field that has no JSON Schema, by its name."""
     faults = {}
     for name, annotation in fields.items():
         try:

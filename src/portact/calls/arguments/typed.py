@@ -15,6 +15,7 @@ from portact.calls.arguments.injected import refuse_injected
 from portact.calls.arguments.parameters import Parameters
 from portact.calls.arguments.repair import Misfit
 from portact.calls.context import is_context
+from portact.concurrency.patterns import shared_time_limit
 from portact.errors import DefinitionError
 from portact.schema.size_limits import MAX_SCHEMA_SIZE, excess
 from portact.stores.keys import Scope
@@ -25,9 +26,17 @@ _SHORT_TEXT = 10_000
 
 
 class TypedParameters(Parameters):
+    """The parameters of an action, read from its function's type annotations.
+
+    Args:
+        descriptions: What the docstring says of each parameter.
+        namespace: Further names that the annotations may use.
+    """
+
     def __init__(
         self, function: Callable[..., Any], descriptions: Mapping[str, str], namespace: Mapping[str, Any]
     ) -> None:
+        from portact.calls.arguments.bounded import bounded_validator
         from portact.calls.arguments.signature import compile_signature
 
         refuse_injected(function)
@@ -39,7 +48,10 @@ class TypedParameters(Parameters):
         self.contexts = [p.name for p in parameters if is_context(p.annotation)]
         parameters = [p for p in parameters if p.name not in self.contexts]
         self._keywords = [p.name for p in parameters]
-        self._check = adapter.validator.validate_python
+        self._check: Callable[..., Any] = adapter.validator.validate_python
+        if (bounded := bounded_validator(adapter)) is not None:
+            self._check = shared_time_limit()(bounded.validate_python)
+            self.may_be_slow = True
         self._scalars = {
             name: _SCALARS.get(str(node.get("type"))) for name, node in schema["properties"].items()
         }
@@ -85,7 +97,7 @@ class TypedParameters(Parameters):
         return without_generated(arguments, sent_by_keyword, self._factories, read_only=read_only)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A validator of a generated type cannot be pickled, so its action compiles it again."""
+        """Pickle as `None`. The validator cannot be pickled, so the action compiles it again."""
         return type(None), ()
 
     def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -104,12 +116,13 @@ class TypedParameters(Parameters):
         except Exception:
             if not marked:
                 raise
-        if marked:  # The author's own validator let one through, or tripped over it.
+        if marked:  # The author's own validator accepted a mistyped value, or raised on it.
             raise self.invalid(misfits(arguments))
         return validated
 
 
 def _is_bare_scalar(parameter: Parameter) -> bool:
+    """Whether the parameter is a scalar with no constraint, whose default, if any, is a constant."""
     fixed = parameter.default is parameter.empty or type(parameter.default) in (*_SCALARS.values(), NoneType)
     return fixed and parameter.annotation in _SCALARS.values()
 
@@ -137,7 +150,7 @@ def faults_in(error: ValidationError, arguments: dict[str, Any]) -> Iterator[Fau
 
 
 def _path(location: Path, value: Any) -> Path:
-    """Pydantic's location, less the names of union branches, which are no part of what the model sent."""
+    """Pydantic's location without the names of union branches, which are no part of what the model sent."""
     path = []
     for key in location:
         if (isinstance(value, dict) and key in value) or (
