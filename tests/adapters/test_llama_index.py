@@ -17,9 +17,10 @@ from portact.testing import call, calls, harnesses, say, turns
 from portact.testing.conformance import Conformance
 from portact.testing.conformance.payloads import PayloadCases
 from portact.testing.conformance.samples import Add
-from portact_adapters.llama_index.contexts import Saved
+from portact_adapters.llama_index.driver import SavedContext
 from portact_adapters.llama_index.harness import LlamaIndexHarness, chat_model
 from tests.adapters.driving import Driving, async_half_is_slow, echo, echo_script, guarded
+from tests.adapters.outcomes_of_calls import CallOutcomes
 from tests.importing.signatures import CASES, got
 
 # LlamaIndex looks for its steps among all of an agent's attributes, the deprecated ones too.
@@ -146,6 +147,33 @@ class TestDriver(Driving):
         assert last.result.stop_reason == "truncated"
 
 
+@pytest.mark.filterwarnings("ignore:is_running called from within a step:DeprecationWarning:llama_index")
+class TestCallOutcomes(CallOutcomes):
+    harness = HARNESS
+
+    @pytest.mark.parametrize(("name", "stop_reason"), [("add", "error"), ("Ada", None)])
+    def test_call_written_as_text_is_no_answer(self, model, name, stop_reason):
+        react = ReActAgent(tools=[Add().as_tool("llama_index")], llm=chat_model(model.endpoint))
+        for agent in (HARNESS.agent([Add()], model.endpoint), react):
+            model.play([say(f'{{"name": "{name}", "arguments": {{"a": 1}}}}')])
+            assert guarded(agent).run("Go.").stop_reason == stop_reason
+
+    @pytest.mark.parametrize("in_workflow", [False, True])
+    @pytest.mark.parametrize("is_action", [False, True])
+    def test_error_of_a_tool_that_returns_directly_is_no_answer(self, model, in_workflow, is_action):
+        def book() -> str:
+            """Book a seat."""
+            raise LookupError("Sold out.")
+
+        tool = FunctionTool.from_defaults(book, return_direct=True)
+        if is_action:
+            tool = BaseAction.from_tool(tool).as_tool("llama_index", return_direct=True)
+        agent = HARNESS.build([tool], model.endpoint)
+        model.play([call("book"), say("No seat is left.")])
+        result = guarded(AgentWorkflow([agent]) if in_workflow else agent).run("Go.")
+        assert (result.output, result.tool_calls[0].status) == ("No seat is left.", "failed")
+
+
 def test_deps_come_from_the_contexts_store(model):
     async def ask():
         context = Context(agent := HARNESS.agent([echo], model.endpoint))
@@ -179,9 +207,9 @@ def test_restored_context_does_not_spend_one_approval_on_two_calls(model):
             asked += [event] if isinstance(event, InputRequiredEvent) else []
             if len(asked) == 2:
                 break
-        saved = Saved(handler.ctx)
+        saved = SavedContext(handler.ctx)
         await handler.cancel_run()
-        handler = agent.run(ctx=saved.restored(agent))
+        handler = agent.run(ctx=saved.restore(agent))
         for event in sorted(asked, key=lambda event: event.arguments["a"]):
             handler.ctx.send_event(
                 HumanResponseEvent(call_id=event.call_id, response=event.arguments["a"] == 1)

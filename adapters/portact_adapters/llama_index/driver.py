@@ -1,8 +1,7 @@
 """Runs a LlamaIndex agent, or an `AgentWorkflow` of several, for the guard."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,88 +10,116 @@ from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent
 from llama_index.core.llms import ChatMessage
 from llama_index.core.utils import get_tokenizer
 from workflows import Context
+from workflows.context.serializers import BaseSerializer
 from workflows.errors import WorkflowTimeoutError
 from workflows.events import Event, HumanResponseEvent, InputRequiredEvent, WorkflowIdleEvent
 from workflows.handler import WorkflowHandler
 
-from portact.adapter.driver import said
-from portact.concurrency.executors import prepare_loop
-from portact.concurrency.job import Job
-from portact.concurrency.waiting import Waiter
-from portact.errors import DefinitionError
-from portact.guard.driver import Driver, Outcome, Question
-from portact.run.run import Run
-from portact.types.records import StopReason
-from portact_adapters.llama_index.contexts import Saved, Whole, carry_over, remember
-from portact_adapters.llama_index.copies import reporting_copy
+from portact import ResumeError
+from portact.adapter import FrameworkDriver, Job, Message, Outcome, Paused, Question, Run, StopReason
+from portact_adapters.llama_index.reporter import reporting_copy
 
 
-class LlamaIndexDriver(Driver):
+class LlamaIndexDriver(FrameworkDriver):
+    """Runs a copy of the agent that reports to the run."""
+
+    agent_types = (BaseWorkflowAgent, AgentWorkflow)
+    stop_reasons = {WorkflowTimeoutError: "timeout"}
+
     def __init__(self, agent: Any) -> None:
         super().__init__(agent)
         get_tokenizer()  # The default memory loads it, which no deadline should pay for.
 
-    @staticmethod
-    def drives(agent: Any) -> bool:
-        return isinstance(agent, BaseWorkflowAgent | AgentWorkflow)
-
-    def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
-        return Job(partial(self._run, run, question))
-
-    def resuming(self, question: Question, paused: Outcome, answer: Any) -> Question:
-        if answer is None:
-            raise DefinitionError("The agent asked a question. Pass the answer to resume().")
-        events = answer if isinstance(answer, list) else [answer]
-        if not all(isinstance(event, Event) for event in events):
-            events = [_response(asked, answer) for asked in paused.output]
-        if len(events) != len(paused.output):
-            raise DefinitionError(f"The agent asked {len(paused.output)} questions. Give an event for each.")
-        return replace(question, options={**question.options, "_resumed": (paused.native, events)})
-
-    def settling(self, question: Question, answer: str | None) -> Job[None] | None:
-        """Even with no memory: the guard then lets the workflow end, before the caller's loop may close."""
-        return Job(partial(remember, answer, question.options.get("memory"), question.options.get("ctx")))
-
-    def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
-        spoken = (message for message in _native(history) if message.role != "tool" and message.content)
-        return [{"role": message.role.value, "content": message.content} for message in spoken]
-
-    async def _run(self, run: Run, question: Question) -> Outcome:
-        prepare_loop()
+    async def arun(self, run: Run, question: Question) -> Outcome:
         agent = reporting_copy(self.agent, run)
-        saved, answers = question.options.get("_resumed", (None, []))
-        handler = agent.run(ctx=saved.restored(agent)) if saved else await _started(agent, run, question)
+        saved, answers = question.resume or (None, [])
+        handler = agent.run(ctx=saved.restore(agent)) if saved else await self._start(agent, run, question)
         try:
-            if asked := await _questions(handler, answers, wait_first=saved is not None and saved.forgets):
-                return Outcome(asked, Saved(handler.ctx), paused=True)
+            if asked := await _next_questions(handler, answers, saved):
+                return Paused(asked, state=SavedContext(handler.ctx))
             result = await handler
-        except Exception as error:
-            run.refuse(_reason(error), error)
         finally:
             if not handler.is_done():  # Cancelling its task instead would leave its newest steps running.
                 await handler.cancel_run()
         if (context := question.options.get("ctx")) is not None:
-            await carry_over(handler.ctx, context)
+            await _copy_store(handler.ctx, context)
         return Outcome(_output(agent, result, run), result)
 
+    def stop_reason(self, error: Exception) -> StopReason | None:
+        return "max_steps" if str(error).startswith("Max iterations") else super().stop_reason(error)
 
-async def _started(agent: Any, run: Run, question: Question) -> WorkflowHandler:
-    options = {"user_msg": question.query, "chat_history": _native(question.history), **question.options}
-    if run.limits.max_steps is not None:  # LlamaIndex gives up on reaching its limit, even with the answer.
-        options.setdefault("max_iterations", run.limits.max_steps + 2)
-    if (given := options.get("ctx")) is not None:
-        options["ctx"] = Context(agent, serializer=Whole())
-        await carry_over(given, options["ctx"])
-    handler: WorkflowHandler = agent.run(**options)
-    return handler
+    def resuming(self, question: Question, paused: Any, answer: Any) -> Question:
+        if answer is None:
+            raise ResumeError("The agent asked a question. Pass the answer to resume().")
+        events = answer if isinstance(answer, list) else [answer]
+        if not all(isinstance(event, Event) for event in events):
+            # A waiting tool knows its own answer by the fields of its question.
+            events = [HumanResponseEvent(**dict(asked.items(), response=answer)) for asked in paused.output]
+        if len(events) != len(paused.output):
+            raise ResumeError(f"The agent asked {len(paused.output)} questions. Give an event for each.")
+        return replace(question, resume=(paused.state, events))
+
+    def settling(self, question: Question, answer: str | None) -> Job[None]:
+        """Save the fallback's answer. There is always a job, so the guard waits for the workflow to end."""
+        return Job(partial(_save_answer, answer, question.options.get("memory"), question.options.get("ctx")))
+
+    def from_message(self, message: Message) -> ChatMessage:
+        return ChatMessage(message.text, role=message.role)
+
+    def to_messages(self, native: ChatMessage) -> Iterator[Message]:
+        if native.role != "tool":
+            yield Message.from_dict({"role": native.role.value, "content": native.content})
+
+    async def _start(self, agent: Any, run: Run, question: Question) -> Any:
+        history = self.native_history(question.history)
+        options = {"user_msg": question.query, "chat_history": history, **question.options}
+        if run.limits.max_steps is not None:  # LlamaIndex gives up at its limit, even with the answer.
+            options.setdefault("max_iterations", run.limits.max_steps + 2)
+        # A stopped context would resume its old work at the next query, so the run gets one of its own.
+        if (given := options.get("ctx")) is not None:
+            options["ctx"] = Context(agent, serializer=_InMemorySerializer())
+            await _copy_store(given, options["ctx"])
+        return agent.run(**options)
 
 
-async def _questions(handler: WorkflowHandler, answers: list[Event], *, wait_first: bool) -> list[Event]:
-    """Give the answers. Returns the next questions, if any, once the other calls of their turn end."""
+class _InMemorySerializer(BaseSerializer):
+    """Keeps values as they are. A paused run may go on in another event loop, but not another process."""
+
+    def __init__(self) -> None:
+        self._values: list[Any] = []
+
+    def serialize(self, value: Any) -> str:
+        self._values.append(value)
+        return str(len(self._values) - 1)
+
+    def deserialize(self, value: str) -> Any:
+        return self._values[int(value)]
+
+
+class SavedContext:
+    """The context of a workflow that waits for answers."""
+
+    def __init__(self, context: Context) -> None:
+        self._serializer = _InMemorySerializer()
+        self._state = context.to_dict(self._serializer)
+
+    def restore(self, agent: Any) -> Context:
+        """A context with which `agent` goes on."""
+        return Context.from_dict(agent, self._state, self._serializer)
+
+    def has_requirements(self) -> bool:
+        """Whether a step waits for one answer in particular. Until that step has run again, it takes any."""
+        workers = self._state["workers"].values()
+        return any(waiter["has_requirements"] for each in workers for waiter in each["collected_waiters"])
+
+
+async def _next_questions(handler: WorkflowHandler, answers: list[Event], saved: Any) -> list[Event]:
+    """Send the answers. Returns the next questions, if any, once the other calls of their turn end."""
     asked: list[Event] = []
     events = handler.stream_events(expose_internal=True)
-    while wait_first and not isinstance(await anext(events), WorkflowIdleEvent):
-        continue
+    if saved and saved.has_requirements():
+        while not isinstance(await anext(events), WorkflowIdleEvent):
+            continue
     for answer in answers:
         handler.ctx.send_event(answer)
     async for event in events:
@@ -111,22 +138,13 @@ def _output(agent: Any, result: Any, run: Run) -> Any:
     return structured if agent.output_cls is None else agent.output_cls.model_validate(structured)
 
 
-def _response(asked: InputRequiredEvent, answer: Any) -> HumanResponseEvent:
-    """It repeats the question's fields, by which a waiting tool knows its own answer."""
-    return HumanResponseEvent(**{**dict(asked.items()), "response": answer})
+async def _copy_store(source: Context, target: Context) -> None:
+    for key, value in (await source.store.get_state()).items():
+        await target.store.set(key, copy(value) if isinstance(value, list) else value)
 
 
-def _native(history: Sequence[Any]) -> list[ChatMessage]:
-    messages = []
-    for turn in history:
-        if not isinstance(turn, Mapping):
-            messages.append(turn)
-        elif (spoken := said(turn))[1]:
-            messages.append(ChatMessage(role=spoken[0], content=spoken[1]))
-    return messages
-
-
-def _reason(error: Exception) -> StopReason:
-    if isinstance(error, WorkflowTimeoutError):
-        return "timeout"
-    return "max_steps" if str(error).startswith("Max iterations") else "error"
+async def _save_answer(answer: str | None, memory: Any, context: Context | None) -> None:
+    if context is not None:
+        memory = await context.store.get("memory", default=memory)
+    if memory is not None and answer is not None:
+        await memory.aput(ChatMessage(answer, role="assistant"))

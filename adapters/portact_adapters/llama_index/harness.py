@@ -1,7 +1,5 @@
 """LlamaIndex's agent, for tests and the demo."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -9,12 +7,13 @@ from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.tools import FunctionTool
 from llama_index.llms.openai_like import OpenAILike  # type: ignore[import-untyped]
 
-from portact.adapter.harness import Endpoint, Harness
 from portact.adapter.schemas import schema_model
+from portact.testing import Endpoint, Harness
 from portact_adapters import gaps_of
 
 
 def chat_model(endpoint: Endpoint) -> OpenAILike:
+    """LlamaIndex's model for an endpoint."""
     return OpenAILike(
         model=endpoint.model,
         api_base=endpoint.base_url,
@@ -25,6 +24,8 @@ def chat_model(endpoint: Endpoint) -> OpenAILike:
 
 
 class LlamaIndexHarness(Harness):
+    """Builds and asks a `FunctionAgent`."""
+
     framework = "llama_index"
     name = "LlamaIndex FunctionAgent"
     gaps = gaps_of(name)

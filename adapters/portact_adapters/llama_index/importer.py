@@ -1,9 +1,7 @@
 """A LlamaIndex tool as an action."""
 
-from __future__ import annotations
-
-import inspect
 import re
+from inspect import cleandoc, iscoroutinefunction, signature
 from typing import Any
 
 from llama_index.core.llms import TextBlock
@@ -14,21 +12,19 @@ from workflows.errors import WorkflowRuntimeError
 from workflows.events import StartEvent, StopEvent
 
 from portact import ActionContext, ActionError, BaseAction
-from portact.adapter.schemas import from_signature
-from portact.schema.walk import Schema, without
-from portact.tools.imported import ArgumentsRejected, ImportedAction, with_artifacts
+from portact.adapter import ArgumentsRejected, ImportedAction, with_artifacts
+from portact.adapter.schemas import Schema, from_signature, without
 from portact_adapters.llama_index.tool import ActionTool
 
 
 def as_action(tool: Any) -> BaseAction | None:
+    """The action for a LlamaIndex tool, or `None` for any other object."""
     if isinstance(tool, ActionTool):
         return tool.action
-    return _imported(tool) if isinstance(tool, BaseTool) else None
-
-
-def _imported(tool: Any) -> BaseAction:
-    name, is_function = tool.metadata.get_name(), isinstance(tool, FunctionTool)
-    is_async = is_function and (tool.requires_context or inspect.iscoroutinefunction(tool.real_fn))
+    if not isinstance(tool, BaseTool):
+        return None
+    name = tool.metadata.get_name()
+    is_async = isinstance(tool, FunctionTool) and (tool.requires_context or iscoroutinefunction(tool.real_fn))
 
     def call(arguments: dict[str, Any], context: ActionContext) -> Any:
         return _result(name, tool(**_typed(tool, arguments)))
@@ -50,34 +46,34 @@ def _imported(tool: Any) -> BaseAction:
 
 
 def _description(name: str, text: str) -> str:
-    """LlamaIndex puts the signature in front of the docstring. The schema says the same."""
+    """The description without the signature that LlamaIndex puts in front of a docstring."""
     first, _, rest = text.partition("\n")
     is_signature = re.fullmatch(rf"{re.escape(name)}\(.*\)( -> .*)?", first)
-    return inspect.cleandoc(rest if is_signature else text)
+    return cleandoc(rest if is_signature else text)
 
 
 def _schema(tool: Any) -> Schema:
-    """A model's value would replace one of the `partial_params`."""
+    """The tool's schema without its `partial_params`, which a model's value would replace."""
     schema, fixed = from_signature(tool.metadata.get_parameters_dict()), getattr(tool, "partial_params", ())
     required = [name for name in schema.get("required", ()) if name not in fixed]
     return {**schema, "properties": without(schema.get("properties", {}), *fixed), "required": required}
 
 
 def _typed(tool: Any, arguments: dict[str, Any]) -> dict[str, Any]:
-    """LlamaIndex validates nothing. Here the tool's validators run, and an annotation gets what it names."""
+    """The arguments, validated and converted to their annotated types. LlamaIndex does neither."""
     if (model := tool.metadata.fn_schema) is None or not isinstance(tool, FunctionTool):
         return arguments
     try:
         valid = dict(model.model_validate({**tool.partial_params, **arguments}))
     except ValidationError as error:
         raise ArgumentsRejected(error) from error
-    parameters = inspect.signature(tool.real_fn).parameters.values()
+    parameters = signature(tool.real_fn).parameters.values()
     typed = {each.name for each in parameters if each.annotation not in (each.empty, Any, dict, list)}
     return {name: valid.get(name, sent) if name in typed else sent for name, sent in arguments.items()}
 
 
-class _Elsewhere(Workflow):
-    """A context needs a workflow, even one that never runs."""
+class _EmptyWorkflow(Workflow):
+    """A workflow that never runs. A context cannot be made without one."""
 
     @step
     async def stop(self, event: StartEvent) -> StopEvent:
@@ -85,11 +81,11 @@ class _Elsewhere(Workflow):
 
 
 async def _workflow_context(context: ActionContext) -> Context:
-    """The real one inside a LlamaIndex run. Elsewhere, one whose store holds `deps` and an empty state."""
+    """The context of the LlamaIndex run, or elsewhere one whose store holds `deps` and an empty state."""
     try:
         return Context.get_step_context()
     except WorkflowRuntimeError:
-        fresh: Context = Context(_Elsewhere())
+        fresh: Context = Context(_EmptyWorkflow())
     await fresh.store.set("state", {})
     await fresh.store.set("deps", context.deps)
     return fresh
@@ -100,6 +96,6 @@ def _result(name: str, output: ToolOutput) -> Any:
         raise ActionError(output.content)
     if media := [block for block in output.blocks if not isinstance(block, TextBlock)]:
         return with_artifacts(name, output.content, media)
-    # Unless a callback, a document or a query engine has worded it, the text is only Python's for the value.
+    # The text is only `str(value)`, unless a callback, a document or a query engine wrote it.
     is_value = type(output.raw_output).__module__.partition(".")[0] != "llama_index"
     return output.raw_output if is_value and output.content == str(output.raw_output) else output.content

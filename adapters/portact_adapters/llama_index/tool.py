@@ -1,29 +1,39 @@
 """An action as a LlamaIndex `FunctionTool`."""
 
-from __future__ import annotations
-
+from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any
 
-from llama_index.core.llms import TextBlock
+from llama_index.core.agent.workflow import ToolCall
+from llama_index.core.base.llms.types import TextBlock, ToolCallBlock
 from llama_index.core.tools import FunctionTool, ToolMetadata, ToolOutput
+from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
+from pydantic_core import from_json
+from workflows.runtime.types.results import StepWorkerStateContextVar
 
 from portact import ActionOutput, BaseAction
-from portact.adapter.schemas import named_arguments, schema_model
-from portact.calls import path as call
-from portact.calls.origin import DIRECT
-from portact.text.rendering import as_data
-from portact_adapters.llama_index.step import ToolStep, guarded
+from portact.adapter import Origin, ainvoke, invoke
+from portact.adapter.runtime import complete
+from portact.adapter.schemas import named_arguments, schema_model, tool_schema
+from portact.adapter.values import as_data
+from portact.policies import ApprovalRequest
+
+HANDOFF = "handoff"
+
+guarded_tool: ContextVar[object] = ContextVar("portact_llama_index_guarded", default=None)
+"""The tool that a guarded agent is calling. The guard hears its questions, not those of agents inside it."""
 
 
 class WholeSchema(ToolMetadata):
-    """The stock class drops most keywords at the root of a schema."""
+    """Metadata that gives the whole schema. The stock class drops most keywords at its root."""
 
     def get_parameters_dict(self) -> dict[str, Any]:
         return self.fn_schema.model_json_schema() if self.fn_schema else super().get_parameters_dict()
 
 
 class ActionTool(FunctionTool):
-    """
+    """The LlamaIndex tool for an action.
+
     Args:
         waits_for_human: Ask for approval by an `InputRequiredEvent`, which the caller must answer. A guard
             always does. Otherwise a run that nobody listens to would hang, so the call is refused.
@@ -31,33 +41,30 @@ class ActionTool(FunctionTool):
     """
 
     def __init__(self, action: BaseAction, *, waits_for_human: bool = False, **fields: Any) -> None:
-        schema = action._parameters.exported()
-        self.action = action
-        self._waits_for_human = waits_for_human
-        defaults = {
-            "name": action.tool_name,
-            "description": action.description,
-            "fn_schema": schema_model(schema),
-        }
-        super().__init__(self.call, WholeSchema(**{**defaults, **fields}), self.acall)
+        self.action, self._waits_for_human = action, waits_for_human
+        schema = schema_model(tool_schema(action))
+        fields = {"name": action.tool_name, "description": action.description, "fn_schema": schema, **fields}
+        super().__init__(self.call, WholeSchema(**fields), self.acall)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
         return self.call(*args, **kwargs)
 
     def call(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
         arguments = named_arguments(self.action, args, kwargs)
-        return self._reply(call.invoke(self.action, arguments), arguments)
+        return self._output(invoke(self.action, arguments), arguments)
 
     async def acall(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
         arguments = named_arguments(self.action, args, kwargs)
-        payload, origin = arguments, DIRECT
-        if step := ToolStep.calling(self.metadata.name, arguments):
-            payload = await step.payload()
-            if call.needs_origin(self.action):
-                origin = await step.origin(can_ask=self._waits_for_human or guarded.get() is self)
-        return self._reply(await call.ainvoke(self.action, payload, origin), arguments)
+        if (call := current_call(self.metadata.name, arguments)) is None:
+            return self._output(await ainvoke(self.action, arguments), arguments)
+        store = Context.get_step_context().store
+        can_ask = self._waits_for_human or guarded_tool.get() is self
+        origin_class = _AskingOrigin if can_ask else Origin
+        origin = origin_class(await store.get("deps", default=None), call.tool_id)
+        payload = _payload(call, await store.get("scratchpad", default=[]))
+        return self._output(await ainvoke(self.action, payload, origin), arguments)
 
-    def _reply(self, output: ActionOutput, arguments: dict[str, Any]) -> ToolOutput:
+    def _output(self, output: ActionOutput, arguments: dict[str, Any]) -> ToolOutput:
         return ToolOutput(
             tool_name=self.metadata.get_name(),
             blocks=[TextBlock(text=output.text)],
@@ -65,3 +72,51 @@ class ActionTool(FunctionTool):
             raw_output=as_data(output.output_value) if output.artifact else output.output_value,
             is_error=not output.ok,
         )
+
+
+class _AskingOrigin(Origin):
+    """The origin of a call in a workflow whose events someone answers."""
+
+    def __init__(self, deps: Any, call_id: str) -> None:
+        super().__init__(deps, call_id)
+        self._context = Context.get_step_context()
+
+    @property
+    def can_ask(self) -> bool:
+        return True
+
+    def ask(self, request: ApprovalRequest) -> Any:
+        waiting = self._context.wait_for_event(
+            HumanResponseEvent,
+            waiter_event=InputRequiredEvent(**request.as_json()),
+            waiter_id=f"approval of {request.call_id}",
+            requirements={"call_id": request.call_id},
+            timeout=None,
+        )
+        answer = complete(waiting)  # It never suspends: it raises, and the step starts again.
+        # A context that has just been restored hands any answer to every call that waits.
+        return answer.get("call_id") == request.call_id and answer.get("response")
+
+
+def current_call(name: str | None, arguments: dict[str, Any]) -> ToolCall | None:
+    """The event of the workflow step in progress, if it is this call. A tool is not told the call's id."""
+    event = getattr(StepWorkerStateContextVar.get(None), "event", None)
+    if isinstance(event, ToolCall) and (event.tool_name, event.tool_kwargs) == (name, arguments):
+        return event
+    return None
+
+
+def _payload(call: ToolCall, scratchpad: list[Any]) -> Any:
+    """The arguments, or the model's text if it is faulty. LlamaIndex completes or drops faulty JSON."""
+    blocks = scratchpad[-1].blocks if scratchpad else []
+    for block in (each for each in blocks if isinstance(each, ToolCallBlock)):
+        is_this_call = (block.tool_call_id or "", block.tool_name) == (call.tool_id, call.tool_name)
+        if is_this_call and _is_faulty(block.tool_kwargs):
+            return block.tool_kwargs
+    return call.tool_kwargs
+
+
+def _is_faulty(arguments: Any) -> bool:
+    with suppress(ValueError):
+        return isinstance(arguments, str) and not isinstance(from_json(arguments), dict)
+    return True
