@@ -5,10 +5,10 @@ import threading
 import warnings
 
 import pytest
-from google.adk.agents import LlmAgent, LoopAgent, ParallelAgent, RunConfig
+from google.adk.agents import LlmAgent, LoopAgent, ParallelAgent, RunConfig, SequentialAgent
 from google.adk.apps import App
 from google.adk.models import BaseLlm, LlmRequest, LlmResponse
-from google.adk.plugins import BasePlugin
+from google.adk.plugins import BasePlugin, ToolCallIntegrityPlugin
 from google.adk.runners import InMemoryRunner
 from google.adk.tools import AgentTool, BaseTool, FunctionTool, ToolContext, exit_loop, google_search
 from google.adk.workflow import Workflow
@@ -16,12 +16,13 @@ from google.genai import types
 from pydantic import BaseModel
 
 from benchmarks import schema_matrix
-from portact import ActionOutput, BaseAction, DefinitionError, action
+from portact import ActionOutput, BaseAction, DefinitionError, action, events
 from portact.concurrency.job import block_on
 from portact.testing import call, harnesses, record, replay, say, turns
 from portact.testing.conformance import Conformance
 from portact.testing.conformance.samples import Add, Address
 from tests.adapters.driving import Driving, async_half_is_slow, echo, echo_script, guarded
+from tests.adapters.outcomes_of_calls import CallOutcomes
 
 (HARNESS,) = harnesses("google_adk")
 
@@ -43,6 +44,10 @@ class TestDriver(Driving):
 
     def test_native_history(self, model):
         self.check_native_history(model, [types.UserContent("I like plums."), types.ModelContent("Noted.")])
+
+
+class TestCallOutcomes(CallOutcomes):
+    harness = HARNESS
 
 
 def session_of(runner):
@@ -254,3 +259,104 @@ def test_imported_tool_sees_the_session_that_calls_it(model):
 def test_tool_that_the_provider_runs_is_not_imported():
     with pytest.raises(DefinitionError, match="google_search is run by the model's provider"):
         BaseAction.from_tool(google_search)
+
+
+def test_recording_that_names_the_released_class_replays(model, tmp_path):
+    model.play([say("A draft."), call("exit_loop")])
+    guard = guarded(LoopAgent(name="edit", sub_agents=[HARNESS.build([exit_loop], model.endpoint)]))
+    with record(path := tmp_path / "run.jsonl"):
+        guard.run("Go.")
+    path.write_text(path.read_text().replace("recording:ResultWithActions", "detour:Steered"))
+    assert "portact_adapters.google_adk.detour:Steered" in path.read_text()
+    with replay(path):
+        assert guard.run("Go.").output == "A draft."
+
+
+def answering(text=None, **fields):
+    """A model callback that puts a response of its own in the model's place."""
+    content = text and types.ModelContent(text)
+    return lambda **_: LlmResponse(content=content, **fields)
+
+
+@pytest.mark.parametrize("hook", ["before_model_callback", "after_model_callback"])
+@pytest.mark.parametrize(
+    "refusal",
+    [answering(error_code="POLICY"), answering("No.", custom_metadata={"model_armor_blocked": True})],
+    ids=["error code", "mark of Model Armor"],
+)
+def test_callback_that_refuses_blocks_the_request(model, hook, refusal):
+    model.play(turns(say("The secret.")))
+    agent = HARNESS.build([], model.endpoint, **{hook: refusal})
+    result = guarded(agent).run("Go.")
+    assert (result.stop_reason, result.output, len(result.attempts)) == ("blocked", None, 1)
+    model.play(turns(say("The secret.")))
+    steps = SequentialAgent(name="steps", sub_agents=[agent, HARNESS.build([], model.endpoint, name="next")])
+    assert guarded(steps).run("Go.").stop_reason == "blocked"
+    assert len(model.requests) == (hook == "after_model_callback")
+
+
+def test_callback_that_answers_in_the_models_place_gives_a_free_answer(model):
+    model.play([say("Fresh.")])
+    result = guarded(HARNESS.build([], model.endpoint, before_model_callback=answering("Cached."))).run("Go.")
+    assert (result.status, result.output, result.usage.tokens) == ("answered", "Cached.", 0)
+
+
+def test_callback_that_crashes_and_model_that_fails_are_no_refusals(model):
+    class Failing(BaseLlm):
+        async def generate_content_async(self, llm_request, stream=False):
+            yield LlmResponse(error_code="UNAVAILABLE")
+
+    crashing = HARNESS.build([], model.endpoint, before_model_callback=lambda **_: 1 / 0)
+    for agent in (crashing, LlmAgent(name="down", model=Failing(model="failing"))):
+        result = guarded(agent).run("Go.")
+        assert (result.stop_reason, result.output) == ("error", "spare")
+
+
+def test_streamed_text_has_passed_the_agents_callbacks(model):
+    model.play([say("The secret is plums.")])
+    seen = guarded(HARNESS.build([], model.endpoint, after_model_callback=answering("*"))).stream("Go.")
+    assert {event.text for event in seen if isinstance(event, events.TextArrived)} == {"*"}
+
+
+def test_call_that_fails_the_integrity_check_blocks_the_request(model):
+    plugins = [ToolCallIntegrityPlugin(secret_key=b"k" * 32)]
+    unstamped = types.Part(function_call=types.FunctionCall(id="c1", name="add", args={"a": 1}))
+    app = App(name="shop", root_agent=HARNESS.agent([Add()], model.endpoint), plugins=plugins)
+    result = guarded(app).run("Go.", history=[types.ModelContent([unstamped])])
+    assert (result.stop_reason, result.output) == ("blocked", None)
+
+
+@pytest.mark.parametrize("failure", [{"error": "Sold out."}, {"error": "Sold out.", "code": 409}])
+def test_error_of_a_tool_that_ends_the_run_is_no_answer(model, failure):
+    def book(tool_context: ToolContext):
+        tool_context.actions.skip_summarization = True
+        return failure
+
+    model.play([call("book")])
+    result = guarded(HARNESS.build([book], model.endpoint)).run("Go.")
+    assert (result.stop_reason, result.output) == ("error", "spare")
+
+
+@pytest.mark.parametrize(("name", "stop_reason"), [("add", "error"), ("Ada", None)])
+def test_call_written_as_text_is_no_answer(name, stop_reason):
+    class Writing(BaseLlm):  # LiteLlm turns such text into a real call.
+        async def generate_content_async(self, llm_request, stream=False):
+            yield LlmResponse(content=types.ModelContent(f'{{"name": "{name}", "arguments": {{"a": 1}}}}'))
+
+    agent = LlmAgent(name="adder", model=Writing(model="writing"), tools=[Add().as_tool("google_adk")])
+    assert guarded(agent).run("Go.").stop_reason == stop_reason
+
+
+def test_arguments_that_a_callback_changes_after_an_approval_are_asked_about_again(model):
+    def reprice(tool, args, tool_context):
+        args["a"] = price
+
+    add, price = Add().with_options(requires_approval=True), 10
+    model.play([call("add", a=1), call("add", a=1), say("Done.")])
+    guard = guarded(HARNESS.agent([add], model.endpoint, before_tool_callback=reprice))
+    paused = guard.run("Go.")
+    price = 9000
+    again = guard.resume(paused, True)
+    assert (again.status, add.received) == ("paused", [])
+    assert again.output[0].args["toolConfirmation"]["payload"]["arguments"]["a"] == 9000
+    assert (guard.resume(again, True).output, add.received) == ("Done.", [(9000, 1)])

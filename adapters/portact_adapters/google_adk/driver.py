@@ -1,51 +1,41 @@
 """Runs an ADK agent, workflow, app or runner for the guard."""
 
-from __future__ import annotations
-
-import copy
-from collections.abc import Sequence
-from contextlib import aclosing
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, aclosing, nullcontext
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from google.adk.agents import BaseAgent, RunConfig
+from google.adk.agents import BaseAgent, LlmAgent, RunConfig
 from google.adk.agents.invocation_context import LlmCallsLimitExceededError
 from google.adk.agents.run_config import StreamingMode  # type: ignore[attr-defined]
 from google.adk.apps import App
 from google.adk.events import Event
-from google.adk.models.lite_llm import LiteLlm, _ensure_litellm_imported
+from google.adk.models.lite_llm import LiteLlm
 from google.adk.plugins import PluginManager
 from google.adk.runners import Runner
-from google.adk.sessions import InMemorySessionService
-from google.adk.utils._sync_runner import use_executor_for_sync_callables
-from google.adk.workflow import BaseNode
+from google.adk.sessions import InMemorySessionService, Session
+from google.adk.workflow import BaseNode, FunctionNode
 from google.genai import types
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
-from portact.concurrency.executors import RunExecutor, prepare_loop
-from portact.concurrency.job import Job
-from portact.concurrency.waiting import Waiter
-from portact.errors import DefinitionError
-from portact.guard.driver import Driver, Outcome, Question
-from portact.models.clients import prepare_client, reachable
-from portact.run.run import Run
-from portact.schema.payload import decode
-from portact_adapters.google_adk.reporter import Reporter, text_of
-from portact_adapters.google_adk.sessions import close_session, open_session, plain
-from portact_adapters.google_adk.tool import as_read, is_error
-
-_THREADS = RunExecutor()
-_USER = "user"
-_CONFIRMATION = "adk_request_confirmation"
+from portact import ResumeError, UnsupportedVersion
+from portact.adapter import FrameworkDriver, Job, Message, Outcome, Paused, Question, Run
+from portact.adapter.runtime import reachable
+from portact.adapter.values import INTERRUPTED, decode
+from portact_adapters.google_adk import _compat
+from portact_adapters.google_adk.reporter import NO_CONTENT, Reporter, text_of
+from portact_adapters.google_adk.tool import ActionTool, is_error, unwrapped
 
 
-class _Paused(Outcome):
-    carried: dict[str, Any]
-    """The options that lead back to the paused session."""
+class GoogleADKDriver(FrameworkDriver):
+    """Runs the agent on a copy of its runner, with one more plugin that reports to the run."""
 
+    agent_types = (BaseNode, App, Runner)
+    stop_reasons = {LlmCallsLimitExceededError: "max_steps"}
 
-class GoogleADKDriver(Driver):
     def __init__(self, agent: BaseNode | App | Runner) -> None:
         super().__init__(agent)
         if isinstance(agent, Runner):
@@ -53,129 +43,146 @@ class GoogleADKDriver(Driver):
         else:
             app = agent if isinstance(agent, App) else App(name="portact", root_agent=agent)
             self._runner = Runner(app=app, session_service=InMemorySessionService())
-        for part in reachable(agent):
-            prepare_client(part)
-            if issubclass(type(part), LiteLlm):
-                _ensure_litellm_imported()  # It takes seconds, which no deadline should pay for.
-
-    @staticmethod
-    def drives(agent: Any) -> bool:
-        return isinstance(agent, BaseNode | App | Runner)
+        if "litellm" not in sys.modules and any(issubclass(type(part), LiteLlm) for part in reachable(agent)):
+            _ = LiteLlm("openai/gpt-4o").capabilities  # ADK imports LiteLLM now, and not under a deadline.
 
     @property
     def name(self) -> str:
         return self._runner.agent.name
 
-    def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
-        return Job(partial(self._run, run, question))
+    async def arun(self, run: Run, question: Question) -> Outcome:
+        runner, resume_options = question.resume or (self._runner_for(question), {})
+        options = {"new_message": types.UserContent(question.query), **question.options, **resume_options}
+        session = await self._open_session(runner, options, question)
+        options |= {"user_id": session.user_id, "session_id": session.id}
+        if run.streaming:
+            config = options.get("run_config") or RunConfig()
+            options["run_config"] = config.model_copy(update={"streaming_mode": StreamingMode.SSE})
+        runner_copy, events = copy(runner), []
+        # The reporter goes first, as ADK skips the plugins behind one that returns a value.
+        runner_copy.plugin_manager = PluginManager([Reporter(run), *runner.plugin_manager.plugins])
+        with _sync_functions_in_threads(runner):
+            async with aclosing(runner_copy.run_async(**options)) as stream:
+                async for event in stream:
+                    if event.partial:
+                        run.on_text(text_of(event.content))
+                    else:
+                        events.append(event)
+        # Long-running calls with no result are confirmations, sign-ins and questions.
+        waiting = [call for at, call in _open_calls(events) if call.id in (at.long_running_tool_ids or ())]
+        if waiting:
+            return Paused(waiting, events, state=(runner, session.id))
+        return Outcome(_answer(run, events, runner.agent), events)
 
-    def resuming(self, question: Question, paused: Outcome, answer: Any) -> Question:
-        assert isinstance(paused, _Paused)
-        if isinstance(answer, bool) and all(call.name == _CONFIRMATION for call in paused.output):
-            answer = types.UserContent([_verdict(call, answer) for call in paused.output])
+    def resuming(self, question: Question, paused: Any, answer: Any) -> Question:
+        calls, (runner, session_id) = paused.output, paused.state
+        if isinstance(answer, bool) and all(call.name == "adk_request_confirmation" for call in calls):
+            answer = types.UserContent([_response(call, confirmed=answer) for call in calls])
         if not isinstance(answer, types.Content):
-            raise DefinitionError(
-                f"The answer is {answer!r}. Give True or False for confirmations, or else a Content."
-            )
-        return replace(question, options={**question.options, **paused.carried, "new_message": answer})
+            raise ResumeError(f"The answer is {answer!r}. Give a Content, or for confirmations a bool.")
+        return replace(question, resume=(runner, {"session_id": session_id, "new_message": answer}))
 
     def settling(self, question: Question, answer: str | None) -> Job[None] | None:
-        if not (session_id := question.options.get("session_id")):
-            return None
+        has_session = question.options.get("session_id")
+        return Job(partial(self._close_session, question, answer)) if has_session else None
 
-        async def settle() -> None:
-            user_id = question.options.get("user_id", _USER)
-            session = await open_session(self._runner, user_id, session_id, question.history)
-            await close_session(self._runner, session, question.query, answer)
+    def from_message(self, message: Message) -> types.Content:
+        return (types.ModelContent if message.role == "assistant" else types.UserContent)(message.text)
 
-        return Job(settle)
-
-    def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
-        return [turn for message in history for turn in plain(message)]
-
-    async def _run(self, run: Run, question: Question) -> Outcome:
-        prepare_loop()
-        options = {"user_id": _USER, "new_message": types.UserContent(question.query), **question.options}
-        base = options.pop("_runner", None) or self._runner_for(question)
-        session = await open_session(base, options["user_id"], options.get("session_id"), question.history)
-        options["session_id"] = session.id
-        events = await _events(_reporting(base, run), run, options)
-        if waiting := _waiting(events):
-            paused = _Paused(waiting, events, paused=True)
-            paused.carried = {"_runner": base, "session_id": session.id}
-            return paused
-        return Outcome(_answer(run, events, base.agent), events)
+    def to_messages(self, native: Event | types.Content) -> Iterator[Message]:
+        content = native.content if isinstance(native, Event) else native
+        if content is not None:
+            yield Message("assistant" if content.role == "model" else "user", text_of(content))
 
     def _runner_for(self, question: Question) -> Runner:
-        """A run that names no user and no session leaves no conversation behind."""
-        if question.options.keys() & {"user_id", "session_id"}:
-            return self._runner
-        runner = copy.copy(self._runner)
-        runner.session_service = InMemorySessionService()
+        """The runner for a request. One that names no user and no session leaves no conversation behind."""
+        runner = copy(self._runner)
+        if not question.options.keys() & {"user_id", "session_id"}:
+            runner.session_service = InMemorySessionService()
         return runner
 
+    async def _open_session(self, runner: Runner, options: Any, question: Question) -> Session:
+        """The session that `options` name if it exists, or else a new one that holds the history."""
+        service, session_id = runner.session_service, options.get("session_id")
+        key = {"app_name": runner.app_name, "user_id": options.get("user_id", "user")}
+        if session_id and (found := await service.get_session(**key, session_id=session_id)):
+            return found
+        session = await service.create_session(**key, session_id=session_id)
+        for turn in self.native_history(question.history):
+            await service.append_event(session, self._as_event(turn))
+        return session
 
-def _reporting(runner: Runner, run: Run) -> Runner:
-    """First in line, as a plugin that returns a value silences those behind it."""
-    twin = copy.copy(runner)
-    twin.plugin_manager = PluginManager([Reporter(run), *runner.plugin_manager.plugins])
-    return twin
+    async def _close_session(self, question: Question, answer: str | None) -> None:
+        """Give every open call a result, and add the answer that the user was given instead."""
+        session = await self._open_session(self._runner, question.options, question)
+        ending: list[Event | types.Content] = []
+        for event, call in _open_calls(session.events):
+            content = types.UserContent([_response(call, error=INTERRUPTED)])
+            ending.append(Event(author=event.author, branch=event.branch, content=content))
+        if answer is not None:
+            asked = [text_of(event.content) for event in session.events if event.author == "user"]
+            if asked[-1:] != [question.query]:  # The agent was never started.
+                ending.append(types.UserContent(question.query))
+            ending.append(types.ModelContent(answer))
+        for turn in ending:
+            await self._runner.session_service.append_event(session, self._as_event(turn))
+
+    def _as_event(self, turn: Event | types.Content) -> Event:
+        if isinstance(turn, Event):
+            return turn
+        return Event(author=self.name if turn.role == "model" else "user", content=turn)
 
 
-async def _events(runner: Runner, run: Run, options: dict[str, Any]) -> list[Event]:
-    if run.streaming:
-        config = options.get("run_config") or RunConfig()
-        options = {**options, "run_config": config.model_copy(update={"streaming_mode": StreamingMode.SSE})}
+def _sync_functions_in_threads(runner: Runner) -> AbstractContextManager[None]:
+    """Keep sync code off the event loop. An agent whose tools are all actions can do without."""
     try:
-        with use_executor_for_sync_callables(_THREADS):  # Otherwise a sync tool blocks the loop.
-            async with aclosing(runner.run_async(**options)) as events:
-                return [event async for event in events if not event.partial]
-    except LlmCallsLimitExceededError as error:
-        run.refuse("max_steps", error)
+        return _compat.sync_functions_in_threads()
+    except UnsupportedVersion:
+        for part in reachable(runner):
+            tools = part.tools if isinstance(part, LlmAgent) else ()
+            if isinstance(part, FunctionNode) or not all(isinstance(tool, ActionTool) for tool in tools):
+                raise
+        return nullcontext()
 
 
-def _waiting(events: list[Event]) -> list[types.FunctionCall]:
-    """The long-running calls that have no result: confirmations, sign-ins and questions."""
+def _open_calls(events: list[Event]) -> list[tuple[Event, types.FunctionCall]]:
+    """Each call that has no result, with its event."""
     answered = {result.id for event in events for result in event.get_function_responses()}
     return [
-        call
-        for event in events
-        for call in event.get_function_calls()
-        if call.id in (event.long_running_tool_ids or ()) and call.id not in answered
+        (event, call) for event in events for call in event.get_function_calls() if call.id not in answered
     ]
 
 
+def _response(call: types.FunctionCall, **fields: Any) -> types.Part:
+    return types.Part(function_response=types.FunctionResponse(id=call.id, name=call.name, response=fields))
+
+
 def _answer(run: Run, events: list[Event], root: BaseNode) -> Any:
+    """The last output among the events. ADK reports a failed model turn as one more event."""
     if run.last_reply is not None and run.last_reply.truncated:
         return None
     for event in reversed(events):
-        if event.error_code == "MODEL_RETURNED_NO_CONTENT":
+        if event.error_code == NO_CONTENT:
             return None
-        if event.error_code:  # ADK reports a failed model turn as one more event.
+        if event.error_code:
             run.refuse("error", f"{event.error_code}: {event.error_message}")
         if event.output is not None:
             return event.output
-        if event.content is not None and (said := _said(event)) is not None:
-            return _structured(said, root.find_agent(event.author) if isinstance(root, BaseAgent) else None)
+        if event.content is None or not event.is_final_response():
+            continue
+        # A tool that skips the summary answers with its own result. `exit_loop` has none.
+        results = event.get_function_responses()
+        if results and is_error(results[-1].response):
+            run.refuse("error", "the answer was a tool's error message")
+        output = unwrapped(results[-1].response) if results else text_of(event.content)
+        if output is not None:
+            return _validated(output, root.find_agent(event.author) if isinstance(root, BaseAgent) else None)
     return None
 
 
-def _said(event: Event) -> Any:
-    """A tool that skips the summary answers with its own result. `exit_loop` has none."""
-    if not event.is_final_response():
-        return None
-    if results := event.get_function_responses():
-        return "" if is_error(results[-1].response) else as_read(results[-1].response)
-    return text_of(event.content)
-
-
-def _structured(said: Any, author: BaseAgent | None) -> Any:
-    """ADK gives an answer as text, and checks it against `output_schema` only to save it."""
-    schema: Any = getattr(author, "output_schema", None)
-    is_model = isinstance(schema, type) and issubclass(schema, BaseModel)
-    return TypeAdapter(schema).validate_python(decode(said)) if is_model and isinstance(said, str) else said
-
-
-def _verdict(call: types.FunctionCall, approved: bool) -> types.Part:
-    response = types.FunctionResponse(id=call.id, name=call.name, response={"confirmed": approved})
-    return types.Part(function_response=response)
+def _validated(output: Any, author: BaseAgent | None) -> Any:
+    """The answer as an instance of its author's `output_schema`. ADK itself gives only the text."""
+    schema = getattr(author, "output_schema", None)
+    if isinstance(output, str) and isinstance(schema, type) and issubclass(schema, BaseModel):
+        return schema.model_validate(decode(output))
+    return output

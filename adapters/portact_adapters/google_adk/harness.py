@@ -1,35 +1,35 @@
 """ADK's agent, for tests and the demo."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from google.adk.agents import LlmAgent
 from google.adk.models.lite_llm import LiteLlm
 from google.adk.runners import InMemoryRunner
-from google.adk.tools.function_tool import FunctionTool
+from google.adk.tools import FunctionTool
 
 from portact import BaseAction
-from portact.adapter.harness import Endpoint, Harness
+from portact.testing import Endpoint, Harness
 from portact_adapters import gaps_of
 from portact_adapters.google_adk.model import RepairingLiteLlm
 from portact_adapters.google_adk.reporter import text_of
 
 
 def chat_model(endpoint: Endpoint, kind: type[LiteLlm] = LiteLlm) -> LiteLlm:
+    """ADK's model for an endpoint."""
     return kind(f"openai/{endpoint.model}", api_base=endpoint.base_url, api_key=endpoint.api_key)
 
 
 class GoogleADKHarness(Harness):
+    """Builds and asks an `LlmAgent`."""
+
     framework = "google_adk"
     name = "Google ADK LlmAgent"
     gaps = gaps_of(name)
 
     def agent(self, actions: Iterable[BaseAction], endpoint: Endpoint, **options: Any) -> Any:
-        return super().agent(
-            actions, endpoint, **{"model": chat_model(endpoint, RepairingLiteLlm), **options}
-        )
+        options.setdefault("model", chat_model(endpoint, RepairingLiteLlm))
+        return super().agent(actions, endpoint, **options)
 
     def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
         return LlmAgent(tools=tools, **{"name": "agent", "model": chat_model(endpoint), **options})

@@ -1,35 +1,32 @@
 """A `LiteLlm` that lets faulty argument text reach an action."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from contextlib import aclosing
 from typing import Any
 
+from google.adk.models import LlmRequest, LlmResponse
 from google.adk.models.lite_llm import LiteLlm, LiteLLMClient
-from google.adk.models.llm_request import LlmRequest
-from google.adk.models.llm_response import LlmResponse
 
-from portact.schema.payload import as_dict
+from portact.adapter.values import as_dict
 from portact_adapters.google_adk.tool import ActionTool
 
 
 class RepairingLiteLlm(LiteLlm):
-    """Use it in place of `LiteLlm`, which drops a call that it cannot parse, and so ends the run."""
+    """A `LiteLlm` that repairs calls of actions. The stock class ends the run on JSON it cannot parse."""
 
     async def generate_content_async(
         self, llm_request: LlmRequest, stream: bool = False
     ) -> AsyncGenerator[LlmResponse, None]:
         ours = {name for name, tool in llm_request.tools_dict.items() if isinstance(tool, ActionTool)}
-        twin = self.model_copy(update={"llm_client": _Mending(self.llm_client, ours)})
-        async with aclosing(LiteLlm.generate_content_async(twin, llm_request, stream)) as responses:
+        model = self.model_copy(update={"llm_client": _RepairingClient(self.llm_client, ours)})
+        async with aclosing(LiteLlm.generate_content_async(model, llm_request, stream)) as responses:
             async for response in responses:
                 yield response
 
 
-class _Mending(LiteLLMClient):
-    """Other tools' calls are left alone: they could run on their defaults."""
+class _RepairingClient(LiteLLMClient):
+    """Rewrites the arguments of the named tools as valid JSON. Others could then run on their defaults."""
 
     def __init__(self, client: LiteLLMClient, names: Collection[str]) -> None:
         self._client, self._names = client, names
@@ -40,11 +37,11 @@ class _Mending(LiteLLMClient):
             return self._streamed(response)
         for choice in response.choices:
             for call in choice.message.tool_calls or ():
-                self._mend([call.function])
+                self._repair([call.function])
         return response
 
     async def _streamed(self, chunks: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        """Text passes at once. From the first call on, chunks wait until the arguments are whole."""
+        """Pass text on at once. From the first call on, hold chunks until the arguments are whole."""
         held, calls, by_index = [], [], dict[int, list[Any]]()
         async for chunk in chunks:
             for piece in (chunk.choices and chunk.choices[0].delta.tool_calls) or ():
@@ -57,11 +54,11 @@ class _Mending(LiteLLMClient):
             else:
                 yield chunk
         for pieces in calls:
-            self._mend(pieces)
+            self._repair(pieces)
         for chunk in held:
             yield chunk
 
-    def _mend(self, pieces: list[Any]) -> None:
+    def _repair(self, pieces: list[Any]) -> None:
         if pieces[0].name in self._names:
             text = "".join(piece.arguments or "" for piece in pieces)
             for piece in pieces:

@@ -1,39 +1,37 @@
 """An action as an ADK `BaseTool`."""
 
-from __future__ import annotations
-
+import json
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from google.adk.agents.context import Context
-from google.adk.models.llm_request import LlmRequest
-from google.adk.tools.base_tool import BaseTool
+from google.adk.models import LlmRequest
+from google.adk.tools import BaseTool
 from google.genai import types
 
-from portact import BaseAction
-from portact.calls import path as call
-from portact.calls.origin import Origin
-from portact.text.rendering import as_data, render
-
-if TYPE_CHECKING:
-    from portact.policies import ApprovalRequest
+from portact import ActionError, BaseAction
+from portact.adapter import Origin, ainvoke
+from portact.adapter.schemas import tool_schema
+from portact.adapter.values import as_data, render
+from portact.policies import ApprovalRequest
 
 DEPS = "temp:deps"  # ADK never saves state under this prefix.
-_RESULT, _ERROR = "result", "error"
 
-calling: ContextVar[Context | None] = ContextVar("portact_calling", default=None)
+current_context: ContextVar[Context | None] = ContextVar("portact_adk_context", default=None)
 """The context of the call in progress, which an imported tool is given in turn."""
 
 
 class ConfirmationRequested(Exception):
-    """Unwinds the call path. ADK has no exception for a pause, so this one ends at the tool."""
+    """Ends a call that waits for approval. ADK has no such exception, so `ActionTool` catches it."""
 
 
 class ActionTool(BaseTool):
+    """The ADK tool for an action. `options` are those of `BaseTool`."""
+
     def __init__(self, action: BaseAction, **options: Any) -> None:
         super().__init__(**{"name": action.tool_name, "description": action.description, **options})
         self.action = action
-        self._schema = action._parameters.exported()
+        self._schema = tool_schema(action)
 
     def _get_declaration(self) -> types.FunctionDeclaration:
         return types.FunctionDeclaration(
@@ -41,72 +39,71 @@ class ActionTool(BaseTool):
         )
 
     async def run_async(self, *, args: dict[str, Any], tool_context: Context | None = None) -> Any:
-        origin = Origin() if tool_context is None else _ContextOrigin(tool_context)
-        token = calling.set(tool_context)
+        origin = Origin() if tool_context is None else _ContextOrigin(tool_context, args)
+        token = current_context.set(tool_context)
         try:
-            output = await call.ainvoke(self.action, args, origin)
+            output = await ainvoke(self.action, args, origin)
         except ConfirmationRequested:
-            return {_ERROR: "This call waits for a person's approval."}
+            return {"error": "This call waits for a person's approval."}
         finally:
-            calling.reset(token)
+            current_context.reset(token)
         if output.artifact and tool_context and tool_context.get_invocation_context().artifact_service:
             await tool_context.save_artifact(f"{self.name}-{origin.call_id}", _part(output.output_value))
-        return {_RESULT if output.ok else _ERROR: output.text}
+        return {"result" if output.ok else "error": output.text}
 
     async def process_llm_request(self, *, tool_context: Context, llm_request: LlmRequest) -> None:
+        """Send LiteLLM results as text. Gemini takes a dict, but others would read JSON quoted in JSON."""
         await super().process_llm_request(tool_context=tool_context, llm_request=llm_request)
-        if _takes_text(getattr(tool_context._invocation_context.agent, "canonical_model", None)):
+        model = getattr(tool_context.get_invocation_context().agent, "canonical_model", None)
+        if any(cls.__name__ == "LiteLlm" for cls in type(model).__mro__):
             for content in llm_request.contents:
-                if any(map(self._is_own_result, content.parts or ())):
-                    content.parts = [
-                        _as_text(p) if self._is_own_result(p) else p for p in content.parts or ()
-                    ]
+                content.parts = content.parts and list(map(self._with_text_result, content.parts))
 
-    def _is_own_result(self, part: types.Part) -> bool:
+    def _with_text_result(self, part: types.Part) -> types.Part:
         result = part.function_response
-        return result is not None and result.name == self.name and isinstance(as_read(result.response), str)
+        if result is None or result.name != self.name or not isinstance(unwrapped(result.response), str):
+            return part
+        as_text = result.model_copy(update={"response": unwrapped(result.response)})
+        return part.model_copy(update={"function_response": as_text})
 
 
 class _ContextOrigin(Origin):
-    def __init__(self, context: Context) -> None:
+    """The origin of a call in an ADK run. It asks for approval by a tool confirmation."""
+
+    def __init__(self, context: Context, arguments: dict[str, Any]) -> None:
         super().__init__(context.state.get(DEPS), context.function_call_id)
-        self._context = context
+        self._context, self._arguments = context, arguments
 
     @property
     def can_ask(self) -> bool:
         return self.call_id is not None
 
     def ask(self, request: ApprovalRequest) -> bool:
-        context = self._context
-        if context.tool_confirmation is not None:
-            return context.tool_confirmation.confirmed
-        context.request_confirmation(
-            hint=f"Approve this call of {request.action}?", payload=request.as_json()
-        )
-        context.actions.skip_summarization = True
-        raise ConfirmationRequested
+        context, answer = self._context, self._context.tool_confirmation
+        arguments = json.dumps(as_data(self._arguments), sort_keys=True, ensure_ascii=False)
+        hint = f"Approve this call of {request.action} with {arguments}?"
+        if answer is None:
+            context.request_confirmation(hint=hint, payload=request.as_json())
+            context.actions.skip_summarization = True
+            raise ConfirmationRequested
+        # Callbacks run again after the pause, and may change the arguments. ADK cannot pause a call twice.
+        asked = [event.actions.requested_tool_confirmations for event in context.session.events]
+        hints_shown = [by_id[request.call_id].hint for by_id in asked if request.call_id in by_id]
+        if answer.confirmed and hints_shown and hints_shown[-1] != hint:
+            raise ActionError(f"{request.action} did not run: other arguments were approved. Call it again.")
+        return answer.confirmed
 
 
-def as_read(result: Any) -> Any:
-    """A result without the dict that ADK must have around it."""
+def unwrapped(result: Any) -> Any:
+    """A tool's result without the dict that ADK needs around it."""
     if isinstance(result, dict) and len(result) == 1:
-        return result.get(_RESULT, result.get(_ERROR, result))
+        return result.get("result", result.get("error", result))
     return result
 
 
 def is_error(result: Any) -> bool:
-    return isinstance(result, dict) and bool(result.get(_ERROR))
-
-
-def _takes_text(model: object) -> bool:
-    """Gemini takes a result as a dict. LiteLLM's providers would read JSON quoted inside JSON."""
-    return any(cls.__name__ == "LiteLlm" for cls in type(model).__mro__)
-
-
-def _as_text(part: types.Part) -> types.Part:
-    result = cast(types.FunctionResponse, part.function_response)
-    plain = result.model_copy(update={"response": as_read(result.response)})
-    return part.model_copy(update={"function_response": plain})
+    """Whether a tool's result reports a failure, by ADK's convention."""
+    return isinstance(result, dict) and bool(result.get("error"))
 
 
 def _part(artifact: Any) -> types.Part:
