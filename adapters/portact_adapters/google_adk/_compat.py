@@ -4,7 +4,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from google.adk.tools import BaseTool, FunctionTool
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.function_tool import FunctionTool
 
 from portact.adapter import PrivateDetails
 from portact.adapter.runtime import RunExecutor
@@ -33,6 +34,6 @@ def always_needs_confirmation(tool: BaseTool) -> bool:
 def sync_functions_in_threads() -> AbstractContextManager[None]:
     """Run sync tools in daemon threads. By default they block the loop, and ADK's own pool blocks exit."""
     module, feature = "google.adk.utils._sync_runner", "running its sync tools under a deadline"
-    scope: AbstractContextManager[None]
-    scope = _private.get(module, "use_executor_for_sync_callables", needed_for=feature)(_THREADS)
+    use_executor = _private.get(module, "use_executor_for_sync_callables", needed_for=feature)
+    scope: AbstractContextManager[None] = use_executor(_THREADS)
     return scope

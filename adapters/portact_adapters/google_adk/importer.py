@@ -5,7 +5,8 @@ from typing import Any
 from google.adk.agents import Context, InvocationContext, RunConfig
 from google.adk.artifacts import InMemoryArtifactService
 from google.adk.sessions import InMemorySessionService, Session
-from google.adk.tools import BaseTool, FunctionTool
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.function_tool import FunctionTool
 from google.adk.tools.tool_confirmation import ToolConfirmation
 from google.genai import types
 

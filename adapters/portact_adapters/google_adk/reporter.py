@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from google.adk.events import Event, EventActions
-from google.adk.models import LlmRequest, LlmResponse
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.adk.plugins import BasePlugin
 from google.genai import types
 

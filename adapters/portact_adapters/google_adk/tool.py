@@ -5,8 +5,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from google.adk.agents.context import Context
-from google.adk.models import LlmRequest
-from google.adk.tools import BaseTool
+from google.adk.models.llm_request import LlmRequest
+from google.adk.tools.base_tool import BaseTool
 from google.genai import types
 
 from portact import ActionError, BaseAction

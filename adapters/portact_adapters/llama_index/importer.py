@@ -21,8 +21,10 @@ def as_action(tool: Any) -> BaseAction | None:
     """The action for a LlamaIndex tool, or `None` for any other object."""
     if isinstance(tool, ActionTool):
         return tool.action
-    if not isinstance(tool, BaseTool):
-        return None
+    return _imported(tool) if isinstance(tool, BaseTool) else None
+
+
+def _imported(tool: Any) -> BaseAction:
     name = tool.metadata.get_name()
     is_async = isinstance(tool, FunctionTool) and (tool.requires_context or iscoroutinefunction(tool.real_fn))
 

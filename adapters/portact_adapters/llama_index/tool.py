@@ -77,16 +77,10 @@ class ActionTool(FunctionTool):
 class _AskingOrigin(Origin):
     """The origin of a call in a workflow whose events someone answers."""
 
-    def __init__(self, deps: Any, call_id: str) -> None:
-        super().__init__(deps, call_id)
-        self._context = Context.get_step_context()
-
-    @property
-    def can_ask(self) -> bool:
-        return True
+    can_ask = True
 
     def ask(self, request: ApprovalRequest) -> Any:
-        waiting = self._context.wait_for_event(
+        waiting = Context.get_step_context().wait_for_event(
             HumanResponseEvent,
             waiter_event=InputRequiredEvent(**request.as_json()),
             waiter_id=f"approval of {request.call_id}",
