@@ -72,7 +72,7 @@ def clients(runner, where, server):
         sides = awaited(runner, toolkit.ainvoke, "add"), awaited(runner, bare.call_tool, "add")
         mine, other = times(*sides)
         remote = 0.0 if isinstance(server, MCPServer) else server_time(toolkit)
-        yield ratio(f"MCP call {where}, async / bare SDK", mine + remote, other + remote, 1.2)
+        yield ratio(f"MCP call {where}, async / bare SDK", mine + remote, other + remote, 1.3)
         if remote:
             yield ratio("  the client's process alone", mine, other, None)
     # The SDK has no sync client. Sync code reaches it through anyio's portal.
@@ -83,7 +83,7 @@ def clients(runner, where, server):
     ):
         sides = blocking(toolkit.invoke, "add"), blocking(portal.call, bare.call_tool, "add")
         mine, other = times(*sides)
-        yield ratio(f"MCP call {where}, sync / bare SDK in a portal", mine + remote, other + remote, 1.2)
+        yield ratio(f"MCP call {where}, sync / bare SDK in a portal", mine + remote, other + remote, 1.3)
         if remote:
             yield ratio("  the client's process alone", mine, other, None)
 

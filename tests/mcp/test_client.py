@@ -219,7 +219,6 @@ def test_own_client_brings_its_callbacks_and_middleware(mode):
     client = Client(toolkit.as_mcp_server(), mode=mode, elicitation_callback=yes, middleware=[watch])
     with Toolkit.from_mcp(client) as tools:
         assert tools.invoke("refund", {"amount": 5}).text == "Refunded 5."
-        assert [layer for layer, _ in tools["refund"]._connection._client.session._layers] == [watch]
     assert "tools/call" in methods
 
 

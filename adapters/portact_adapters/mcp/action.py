@@ -1,60 +1,48 @@
-"""A tool of an MCP server as an action."""
+"""`MCPAction`: a tool of an MCP server as an action."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mcp import ConnectionClosedError, MCPError, RequestTimeoutError
+from portact import ActionContext, ActionError, ActionOutput
+from portact.adapter import ImportedAction, Options
+from portact.adapter.runtime import AWAITING, BLOCKING, Waiter, complete
+from portact.adapter.values import as_data
+from portact_adapters.mcp.failures import Delivery, failure_for
+from portact_adapters.mcp.results import to_output
 
-from portact import ActionError, ActionOutput, BaseAction, OutcomeUnknown
-from portact.calls.arguments.parameters import Parameters
-from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
-from portact.text.rendering import as_data
-from portact_adapters.mcp.connection import Connection, cause
-from portact_adapters.mcp.listing import Listed
-from portact_adapters.mcp.results import output
-
-_NO_ANSWER = (ConnectionClosedError, RequestTimeoutError)
-_HINTS = {"readOnlyHint": "read_only", "idempotentHint": "idempotent"}
+if TYPE_CHECKING:
+    from portact_adapters.mcp.connection import Connection
 
 
-class MCPAction(BaseAction):
-    """It waits `patience` seconds for an answer, unless it is given a `timeout` of its own."""
+class MCPAction(ImportedAction):
+    """A tool of an MCP server. It uses the connection's time-out, unless it has a `timeout` of its own."""
 
     def __init__(
-        self, name: str, tool: Listed, connection: Connection, patience: float | None, trust_hints: bool
+        self, name: str, description: str, schema: Any, connection: Connection, options: Options
     ) -> None:
-        hinted = {option: True for hint, option in _HINTS.items() if tool.hints.get(hint) is True}
-        self._set_options(name, tool.description, hinted if trust_hints else {})
-        self._tool, self._connection, self._patience = tool, connection, patience
-        self._source = f"a tool of the MCP server {connection.name!r}"
+        source = f"a tool of the MCP server {connection.name!r}"
+        super().__init__(name, description, schema, source=source, **options)
+        self._name_on_server, self._connection = name, connection
 
-    def execute(self, /, **arguments: Any) -> ActionOutput:
-        return complete(self._call(arguments, BLOCKING))
+    def call(self, arguments: dict[str, Any], context: ActionContext) -> ActionOutput:
+        """Call the server's tool, and block until it answers."""
+        return complete(self._request(arguments, BLOCKING))
 
-    async def _aexecute(self, /, **arguments: Any) -> ActionOutput:
-        return await self._call(arguments, AWAITING)
+    async def acall(self, arguments: dict[str, Any], context: ActionContext) -> ActionOutput:
+        """Call the server's tool, and await its answer."""
+        return await self._request(arguments, AWAITING)
 
-    def _read_parameters(self) -> Parameters:
-        return self._tool.parameters
-
-    async def _call(self, arguments: dict[str, Any], wait: Waiter) -> ActionOutput:
-        if not self._connection.is_open:
-            raise ActionError(f"{self.name} did not run: the connection to its MCP server is closed.")
-        patience = None if self.timeout else self._patience
-        try:
-            result = await self._connection.call(self._tool.name, as_data(arguments), wait, patience)
-        except Exception as error:
-            if isinstance(error, TimeoutError) and patience:
-                raise self._unanswered(TimeoutError, f"timed out after {patience:g} s") from None
-            if isinstance(error, MCPError) and not isinstance(error, _NO_ANSWER):
-                raise ActionError(error.message) from error
-            how = f"got no valid answer from its MCP server ({cause(error)})"
-            raise self._unanswered(ConnectionError, how) from error
-        return output(self.name, result)
-
-    def _unanswered(self, kind: type[Exception], how: str) -> Exception:
-        """What is safe to repeat fails in a way that `retries` repeats."""
-        if self.read_only or self.idempotent:
-            return kind(f"{self.name} {how}.")
-        return OutcomeUnknown(f"{self.name} {how}.")
+    async def _request(self, arguments: dict[str, Any], wait: Waiter) -> ActionOutput:
+        connection, delivery = self._connection, Delivery()
+        timeout = None if self.timeout else connection.timeout
+        if connection.is_open:
+            try:
+                result = await connection.call(
+                    self._name_on_server, as_data(arguments), delivery, wait, timeout
+                )
+            except Exception as error:
+                # With no cause, as the core would judge the outcome by it, and knows less of MCP.
+                raise failure_for(self, error, delivery, timeout) from None
+            return to_output(self.name, result)
+        raise ActionError(f"{self.name} did not run: the connection to its MCP server is closed.")

@@ -1,4 +1,4 @@
-"""`Toolkit.from_mcp`: the tools of one server or of several, for as long as the block lasts."""
+"""What `Toolkit.from_mcp` returns: a context manager for the tools of one MCP server or of several."""
 
 from __future__ import annotations
 
@@ -11,17 +11,15 @@ from typing import Any, NoReturn
 
 from mcp import Client
 
-from portact import Toolkit
-from portact.amounts import check_amount
-from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
-from portact.errors import DefinitionError, PortactError
-from portact.log import logger
-from portact.text.printable import printable
-from portact.tools.options import Options, refuse_unknown
-from portact_adapters.mcp.action import MCPAction
+from portact import BaseAction, DefinitionError, PortactError, Toolkit
+from portact.adapter import Options
+from portact.adapter.runtime import AWAITING, BLOCKING, Waiter, complete
+from portact.adapter.values import printable
 from portact_adapters.mcp.config import clients
-from portact_adapters.mcp.connection import CLOSING_SECONDS, Connection, InProcess, cause
+from portact_adapters.mcp.connection import CLOSING_SECONDS, Connection, InProcessConnection, logger
+from portact_adapters.mcp.failures import describe_error
 
+_DEFAULT_TIMEOUT = 30.0
 # The SDK waits ten seconds for an answer in the newest protocol before it tries the older one.
 _LEAST_STARTUP_SECONDS = 15.0
 _NOT_ENTERED = "Open the connection first: `with Toolkit.from_mcp(server) as tools:`."
@@ -31,16 +29,15 @@ class ServerUnavailable(PortactError, ConnectionError):
     """An MCP server could not be started or reached, or did not list its tools in time."""
 
 
-class Connected:
+class ToolkitContext:
+    """A sync and async context manager that connects to the servers, and gives a toolkit of their tools."""
+
     def __init__(
         self, server: Any, *, trust_hints: bool, startup_timeout: float | None, defaults: Options
     ) -> None:
-        refuse_unknown(defaults)
         self._server, self._trust_hints, self._defaults = server, trust_hints, defaults.copy()
-        self._patience = self._defaults.pop("timeout", 30.0)
-        check_amount("timeout", self._patience)
-        check_amount("startup_timeout", startup_timeout)
-        self._startup = startup_timeout or max(self._patience or 30.0, _LEAST_STARTUP_SECONDS)
+        self._timeout = self._defaults.pop("timeout", _DEFAULT_TIMEOUT)
+        self._startup = startup_timeout or max(self._timeout or _DEFAULT_TIMEOUT, _LEAST_STARTUP_SECONDS)
         self._connections: list[Connection] = []
 
     def __enter__(self) -> Toolkit:
@@ -64,17 +61,23 @@ class Connected:
     async def _open(self, wait: Waiter) -> Toolkit:
         if self._connections:
             raise DefinitionError("This connection is open already. Call Toolkit.from_mcp again for another.")
-        self._connections = [_connect(name, client, wait) for name, client in clients(self._server).items()]
+        servers = clients(self._server)
+        self._connections = [self._connect(name, client, wait) for name, client in servers.items()]
         deadline = time.monotonic() + self._startup
         try:
             for connection in self._connections:
                 await _until(wait, connection.listed, deadline)
                 self._check(connection)
-                _name_skipped(connection)
+                _warn_of_skipped(connection)
             return Toolkit(self._actions(), **self._defaults)
         except BaseException:
             await self._close(wait)
             raise
+
+    def _connect(self, name: str, client: Client, wait: Waiter) -> Connection:
+        if wait is AWAITING and InProcessConnection.suits(client):
+            return InProcessConnection(name, client, self._timeout, self._trust_hints)
+        return Connection(name, client, self._timeout, self._trust_hints)
 
     async def _close(self, wait: Waiter) -> None:
         connections, self._connections = self._connections, []
@@ -93,24 +96,20 @@ class Connected:
             )
         if (error := connection.listed.exception()) is not None:
             raise ServerUnavailable(
-                f"{server} cannot be used: {cause(error)}. Check its command, or its address and token."
+                f"{server} cannot be used: {describe_error(error)}. "
+                "Check its command, or its address and token."
             ) from error
 
-    def _actions(self) -> Iterator[MCPAction]:
-        """A name that several servers use gets the server's name in front."""
-        uses = Counter(name for connection in self._connections for name in connection.listing.tools)
+    def _actions(self) -> Iterator[BaseAction]:
+        """Every server's tools. A name that several servers use gets the server's name in front."""
+        uses = Counter(name for connection in self._connections for name in connection.listing.actions)
         for connection in self._connections:
-            for name, tool in connection.listing.tools.items():
-                own = name if uses[name] == 1 else f"{connection.name}_{name}"
-                yield MCPAction(own, tool, connection, self._patience, self._trust_hints)
+            for name, action in connection.listing.actions.items():
+                yield action if uses[name] == 1 else action.with_options(name=f"{connection.name}_{name}")
 
 
-def _connect(name: str, client: Client, wait: Waiter) -> Connection:
-    return (InProcess if wait is AWAITING and InProcess.suits(client) else Connection)(name, client)
-
-
-def _name_skipped(connection: Connection) -> None:
-    """Also as a warning, since the log is silent until the application configures it."""
+def _warn_of_skipped(connection: Connection) -> None:
+    """Name each malformed tool in the log and in a warning, as the log is silent until it is configured."""
     for name, fault in connection.listing.skipped:
         tool = f"The tool {name!r:.200} of the MCP server {connection.name!r}"
         message = printable(f"{tool} is skipped: {fault}")

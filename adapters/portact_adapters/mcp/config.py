@@ -1,4 +1,4 @@
-"""What `from_mcp` takes, as one SDK client for each server."""
+"""Making an SDK client for each server that is given to `Toolkit.from_mcp`."""
 
 from __future__ import annotations
 
@@ -16,19 +16,22 @@ from mcp.server import MCPServer, Server
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from portact import DefinitionError
+from portact_adapters.mcp.failures import note_status
 
 # The SDK's own limit, 1 MiB, is less than a screenshot.
 MAX_EVENT_SIZE = 64 * 2**20
 
 
 class _Remote(BaseModel):
+    """An entry of `mcpServers` that has a URL."""
+
     url: str = Field(validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
     headers: dict[str, str] = {}
     kind: str = Field("http", validation_alias=AliasChoices("type", "transport"))
 
 
 def clients(server: Any) -> dict[str, Client]:
-    """By each server's name. Names go into messages, so they hold no path, query, argument or password."""
+    """A client for each server, by a name that is fit for messages: no path, query, argument or password."""
     if not isinstance(server, Mapping):
         return {_name(server): server if isinstance(server, Client) else Client(_transport(server))}
     entries = server.get("mcpServers")
@@ -89,7 +92,8 @@ def _checked(url: str) -> str:
 @asynccontextmanager
 async def _http(url: str, headers: dict[str, str]) -> AsyncIterator[Any]:
     async with (
-        httpx2.AsyncClient(headers=headers, timeout=None) as http,  # Each call has its own time limit.
+        # No time-out here, as each call has its own.
+        httpx2.AsyncClient(headers=headers, timeout=None, event_hooks={"response": [note_status]}) as http,
         streamable_http_client(
             url, http_client=http, max_sse_event_size=MAX_EVENT_SIZE, keep_open_on_network_error=True
         ) as streams,

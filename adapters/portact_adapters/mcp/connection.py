@@ -1,4 +1,4 @@
-"""One open client.
+"""`Connection`: one open client of the SDK, which any thread or event loop may call.
 
 A client belongs to the loop that opened it, so it gets a loop and a thread of its own. On the caller's
 loop, any sync agent that blocked that loop would wait for its tools for ever.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import logging
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
@@ -19,30 +20,32 @@ import anyio
 from mcp import Client, ConnectionClosedError, types
 from mcp.server import MCPServer, Server
 
-from portact.concurrency.cancel_scope import active_scope
-from portact.concurrency.job import Job
-from portact.concurrency.waiting import AWAITING, Waiter
-from portact.log import logger
-from portact.run.run import outside_any_run
+from portact.adapter import Job
+from portact.adapter.runtime import AWAITING, Waiter, active_scope, outside_any_run
+from portact_adapters.mcp.failures import Delivery, current_delivery, describe_error
 from portact_adapters.mcp.listing import Listing
 
-_FOR_GOOD = "Connection closed"  # One HTTP request that fails has the same class, and other words.
-_GOODBYE_SECONDS = 2.0
+logger = logging.getLogger("portact")
+
+# The SDK's message once the transport has ended. One failed HTTP request has the same class, and other words.
+_TRANSPORT_CLOSED = "Connection closed"
+_DISCONNECT_SECONDS = 2.0
 # The SDK closes a child's input, then terminates its process group, then kills it: two seconds each.
 CLOSING_SECONDS = 8.0
 
 
 class Connection:
-    """Starts to connect at once.
+    """The connection to one server. It starts to connect as soon as it is made.
 
     Attributes:
+        timeout: The seconds that a call may take, unless its action has a `timeout`.
         listed: Done when `listing` is complete, or with the reason why it cannot be.
         closed: Done when the client is closed, and its child process gone.
     """
 
-    def __init__(self, name: str, client: Client) -> None:
-        self.name = name
-        self.listing = Listing()
+    def __init__(self, name: str, client: Client, timeout: float | None, trust_hints: bool) -> None:
+        self.name, self.timeout = name, timeout
+        self.listing = Listing(self, trust_hints)
         self.listed: Future[None] = Future()
         self.closed: Future[None] = Future()
         self.is_open = True
@@ -53,11 +56,16 @@ class Connection:
         self._loop = self._start()
 
     async def call(
-        self, tool: str, arguments: dict[str, Any], wait: Waiter, timeout: float | None
+        self, tool: str, arguments: dict[str, Any], delivery: Delivery, wait: Waiter, timeout: float | None
     ) -> types.CallToolResult:
-        """Raises `TimeoutError`, and tells the server to cancel, if no answer comes in time."""
-        job: Job[types.CallToolResult] = Job(partial(self._call, tool, arguments))
-        self._send(job)
+        """Call a tool. If no answer comes in time, tell the server to cancel, and raise `TimeoutError`."""
+        send = self._call if isinstance(self._client.server, Server | MCPServer) else self._call_remote
+        job: Job[types.CallToolResult] = Job(partial(send, tool, arguments, delivery))
+        try:
+            self._send(job)
+        except RuntimeError:  # The loop has ended since `is_open` was read.
+            delivery.never_sent = True
+            raise
         try:
             await wait.within(active_scope(), job.future, timeout=timeout)
             if isinstance(job.future.exception(timeout=0), asyncio.CancelledError):
@@ -67,6 +75,7 @@ class Connection:
             job.cancel()
 
     def close(self) -> None:
+        """Start to disconnect. `closed` says when that is done."""
         self.is_open = False
         with suppress(RuntimeError):  # The loop has ended already.
             self._loop.call_soon_threadsafe(self._stop)
@@ -80,7 +89,7 @@ class Connection:
 
         def serve() -> None:
             with asyncio.Runner(loop_factory=lambda: loop) as runner:
-                runner.run(self._hold())
+                runner.run(self._stay_connected())
 
         atexit.register(self._close_at_exit)
         self.closed.add_done_callback(lambda _: atexit.unregister(self._close_at_exit))
@@ -90,16 +99,31 @@ class Connection:
     def _send(self, job: Job[Any]) -> None:
         job.start(self._loop)
 
-    async def _call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
+    async def _call(self, tool: str, arguments: dict[str, Any], delivery: Delivery) -> types.CallToolResult:
+        token = current_delivery.set(delivery)
         try:
             with outside_any_run():  # The server may be in this process.
                 return await self._client.call_tool(tool, arguments)
         except ConnectionClosedError as error:
-            if error.message == _FOR_GOOD:  # Later calls are never sent, so their outcome is known.
+            if error.message == _TRANSPORT_CLOSED:  # Later calls are never sent, so their outcome is known.
                 self.is_open = False
             raise
+        finally:
+            current_delivery.reset(token)
 
-    async def _hold(self) -> None:
+    async def _call_remote(
+        self, tool: str, arguments: dict[str, Any], delivery: Delivery
+    ) -> types.CallToolResult:
+        # Another task writes to the transport, so a call that fails before the loop goes on was not sent.
+        loop_went_on = asyncio.Event()
+        self._loop.call_soon(loop_went_on.set)
+        try:
+            return await self._call(tool, arguments, delivery)
+        except ConnectionClosedError:
+            delivery.never_sent = not loop_went_on.is_set()
+            raise
+
+    async def _stay_connected(self) -> None:
         try:
             with anyio.CancelScope() as self._scope:
                 if not self._closing.is_set():
@@ -111,7 +135,9 @@ class Connection:
             if not self.listed.done():
                 self.listed.set_exception(error)
             elif self.is_open:
-                logger.warning("The connection to the MCP server %r is lost: %s", self.name, cause(error))
+                logger.warning(
+                    "The connection to the MCP server %r is lost: %s", self.name, describe_error(error)
+                )
         finally:
             self.is_open = False
             self.closed.set_result(None)
@@ -119,7 +145,7 @@ class Connection:
     def _stop(self) -> None:
         self._closing.set()
         if self._scope is not None:
-            self._scope.deadline = self._loop.time() + (_GOODBYE_SECONDS if self.listed.done() else 0)
+            self._scope.deadline = self._loop.time() + (_DISCONNECT_SECONDS if self.listed.done() else 0)
 
     def _close_at_exit(self) -> None:
         self.close()
@@ -127,34 +153,29 @@ class Connection:
             self.closed.result(CLOSING_SECONDS)
 
 
-class InProcess(Connection):
-    """A server in this process, opened by async code. It stays on that code's loop, with its resources.
+class InProcessConnection(Connection):
+    """A connection that async code opens to a server in this process. It stays on that code's loop.
 
     The SDK runs its handlers in the caller's own task, so even while that loop is blocked it can be called.
     """
 
     @staticmethod
     def suits(client: Client) -> bool:
+        """Whether the SDK calls this client's server directly, with no transport."""
         return isinstance(client.server, Server | MCPServer) and client.mode != "legacy"
 
     async def call(
-        self, tool: str, arguments: dict[str, Any], wait: Waiter, timeout: float | None
+        self, tool: str, arguments: dict[str, Any], delivery: Delivery, wait: Waiter, timeout: float | None
     ) -> types.CallToolResult:
+        """Call a tool: in the caller's own task if that is async."""
         if wait is not AWAITING:
-            return await super().call(tool, arguments, wait, timeout)
+            return await super().call(tool, arguments, delivery, wait, timeout)
         async with asyncio.timeout(timeout):
-            return await self._call(tool, arguments)
+            return await self._call(tool, arguments, delivery)
 
     def _start(self) -> asyncio.AbstractEventLoop:
-        self._holder = asyncio.create_task(self._hold())
-        return self._holder.get_loop()
+        self._task = asyncio.create_task(self._stay_connected())
+        return self._task.get_loop()
 
     def _send(self, job: Job[Any]) -> None:
         job.start()
-
-
-def cause(error: BaseException) -> str:
-    """The SDK's task groups wrap every failure, often twice."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return (str(error).partition("\n")[0] or type(error).__name__).rstrip(".")

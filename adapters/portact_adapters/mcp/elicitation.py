@@ -10,9 +10,8 @@ from mcp import MCPError, types
 from mcp.server import ServerRequestContext
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from portact.calls.origin import Origin
-from portact.text.printable import printable
-from portact.text.rendering import render
+from portact.adapter import Origin
+from portact.adapter.values import printable, render
 
 if TYPE_CHECKING:
     from portact.policies import ApprovalRequest
@@ -22,10 +21,12 @@ _EMPTY_FORM = {"type": "object", "properties": {}}
 
 
 class ApprovalAsked(Exception):
-    """Leaves the call path before anything has run. Its message is the question."""
+    """Pauses a call for approval, before anything has run. Its message is the question."""
 
 
 class ClientOrigin(Origin):
+    """The MCP request that a served call comes from."""
+
     def __init__(
         self, ctx: ServerRequestContext[Any], params: types.CallToolRequestParams, deps: Any
     ) -> None:
@@ -35,32 +36,37 @@ class ClientOrigin(Origin):
 
     @property
     def answers_by_calling_again(self) -> bool:
+        """Whether the client repeats the call with its answer, as it does in the current protocol."""
         return self._ctx.protocol_version in MODERN_PROTOCOL_VERSIONS
 
     @property
     def can_ask(self) -> bool:
+        """Whether the client can show its user a form."""
         session = self._ctx.session
         modes = session.client_capabilities.elicitation if session.client_capabilities else None
         shows_forms = modes is not None and (modes.form is not None or modes.url is None)
         return shows_forms and (self.answers_by_calling_again or session.can_send_request)
 
     def ask(self, request: ApprovalRequest) -> bool:
+        """Whether the user accepted the call. Raises `ApprovalAsked` while there is no answer."""
         answer = self._answer or (self._params.input_responses or {}).get(self._key())
         if answer is None:
             raise ApprovalAsked(printable(f"Run {request.action} with {render(request.arguments)}?"))
         return isinstance(answer, types.ElicitResult) and answer.action == "accept"
 
     def input_required(self, asked: ApprovalAsked) -> types.InputRequiredResult:
+        """The result that puts the question to a client of the current protocol."""
         form = types.ElicitRequestFormParams(message=str(asked), requested_schema=_EMPTY_FORM)
         return types.InputRequiredResult(input_requests={self._key(): types.ElicitRequest(params=form)})
 
     async def elicit(self, asked: ApprovalAsked) -> None:
+        """Put the question to a client of an older protocol, and keep its answer."""
         try:
             self._answer = await self._ctx.session.elicit_form(str(asked), _EMPTY_FORM, self._ctx.request_id)
         except MCPError:
             self._answer = types.ElicitResult(action="cancel")
 
     def _key(self) -> str:
-        """An answer holds only for the call that it was asked about, and the server keeps no state."""
+        """The question's id. It is a hash of the call, so an answer holds for no other call."""
         whole_call = json.dumps([self._params.name, self._params.arguments or {}], sort_keys=True)
         return f"approve-{sha256(whole_call.encode()).hexdigest()[:32]}"

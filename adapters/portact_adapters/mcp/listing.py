@@ -1,72 +1,75 @@
-"""A server's tools, read one by one: the SDK refuses a whole page for one malformed tool."""
+"""Reading a server's list of tools, one tool at a time: the SDK refuses a whole page for a malformed one."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcp import Client
 
 from portact import DefinitionError
-from portact.calls.arguments.declared import DeclaredParameters
+from portact.adapter import Options
+from portact_adapters.mcp.action import MCPAction
+
+if TYPE_CHECKING:
+    from portact_adapters.mcp.connection import Connection
 
 MAX_PAGES = 1_000
 
 
-@dataclass(frozen=True)
-class Listed:
-    name: str
-    description: str
-    parameters: DeclaredParameters
-    hints: dict[str, Any]
-
-
 class Listing:
-    """Client middleware that takes each tool out of a page before the SDK checks it.
+    """Client middleware that makes an action of each listed tool, before the SDK checks the page.
 
     Attributes:
-        tools: The sound tools, by name.
+        actions: The valid tools, by name.
         skipped: Each other tool's name, and its fault.
     """
 
-    def __init__(self) -> None:
-        self.tools: dict[str, Listed] = {}
+    def __init__(self, connection: Connection, trust_hints: bool) -> None:
+        self.actions: dict[str, MCPAction] = {}
         self.skipped: list[tuple[Any, str]] = []
+        self._connection, self._trust_hints = connection, trust_hints
 
     async def read(self, client: Client) -> None:
+        """Ask for every page of the list."""
         cursors: list[str | None] = [None]
-        while cursor := (await client.list_tools(cursor=cursors[-1], cache_mode="bypass")).next_cursor:
-            if cursor in cursors or len(cursors) == MAX_PAGES:
+        while True:
+            page = await client.list_tools(cursor=cursors[-1], cache_mode="bypass")
+            if not page.next_cursor:
+                return
+            if page.next_cursor in cursors or len(cursors) == MAX_PAGES:
                 raise ConnectionError(f"its list of tools repeats itself, or is over {MAX_PAGES:,} pages")
-            cursors.append(cursor)
-        # Any middleware adds a quarter to the cost of each call, and the SDK has no way to take one out.
-        client.session._layers[:] = [layer for layer in client.session._layers if layer[0] is not self]
+            cursors.append(page.next_cursor)
 
     async def __call__(self, message: Any, call_next: Any) -> Any:
         result = await call_next(message)
         if message.method != "tools/list" or not isinstance(result.get("tools"), list):
             return result
-        sound = filter(None, map(self._take, result["tools"]))
+        valid = filter(None, map(self._add, result["tools"]))
         # The SDK reads in the schemas which arguments it must repeat as HTTP headers.
-        return {**result, "tools": [{"name": t.name, "inputSchema": t.parameters.schema} for t in sound]}
+        return {**result, "tools": [{"name": each.name, "inputSchema": each.parameters} for each in valid]}
 
-    def _take(self, raw: Any) -> Listed | None:
-        name = raw.get("name") if isinstance(raw, dict) else None
+    def _add(self, tool: Any) -> MCPAction | None:
+        name = tool.get("name") if isinstance(tool, dict) else None
         try:
-            tool = _read(name, raw)
-            if self.tools.setdefault(tool.name, tool) is not tool:
-                raise DefinitionError("an earlier tool has the same name.")
+            action = self._action(name, tool)
         except DefinitionError as fault:
-            self.skipped.append((name, str(fault)))
+            self.skipped.append((name, str(fault).removeprefix(f"Action {name!r}: ")))
             return None
-        return tool
+        self.actions[action.name] = action
+        return action
 
-
-def _read(name: Any, raw: Any) -> Listed:
-    if not isinstance(name, str) or not name.strip():
-        raise DefinitionError("it has no name.")
-    description, hints = raw.get("description") or "", raw.get("annotations")
-    if not isinstance(description, str):
-        raise DefinitionError("its description is not text.")
-    parameters = DeclaredParameters(raw.get("inputSchema"))
-    return Listed(name, description, parameters, hints if isinstance(hints, dict) else {})
+    def _action(self, name: Any, tool: Any) -> MCPAction:
+        if not isinstance(name, str) or not name.strip():
+            raise DefinitionError("it has no name.")
+        if name in self.actions:
+            raise DefinitionError("an earlier tool has the same name.")
+        description, hints = tool.get("description") or "", tool.get("annotations")
+        if not isinstance(description, str):
+            raise DefinitionError("its description is not text.")
+        options: Options = {}
+        if self._trust_hints and isinstance(hints, dict):
+            if hints.get("readOnlyHint") is True:
+                options["read_only"] = True
+            if hints.get("idempotentHint") is True:
+                options["idempotent"] = True
+        return MCPAction(name, description, tool.get("inputSchema"), self._connection, options)

@@ -1,4 +1,4 @@
-"""An action's output as the result of an MCP call."""
+"""For the server: an action's output as the result of an MCP call."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from typing import Any
 from mcp import types
 
 from portact import ActionOutput
-from portact.calls.truncation import is_binary
-from portact.text.rendering import as_data, render
+from portact.adapter.values import as_data, is_binary, render
 
 # Some clients show structured content to the model, so an artifact travels in `_meta`.
 ARTIFACT = "portact/artifact"
+# `isError` cannot say that a call may have taken effect, so `_meta` has "unknown" under this key.
+OUTCOME = "portact/outcome"
 
 _PNG_AS_TEXT = re.compile(r"(?:data:image/png;base64,)?(iVBORw0KGgo[A-Za-z0-9+/]*+={0,2})")
 _SIGNATURES = {
@@ -30,11 +31,11 @@ _SIGNATURES = {
 }
 
 
-def reply(output: ActionOutput) -> types.CallToolResult:
-    """First the text that a model reads in every framework, and beside it the value."""
+def to_result(output: ActionOutput) -> types.CallToolResult:
+    """The result to send: the text that a model reads in every framework, and beside it the value."""
     text, value = types.TextContent(text=str(output.text)), output.output_value
     if not output.ok:
-        return types.CallToolResult(content=[text], is_error=True)
+        return error_result(text.text, is_unknown=output.is_unknown)
     if files := _files(output):
         return types.CallToolResult(content=[text, *files])
     if output.artifact:
@@ -46,6 +47,12 @@ def reply(output: ActionOutput) -> types.CallToolResult:
     # Older protocol versions take only an object, and the SDK's own servers wrap the rest like this.
     structured = data if isinstance(data, dict) else {"result": data}
     return types.CallToolResult(content=[text], structured_content=structured)
+
+
+def error_result(text: str, *, is_unknown: bool) -> types.CallToolResult:
+    """The result for a call that failed."""
+    meta = {OUTCOME: "unknown"} if is_unknown else None
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True, _meta=meta)
 
 
 def _json(value: Any) -> Any:

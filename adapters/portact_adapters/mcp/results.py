@@ -1,24 +1,31 @@
-"""The result of an MCP call as an action's output."""
+"""For the client: the result of an MCP call as an action's output."""
 
 from __future__ import annotations
 
+import re
 from base64 import b64decode
 from typing import Any
 
 from mcp import types
 from pydantic_core import from_json
 
-from portact import ActionError, ActionOutput
-from portact.text.rendering import render
-from portact_adapters.mcp.replies import ARTIFACT
+from portact import ActionError, ActionOutput, OutcomeUnknown
+from portact.adapter.values import render
+from portact_adapters.mcp.replies import ARTIFACT, OUTCOME
+
+# A portact server's words for an unknown outcome. They are cut, as the client adds its own.
+_SERVERS_ADVICE = re.compile(r" Its outcome is unknown: it may have taken effect\. [\w ]+ call it again\.")
 
 
-def output(name: str, result: types.CallToolResult) -> ActionOutput:
-    """Structured content is the value. Files are an artifact. Text that says more becomes the note."""
+def to_output(name: str, result: types.CallToolResult) -> ActionOutput:
+    """The output for a result. Structured content is the value, files an artifact, and other text a note."""
     parts = [_part(block) for block in result.content]
     texts, structured = [part for part in parts if isinstance(part, str)], result.structured_content
     if result.is_error:
-        raise ActionError("\n".join(texts) or ("" if structured is None else render(structured)))
+        message = "\n".join(texts) or ("" if structured is None else render(structured))
+        if result.meta and result.meta.get(OUTCOME) == "unknown":
+            raise OutcomeUnknown(_SERVERS_ADVICE.sub("", message))
+        raise ActionError(message)
     if result.meta and isinstance(artifact := result.meta.get(ARTIFACT), dict):
         return ActionOutput(name, artifact.get("value"), note=artifact.get("note"), artifact=True)
     value, note = ("\n".join(texts), None) if structured is None else _value_and_note(structured, texts)
@@ -27,8 +34,8 @@ def output(name: str, result: types.CallToolResult) -> ActionOutput:
     files = [part for part in parts if not isinstance(part, str)]
     lines = [render(value), note, f"[Attached for the user: {', '.join(kind for kind, _ in files)}.]"]
     contents = [content for _, content in files]
-    said = "\n".join(filter(None, lines))
-    return ActionOutput(name, contents if len(contents) > 1 else contents[0], note=said, artifact=True)
+    note = "\n".join(filter(None, lines))
+    return ActionOutput(name, contents if len(contents) > 1 else contents[0], note=note, artifact=True)
 
 
 def _part(block: types.ContentBlock) -> str | tuple[str, bytes]:
@@ -52,7 +59,7 @@ def _file(kind: str, data: str) -> str | tuple[str, bytes]:
 
 
 def _value_and_note(structured: Any, texts: list[str]) -> tuple[Any, str | None]:
-    """Servers repeat the value as text, and wrap one that is no object in `{"result": ...}`."""
+    """The value, unwrapped from `{"result": ...}`, and any text that does more than repeat it."""
     decoded, value = [_decoded(text) for text in texts], structured
     if isinstance(value, dict) and list(value) == ["result"]:
         is_meant = value in decoded or any(text.startswith(f"{render(value)}\n") for text in texts)

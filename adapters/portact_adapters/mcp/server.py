@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Any
 
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 
 from portact import BaseAction, Toolkit
-from portact.calls import path as call
+from portact.adapter import ainvoke
+from portact.adapter.schemas import tool_schema
 from portact_adapters.mcp.elicitation import ApprovalAsked, ClientOrigin
-from portact_adapters.mcp.replies import reply
+from portact_adapters.mcp.replies import error_result, to_result
+
+logger = logging.getLogger("portact")
 
 
 def describe(action: BaseAction, **fields: Any) -> types.Tool:
-    """No output schema: a client would report a call that ran as failed, if its result had to be cut."""
+    """The action's entry in the list of tools.
+
+    It has no output schema: a client would report a call that ran as failed, if its result had to be cut.
+    """
     hints = types.ToolAnnotations(
         read_only_hint=action.read_only,
         destructive_hint=not action.read_only,
         idempotent_hint=action.read_only or action.idempotent,
     )
-    schema = action._parameters.exported()
+    schema = tool_schema(action)
     own = {"name": action.tool_name, "description": action.description, "annotations": hints}
     return types.Tool(input_schema=schema, **{**own, **fields})
 
 
 def build(toolkit: Toolkit, *, name: str, instructions: str | None, deps: Any) -> Server[Any]:
+    """A server of the SDK that lists and calls the toolkit's actions."""
     tools = [describe(action) for action in toolkit]
     schemas = {tool.name: tool.input_schema for tool in tools}
 
@@ -36,15 +44,15 @@ def build(toolkit: Toolkit, *, name: str, instructions: str | None, deps: Any) -
         ctx: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         if params.name not in toolkit:
-            return reply(toolkit.invoke(params.name))
+            return to_result(toolkit.invoke(params.name))
         action, origin = toolkit[params.name], ClientOrigin(ctx, params, deps)
         try:
-            return reply(await call.ainvoke(action, params.arguments, origin))
+            return await _call(action, params.arguments, origin)
         except ApprovalAsked as asked:
             if origin.answers_by_calling_again:
                 return origin.input_required(asked)
             await origin.elicit(asked)
-        return reply(await call.ainvoke(action, params.arguments, origin))
+        return await _call(action, params.arguments, origin)
 
     return Server(
         name,
@@ -53,3 +61,17 @@ def build(toolkit: Toolkit, *, name: str, instructions: str | None, deps: Any) -
         on_call_tool=call_tool,
         get_tool_input_schema=schemas.get,  # Or else every call over HTTP would list the tools.
     )
+
+
+async def _call(action: BaseAction, arguments: Any, origin: ClientOrigin) -> types.CallToolResult:
+    """Call an action. If it exits, as argparse does for a bad flag, only this call fails."""
+    try:
+        return to_result(await ainvoke(action, arguments, origin))
+    except (SystemExit, BaseExceptionGroup) as error:
+        if isinstance(error, BaseExceptionGroup) and error.subgroup(SystemExit) is None:
+            raise
+        logger.error("Action %r raised SystemExit", action.name, exc_info=error)
+        text = f"Error: {action.name} exited before it gave a result."
+        if isinstance(error, SystemExit) and not action.mask_errors:
+            text = f"Error: {action.name} exited with {error.code!r} before it gave a result."
+        return error_result(text, is_unknown=not action.read_only)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import hmac
+import inspect
 import ipaddress
 import signal
 import socket
 import sys
+import traceback
+from collections.abc import Callable, Coroutine
 from contextlib import redirect_stdout
 from typing import Any
 
@@ -25,16 +28,19 @@ MAX_REQUEST_SIZE = 16 * 2**20
 
 
 def over_stdio(server: Server[Any]) -> None:
+    """Serve on standard input and output, until the input is closed."""
+
     async def serve() -> None:
         async with stdio_server() as (reader, writer):
             with redirect_stdout(sys.stderr):
                 await server.run(reader, writer, server.create_initialization_options())
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Otherwise Ctrl-C would wait for one more line of input.
-    asyncio.run(serve())
+    _run(serve())
 
 
 def over_http(server: Server[Any], host: str, port: int, token: str | None) -> None:
+    """Serve at `/mcp` until the process is told to stop. With a `token`, every request must bear it."""
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -48,11 +54,27 @@ def over_http(server: Server[Any], host: str, port: int, token: str | None) -> N
     config = uvicorn.Config(
         app, log_level="warning", access_log=False, timeout_graceful_shutdown=3, ws="none"
     )
-    uvicorn.Server(config).run([listener])
+    _run(uvicorn.Server(config).serve([listener]), config.get_loop_factory())
+
+
+def _run(
+    main: Coroutine[Any, Any, None], loop_factory: Callable[[], asyncio.AbstractEventLoop] | None = None
+) -> None:
+    """`asyncio.run`, except that `SystemExit` in a task that a tool started ends only that task."""
+    with asyncio.Runner(loop_factory=loop_factory) as runner:
+        task = runner.get_loop().create_task(main)
+        while not task.done():
+            try:
+                runner.get_loop().run_until_complete(task)
+            except SystemExit as error:
+                frames = traceback.walk_tb(error.__traceback__)
+                if not any(frame.f_code.co_flags & inspect.CO_COROUTINE for frame, _ in frames):
+                    raise  # It comes from no task, but from a signal handler.
+        task.result()
 
 
 def http_app(server: Server[Any], host: str, token: str | None) -> ASGIApp:
-    """A page of another site is always refused. Only on loopback is the host name known, and so checked."""
+    """The ASGI app. It refuses pages of other sites. Only on loopback can it check the host name."""
     local = ["localhost", "127.0.0.1", "[::1]", *([_in_url(host)] if is_loopback(host) else [])]
     addresses = [f"{name}{port}" for name in local for port in ("", ":*")]
     security = TransportSecuritySettings(
@@ -65,6 +87,7 @@ def http_app(server: Server[Any], host: str, token: str | None) -> ASGIApp:
 
 
 def is_loopback(host: str) -> bool:
+    """Whether only this machine can reach `host`."""
     try:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -76,7 +99,7 @@ def _in_url(host: str) -> str:
 
 
 def _behind_token(app: ASGIApp, token: str) -> ASGIApp:
-    """The SDK's own check needs an OAuth issuer to send clients to, and there is none."""
+    """`app`, for requests with the bearer token only. The SDK's own check needs an OAuth issuer."""
     refusal = PlainTextResponse("A valid bearer token is needed.", 401, {"WWW-Authenticate": "Bearer"})
 
     def admits(scope: Scope) -> bool:

@@ -34,7 +34,8 @@ class ImportedAction(BaseAction):
         schema: What the model may send, with no injected argument in it.
         call: Calls the tool with arguments that fit the schema, and with the `ActionContext`. It raises
             `ActionError` for what the framework would have told the model.
-        acall: The same, async. Give either, or both.
+        acall: The same, async. Give either, or both. A subclass may give neither, and override the two
+            methods of these names, which see the options of each copy that `with_options` makes.
         source: Where the tool is from, for a message about a clash of names.
     """
 
@@ -51,13 +52,30 @@ class ImportedAction(BaseAction):
     ) -> None:
         self._set_options(name, description or "", options)
         with naming_action(name):
-            self._known = DeclaredParameters(schema, [_CONTEXT])
+            self._declared = DeclaredParameters(schema, [_CONTEXT])
         self._source = source
-        self._aexecute = None if acall is None else partial(_await, acall, self._known)
-        vars(self)["execute"] = self._aexecute if call is None else partial(_do, call, self._known)
+        if call is not None or acall is not None:
+            run_async = None if acall is None else partial(_run_async, acall, self._declared)
+            run_sync = None if call is None else partial(_run_sync, call, self._declared)
+            vars(self).update(execute=run_sync or run_async, _aexecute=run_async)
+
+    def call(self, arguments: dict[str, Any], context: ActionContext) -> Any:
+        """Call the tool, in a subclass that gives no function to the constructor."""
+        raise NotImplementedError(f"Give {self.name} a call or an acall, or override both methods.")
+
+    async def acall(self, arguments: dict[str, Any], context: ActionContext) -> Any:
+        """`call`, for async callers."""
+        raise NotImplementedError(f"Give {self.name} a call or an acall, or override both methods.")
+
+    def execute(self, /, **arguments: Any) -> Any:
+        """Run the tool with validated arguments."""
+        return _run_sync(self.call, self._declared, **arguments)
+
+    async def _aexecute(self, /, **arguments: Any) -> Any:
+        return await _run_async(self.acall, self._declared, **arguments)
 
     def _read_parameters(self) -> Parameters:
-        return self._known
+        return self._declared
 
     def _build_policies(self, parameters: Parameters) -> Sequence[Policy]:
         return [_ask_if_tool_wants, *super()._build_policies(parameters)]
@@ -99,7 +117,7 @@ def with_artifacts(name: str, content: Any, artifacts: list[Any]) -> Any:
     return ActionOutput(name, value, note=render(content), artifact=True)
 
 
-def _do(call: Caller, parameters: Parameters, /, **arguments: Any) -> Any:
+def _run_sync(call: Caller, parameters: Parameters, /, **arguments: Any) -> Any:
     context = arguments.pop(_CONTEXT, None) or ActionContext()
     try:
         return call(arguments, context)
@@ -107,7 +125,7 @@ def _do(call: Caller, parameters: Parameters, /, **arguments: Any) -> Any:
         raise parameters.invalid(faults_in(rejected.error, arguments)) from None
 
 
-async def _await(call: AsyncCaller, parameters: Parameters, /, **arguments: Any) -> Any:
+async def _run_async(call: AsyncCaller, parameters: Parameters, /, **arguments: Any) -> Any:
     context = arguments.pop(_CONTEXT, None) or ActionContext()
     try:
         return await call(arguments, context)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Protocol, Unpack
 
+from portact.amounts import check_amount
 from portact.calls.output import ActionOutput
 from portact.errors import DefinitionError
 from portact.frameworks import find_adapter
@@ -63,6 +64,9 @@ class Toolkit:
             startup_timeout: Seconds to connect and list the tools. By default `timeout`, but at least 15.
             defaults: Options for every tool. `timeout` is 30 seconds unless it is given.
         """
+        refuse_unknown(defaults)
+        check_amount("timeout", defaults.get("timeout"))
+        check_amount("startup_timeout", startup_timeout)
         adapter: Any = find_adapter("mcp")
         opening: _Opening = adapter.client(
             server, trust_hints=trust_hints, startup_timeout=startup_timeout, defaults=defaults

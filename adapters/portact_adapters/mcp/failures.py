@@ -1,0 +1,106 @@
+"""Telling whether an MCP call that got no result may have taken effect.
+
+The SDK reports a gateway's error page, a cut reply and the server's own refusal all as `MCPError`. So a call
+counts as not done only where something proves it, and every other failure has an unknown outcome.
+"""
+
+from __future__ import annotations
+
+import json
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+import httpx2
+from mcp import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError, types
+
+from portact import ActionError, BaseAction, OutcomeUnknown
+
+# The protocol's codes for a request that the server refused before it ran the tool.
+_REFUSAL_CODES = (
+    types.INVALID_PARAMS,
+    types.METHOD_NOT_FOUND,
+    types.HEADER_MISMATCH,
+    types.MISSING_REQUIRED_CLIENT_CAPABILITY,
+    types.UNSUPPORTED_PROTOCOL_VERSION,
+    types.URL_ELICITATION_REQUIRED,
+)
+_RESERVED_CODES = range(-32768, -31999)  # JSON-RPC's own. Any other but 0 is an application's refusal.
+# Gateways send 408, 460 and 499 when they give up on a request that they have passed on.
+_REFUSAL_STATUSES = {307, 308, *range(400, 500)} - {408, 460, 499}
+_CONNECT_ERRORS = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
+
+
+@dataclass
+class Delivery:
+    """What the connection has seen of one call on its way to the server.
+
+    Attributes:
+        never_sent: The connection was found closed before anything was written to it.
+        error_status: The HTTP status of the reply, if it is known and is no success.
+    """
+
+    never_sent: bool = False
+    error_status: int | None = None
+
+
+current_delivery: ContextVar[Delivery | None] = ContextVar("portact_mcp_delivery", default=None)
+"""The call that is being sent. The SDK makes each HTTP request in its caller's context."""
+
+
+async def note_status(response: httpx2.Response) -> None:
+    """An httpx response hook that keeps the status of a tool call's reply, which the SDK does not report."""
+    delivery = current_delivery.get()
+    if delivery is None or response.request.method != "POST":
+        return
+    if response.is_success and delivery.error_status is None:
+        return
+    if json.loads(await response.request.aread()).get("method") == "tools/call":
+        delivery.error_status = None if response.is_success else response.status_code
+
+
+def failure_for(action: BaseAction, error: Exception, delivery: Delivery, timeout: float | None) -> Exception:
+    """The exception that tells the core how a call ended, for the `error` that the SDK raised."""
+    no_answer = f"{action.name} got no valid answer from its MCP server"
+    if isinstance(error, TimeoutError) and timeout:
+        return _unknown(action, TimeoutError(f"{action.name} timed out after {timeout:g} s."))
+    if delivery.never_sent:
+        return ActionError(f"{action.name} did not run: the connection to its MCP server is closed.")
+    if _could_not_connect(error):
+        message = f"{no_answer}, which cannot be reached. It did not run."
+        return ConnectionRefusedError(message) if _is_repeatable(action) else ActionError(message)
+    if not isinstance(error, MCPError) or isinstance(error, ConnectionClosedError | RequestTimeoutError):
+        return _unknown(action, ConnectionError(f"{no_answer} ({describe_error(error)})."))
+    status = delivery.error_status
+    if status is None:
+        return ActionError(error.message) if _is_refusal(error) else OutcomeUnknown(error.message)
+    if status in _REFUSAL_STATUSES:
+        return ActionError(error.message if _is_refusal(error) else f"{error.message} (HTTP {status}).")
+    return OutcomeUnknown(f"{no_answer} (HTTP {status}: {describe_error(error)}).")
+
+
+def describe_error(error: BaseException) -> str:
+    """The first line of an error's message. The SDK's task groups wrap every error, often twice."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return (str(error).partition("\n")[0] or type(error).__name__).rstrip(".")
+
+
+def _could_not_connect(error: Exception) -> bool:
+    # A GET that cannot connect proves nothing: with it the SDK resumes a reply that broke off.
+    cause = error.__cause__
+    return isinstance(cause, _CONNECT_ERRORS) and cause.request.method == "POST"
+
+
+def _is_refusal(error: MCPError) -> bool:
+    if isinstance(error, SessionNotFoundError) or error.code in _REFUSAL_CODES:
+        return True
+    return error.code != 0 and error.code not in _RESERVED_CODES
+
+
+def _is_repeatable(action: BaseAction) -> bool:
+    return action.read_only or action.idempotent
+
+
+def _unknown(action: BaseAction, error: Exception) -> Exception:
+    """A tool that may be retried raises `error` itself, so that `retry_on` can name its class."""
+    return error if _is_repeatable(action) else OutcomeUnknown(str(error))
