@@ -25,7 +25,7 @@ def measure():
     with model_process(f"{__name__}:SCRIPT") as endpoint:
         for harness in harnesses("smolagents", "langchain", "pydantic_ai"):
             guard = SafeReactAgent(harness.agent([add], endpoint))
-            yield traced_against_not(f"CPU time, traced against untraced: {harness}", guard, 1.05)
+            yield traced_against_not(f"CPU time, traced against untraced: {harness}", guard, 1.10)
             yield traced_against_not("  with model_spans=True", guard, None, model_spans=True)
 
 

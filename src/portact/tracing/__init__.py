@@ -23,6 +23,7 @@ class Instrumentation:
         self._tracer = tracer
 
     def close(self) -> None:
+        """Turn tracing off."""
         with suppress(ValueError):
             observers.remove(self._tracer)
 

@@ -1,4 +1,4 @@
-"""What a span says of a request, a tool call or a run."""
+"""The attributes of the span of a request, a tool call or a run."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ _LONGEST_CONTENT = 50_000  # A collector drops a whole batch that is too large.
 
 
 def of_model(operation: str, model: str) -> Attributes:
+    """The attributes that name an operation and its model."""
     labels = {"gen_ai.operation.name": operation, "gen_ai.request.model": model}
     if "/" in model:
         labels["gen_ai.provider.name"] = model.partition("/")[0]
@@ -27,6 +28,7 @@ def of_model(operation: str, model: str) -> Attributes:
 
 
 def of_reply(step: Step, reply: Reply) -> Attributes:
+    """The attributes for a model's reply: its tokens and cost."""
     details = {
         "gen_ai.usage.input_tokens": step.usage.input_tokens,
         "gen_ai.usage.output_tokens": step.usage.output_tokens,
@@ -47,7 +49,7 @@ def tokens_of(steps: Sequence[Step]) -> Iterator[tuple[Attributes, int]]:
 
 
 def of_result(result: RunResult) -> Attributes:
-    """The totals are not under `gen_ai.usage`, where backends would add them to those of the requests."""
+    """The attributes for a run's result. Under `gen_ai.usage`, backends would count its tokens twice."""
     usage = result.usage
     details: Attributes = {
         "portact.status": result.status,
@@ -64,10 +66,12 @@ def of_result(result: RunResult) -> Attributes:
 
 
 def content(value: Any) -> str:
+    """A value as text for a span: masked, and cut to length."""
     return masker()(render(value))[:_LONGEST_CONTENT]
 
 
 def message(role: str, text: Any, calls: Iterable[tuple[str, Any]] = ()) -> str:
+    """A message in the JSON form of the GenAI conventions."""
     parts = [{"type": "text", "content": content(text)}] if text not in (None, "") else []
     parts += [{"type": "tool_call", "name": name, "arguments": content(given)} for name, given in calls]
     return render([{"role": role, "parts": parts}])

@@ -1,4 +1,4 @@
-"""One piece of work: its span and its duration."""
+"""`Operation`: the span and the duration metric of one run, request or tool call."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from portact.concurrency.cancel_scope import CancelScope, Stop
 from portact.frameworks import is_pause
-from portact.tracing.measurements import measurements
 
 if TYPE_CHECKING:
     from portact.tracing.attributes import Attributes
@@ -22,9 +21,9 @@ T = TypeVar("T")
 
 
 class Operation:
-    """It ends once, though the work and a stop may both try to end it.
+    """One traced piece of work. It ends once, though both the work and a stop may try to end it.
 
-    Unless it stands `around` the work, its span is made only at the end, dated back to the start.
+    Unless `around` is used, the span is made only at the end, and dated back to the start.
 
     Attributes:
         labels: They describe both the span and its duration, so they take few values.
@@ -43,11 +42,11 @@ class Operation:
         self.span: trace.Span = trace.INVALID_SPAN
         self._name, self._kind = f"{labels['gen_ai.operation.name']} {subject}", kind
         self._attributes = labels | (details or {})
-        self._tracer, self._duration, self._measurements = tracer, duration, measurements.get()
+        self._tracer, self._duration = tracer, duration
         self._open = threading.Lock()
 
     def end(self, details: Attributes | None = None, error: str | None = None) -> None:
-        """An error is told by its type alone: a provider's message may quote a key."""
+        """End the span, and record the duration. `error` is only a type, as a message may quote a key."""
         if not self._open.acquire(blocking=False):
             return
         ended = time.time_ns()
@@ -60,10 +59,10 @@ class Operation:
             self.span.set_attribute("error.type", error)
             self.span.set_status(StatusCode.ERROR)
         self.span.end(ended)
-        self._measurements.add(self._duration, (ended - self.started) / 1e9, self.labels)
+        self._duration.record((ended - self.started) / 1e9, self.labels)
 
     async def around(self, proceed: Callable[[], Awaitable[T]], scope: CancelScope | None) -> T:
-        """Make the span current. It ends when `scope` is cancelled, as the work may hang for ever."""
+        """Await `proceed` with the span current. Cancelling `scope` ends the span, as work may hang."""
         self.span = self._start(self._attributes)
         token = context.attach(trace.set_span_in_context(self.span, self.parent))
         try:
@@ -72,8 +71,10 @@ class Operation:
             with scope.on_cancel(partial(self.end, None, "abandoned")):
                 return await proceed()
         except BaseException as error:
-            kind = "abandoned" if isinstance(error, Stop) else type(error).__name__
-            self.end(*(({"portact.status": "paused"}, None) if is_pause(error) else (None, kind)))
+            if is_pause(error):
+                self.end({"portact.status": "paused"})
+            else:
+                self.end(error="abandoned" if isinstance(error, Stop) else type(error).__name__)
             raise
         finally:
             context.detach(token)

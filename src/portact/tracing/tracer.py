@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,6 @@ from portact.run.run import Run
 from portact.schema.payload import as_dict
 from portact.tracing import attributes
 from portact.tracing.attributes import Attributes
-from portact.tracing.measurements import Measurements, measurements
 from portact.tracing.operation import Operation
 
 if TYPE_CHECKING:
@@ -32,8 +32,12 @@ if TYPE_CHECKING:
 _SECONDS = [0.01 * 2**power for power in range(14)]
 _TOKENS = [4**power for power in range(14)]
 
+_in_agent: ContextVar[bool] = ContextVar("portact_in_traced_agent", default=False)
+
 
 class Tracer(Observer):
+    """Makes spans and metrics. `instrument` explains its arguments."""
+
     def __init__(
         self,
         content: bool,
@@ -53,21 +57,21 @@ class Tracer(Observer):
         self._operation = partial(Operation, tracer, duration)
 
     async def agent(self, run: Run, proceed: Callable[[], Awaitable[RunResult]]) -> RunResult:
-        if measurements.get().held:  # The run above counts this one's tokens too.
+        """Trace a run. The outermost one also records the tokens of all that it holds."""
+        if _in_agent.get():  # The run above counts this one's tokens too.
             return await self._agent(run, proceed)
-        token, before_pause = measurements.set(held := Measurements(held=True)), len(run.steps)
+        token, before_pause = _in_agent.set(True), len(run.steps)
         try:
             return await self._agent(run, proceed)
         finally:
-            measurements.reset(token)
+            _in_agent.reset(token)
             for labels, tokens in attributes.tokens_of(run.steps[before_pause:]):
-                held.add(self._tokens, tokens, labels)
-            held.release()
+                self._tokens.record(tokens, labels)
 
     async def _agent(self, run: Run, proceed: Callable[[], Awaitable[RunResult]]) -> RunResult:
         labels = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": run.agent}
-        said = {"gen_ai.input.messages": attributes.message("user", run.query)} if self._content else {}
-        operation = self._operation(run.agent, labels, said)
+        query = {"gen_ai.input.messages": attributes.message("user", run.query)} if self._content else {}
+        operation = self._operation(run.agent, labels, query)
         result = await operation.around(proceed, None)
         if result.stop_reason is not None:
             _note_fallbacks(operation, result)
@@ -82,6 +86,7 @@ class Tracer(Observer):
     async def action(
         self, action: ActionSpec, payload: Any, origin: Origin, proceed: Callable[[], Awaitable[ActionOutput]]
     ) -> ActionOutput:
+        """Trace a call of an action."""
         name = action.tool_name
         operation = self._tool(name, payload, origin.call_id)
         output = await operation.around(proceed, active_scope())
@@ -89,7 +94,7 @@ class Tracer(Observer):
         return output
 
     def tool(self, call: ToolCall) -> OnEnd | None:
-        """The span of a framework's own tool is made at its end: until then it may prove to be an action."""
+        """Trace a framework's own tool. Its span is made at the end, as it may yet prove to be an action."""
         parent, started = context.get_current(), time.time_ns()
 
         def end(_: Reply | None) -> None:
@@ -104,6 +109,7 @@ class Tracer(Observer):
         return end
 
     def request(self, step: Step, prompt: Any) -> OnEnd | None:
+        """Trace a model request, if model spans are on."""
         if not self._model_spans:
             return None
         operation = self._operation(step.model, attributes.of_model("chat", step.model), kind=SpanKind.CLIENT)
@@ -130,6 +136,7 @@ class Tracer(Observer):
 
 
 def _note_fallbacks(operation: Operation, result: RunResult) -> None:
+    """Add an event to the span for each fallback, at the time when it started."""
     at = operation.started
     for stopped, fallback in pairwise(result.attempts):
         at += int(stopped.seconds * 1e9)
