@@ -29,6 +29,10 @@ class Observer(RunObserver):
         """Stand around one request to an agent."""
         return await proceed()
 
+    def substitute(self, action: ActionSpec, payload: Any) -> ActionSpec:
+        """The action to call in place of `action`."""
+        return action
+
     async def action(
         self, action: ActionSpec, payload: Any, origin: Origin, proceed: Proceed
     ) -> ActionOutput:

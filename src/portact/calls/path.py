@@ -71,6 +71,8 @@ def needs_origin(action: ActionSpec) -> bool:
 
 
 async def _observed(action: ActionSpec, payload: Any, origin: Origin, wait: Waiter) -> ActionOutput:
+    for observer in observers:
+        action = observer.substitute(action, payload)
     proceed: Proceed = partial(_reported, action, payload, origin, wait)
     for observer in observers:
         proceed = partial(observer.action, action, payload, origin, proceed)

@@ -8,14 +8,15 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-from portact.testing.script import Reply, Request, spoken
+from portact.testing.script import Reply, Request, in_agents_format
 
 _CHUNK = 16
 _numbers = count(1)
 
 
 def completion(reply: Reply, request: Request) -> dict[str, Any]:
-    content, asked = spoken(reply, request)
+    """The response body that gives `reply`."""
+    content, asked = in_agents_format(reply, request)
     message: dict[str, Any] = {"role": "assistant", "content": content}
     if asked:
         message["tool_calls"] = [
@@ -45,6 +46,7 @@ def completion(reply: Reply, request: Request) -> dict[str, Any]:
 
 
 def event_stream(whole: dict[str, Any], request: Request) -> str:
+    """A response body as server-sent events, with its text and arguments in small pieces."""
     envelope = {**whole, "object": "chat.completion.chunk", "usage": None}
     chunks: list[dict[str, Any]] = []
     for choice in whole.get("choices", ()):

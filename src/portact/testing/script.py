@@ -11,7 +11,7 @@ from typing import Any
 
 _OBSERVATION = re.compile(r"^(?:Observation:\n|Call id: \S+\n(?=Error:\n)|(?=Error:\n))", re.MULTILINE)
 # What smolagents and CrewAI put around the query.
-_TASK, _PLEA = re.compile("New task:\n|Current Task: "), "Provide your complete response:"
+_BEFORE_QUERY, _AFTER_QUERY = re.compile("New task:\n|Current Task: "), "Provide your complete response:"
 _PRINTED = re.compile(r"Execution logs:\n(.*?)\n?Last output from code snippet:\n.*", re.DOTALL)
 
 
@@ -53,6 +53,7 @@ class Request:
 
     @property
     def messages(self) -> list[dict[str, Any]]:
+        """The conversation, as the client sent it."""
         return list(self.body.get("messages", ()))
 
     @property
@@ -84,8 +85,8 @@ class Request:
             elif message["role"] == "user":
                 asked, *observed = _OBSERVATION.split(text)
                 if asked.strip():
-                    query, results = _TASK.split(asked)[-1].removesuffix(_PLEA).strip(), []
-                results += [m[1] if (m := _PRINTED.fullmatch(o)) else o for o in observed if o]
+                    query, results = _BEFORE_QUERY.split(asked)[-1].removesuffix(_AFTER_QUERY).strip(), []
+                results += [_printed(observation) for observation in observed if observation]
         return query, results
 
 
@@ -117,7 +118,7 @@ def turns(*replies: Reply | Script) -> Script:
     return script
 
 
-def spoken(reply: Reply, request: Request) -> tuple[str | None, list[tuple[str, str]]]:
+def in_agents_format(reply: Reply, request: Request) -> tuple[str | None, list[tuple[str, str]]]:
     """The content and the tool calls that carry `reply` to the agent that sent `request`."""
     asked = [(name, a if isinstance(a, str) else json.dumps(a)) for name, a in reply.calls]
     if reply.verbatim:
@@ -136,7 +137,7 @@ def spoken(reply: Reply, request: Request) -> tuple[str | None, list[tuple[str, 
 
 
 def _in_order_of_calls(messages: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """Some frameworks write the results of one turn in the order in which they came."""
+    """The messages, with each turn's results in the order of its calls, and not as they came."""
     places: dict[Any, int] = {}
     for are_results, group in groupby(messages, lambda message: message["role"] == "tool"):
         run = list(group)
@@ -145,6 +146,12 @@ def _in_order_of_calls(messages: list[dict[str, Any]]) -> Iterator[dict[str, Any
         else:
             places = {call.get("id"): place for place, call in enumerate(run[-1].get("tool_calls") or ())}
         yield from run
+
+
+def _printed(observation: str) -> str:
+    """What a `CodeAgent`'s code printed. Any other observation is left as it is."""
+    logs = _PRINTED.fullmatch(observation)
+    return logs[1] if logs else observation
 
 
 def _text_of(message: Mapping[str, Any]) -> str:

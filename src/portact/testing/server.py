@@ -48,12 +48,14 @@ class ScriptedModel:
 
     @property
     def base_url(self) -> str:
+        """The URL to give an OpenAI-compatible client."""
         if self._server is None:
             raise RuntimeError("The model is not being served. Use it in a with block.")
         return f"http://127.0.0.1:{self._server.server_address[1]}/v1"
 
     @property
     def endpoint(self) -> Endpoint:
+        """The endpoint to give a harness."""
         return Endpoint(self.base_url)
 
     def __enter__(self) -> Self:
@@ -132,7 +134,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send(reply, json.dumps(body))
 
     def _client_leaves_within(self, seconds: float) -> bool:
-        """A waiting client sends nothing, so its socket turns readable only when either side closes it."""
+        """Wait, and say whether the connection closed. Only that makes a waiting client's socket readable."""
         with selectors.DefaultSelector() as selector:
             selector.register(self.connection, selectors.EVENT_READ)
             return bool(selector.select(min(seconds, 86_400)))

@@ -19,7 +19,7 @@ def render(value: Any) -> str:
     try:
         return to_json(value, bytes_mode="base64", inf_nan_mode="strings", fallback=_plain).decode()
     except Exception:
-        return _awkward(value)
+        return _render_without_pydantic(value)
 
 
 def as_data(value: Any) -> Any:
@@ -38,8 +38,8 @@ def as_data(value: Any) -> Any:
         return text
 
 
-def _awkward(value: Any) -> str:
-    """What Pydantic cannot write: a lone surrogate inside, a cycle, a failing method."""
+def _render_without_pydantic(value: Any) -> str:
+    """The text for what Pydantic cannot write: a lone surrogate inside, a cycle, a failing method."""
     try:
         return render(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_plain))
     except Exception:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from portact.testing.recording.file import Path, read
-from portact.testing.recording.hooks import using
+from portact.testing.recording.hooks import use_session
 from portact.testing.recording.player import Player
 from portact.testing.recording.recorder import Recorder
 
@@ -18,7 +18,7 @@ def record(path: Path, *, overwrite: bool = False) -> Iterator[None]:
 
     Other threads and tasks are not recorded, unless they were started with the block's context.
     """
-    with closing(Recorder(path, overwrite)) as recorder, using(recorder):
+    with closing(Recorder(path, overwrite)) as recorder, use_session(recorder):
         yield
     if recorder.failure is not None:
         raise recorder.failure
@@ -35,7 +35,7 @@ def replay(path: Path, *, ignore: str | re.Pattern[str] | None = None) -> Iterat
     """
     player = Player(read(path), ignore)
     try:
-        with using(player):
+        with use_session(player):
             yield
     except BaseException:
         if player.failure is None:

@@ -1,4 +1,4 @@
-"""What is compared between a run and its recording, and how the first difference is told."""
+"""What is compared between a run and its recording, and a message for the first difference."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 from portact.stores.references import HANDLE
 from portact.testing.recording.file import Entry
 from portact.testing.recording.values import encode
-from portact.text.secrets import MASK
+from portact.text.secret_fields import MASK
 
 if TYPE_CHECKING:
     from portact.types.results import RunResult
 
-BLANK = re.compile(f"{re.escape(MASK)}|{HANDLE.pattern}")
+WILDCARD = re.compile(f"{re.escape(MASK)}|{HANDLE.pattern}")
 """In a recording, these stand for any one word: another machine has other keys, and handles are random."""
 
 _SPACE = re.compile(r"\s")
@@ -24,7 +24,7 @@ _BEFORE, _SHOWN = 60, 200
 
 
 def summary(result: RunResult) -> Entry:
-    """Without what may rightly change: the order of parallel calls, prices, and the wording of errors.
+    """What is compared of a result: not the order of parallel calls, prices, or the wording of errors.
 
     A pause is told by its tool calls alone, since frameworks give their questions random ids.
     """
@@ -41,6 +41,7 @@ def summary(result: RunResult) -> Entry:
 
 
 def first_difference(recorded: Any, now: Any, where: str = "") -> str | None:
+    """Where two pieces of JSON data first differ, with an excerpt of each. `None` if they match."""
     if isinstance(recorded, dict) and isinstance(now, dict):
         names = dict.fromkeys([*recorded, *now])
         pairs = [(f"{where}.{name}", recorded.get(name, _ABSENT), now.get(name, _ABSENT)) for name in names]
@@ -57,14 +58,16 @@ def first_difference(recorded: Any, now: Any, where: str = "") -> str | None:
     return next(filter(None, (first_difference(old, new, inner) for inner, old, new in pairs)), None)
 
 
-def brief(entry: Entry) -> str:
+def describe_event(entry: Entry) -> str:
+    """A few words that name an event in a message."""
     if entry["event"] == "tool":
         return f"a call of {entry['name']} with {_window(_written(entry['arguments']), 0)}"
     return "a model request" if entry["event"] == "request" else "the end of a run"
 
 
 def _fits(recorded: str, now: str) -> bool:
-    first, *others = BLANK.split(recorded)
+    """Whether `now` is `recorded` with at most one word in place of each wildcard."""
+    first, *others = WILDCARD.split(recorded)
     at = len(first)
     for number, part in enumerate(others, 1):
         found = now.rfind(part, at) if number == len(others) else now.find(part, at)

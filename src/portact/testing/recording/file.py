@@ -35,7 +35,7 @@ _TYPES: dict[str, Any] = {
 
 
 def read(path: Path) -> list[Entry]:
-    """The events, up to the last whole one."""
+    """Read a recording's events, up to the last whole one."""
     try:
         with open(path, "rb") as file:
             _check_header(path, _parsed(file.readline(1_000)))
@@ -55,7 +55,7 @@ def read(path: Path) -> list[Entry]:
 
 @contextmanager
 def reading(what: str) -> Iterator[None]:
-    """Around code that takes an event apart, since a file may have been damaged or edited."""
+    """Turn the block's errors from a damaged or edited event into a `ReplayError` that names `what`."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
@@ -84,7 +84,7 @@ def _parsed(line: bytes) -> Entry:
 
 
 def shortened(body: Entry, last: Entry) -> Entry:
-    """Each request repeats the tools and the conversation. `repeats` counts the items that are left out."""
+    """A request's fields, less the list items that `last` began with too. `repeats` counts those."""
     repeats = {}
     for name, items in body.items():
         if isinstance(items, list) and isinstance(last.get(name), list):

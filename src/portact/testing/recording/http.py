@@ -18,7 +18,7 @@ _SECRET = re.compile("key|token|auth|secret|cookie|sig", re.IGNORECASE)
 _FRESH = re.compile("idempotency|signature=", re.IGNORECASE)  # New in every request, and of no use after it.
 
 
-def asked(request: Any) -> Entry | None:
+def model_request(request: Any) -> Entry | None:
     """What is kept of a model request. `None` for any other, such as a sign-in, whose reply is a key."""
     if request.method != "POST" or "json" not in request.headers.get("content-type", ""):
         return None
@@ -29,6 +29,7 @@ def asked(request: Any) -> Entry | None:
 
 
 def model_body(sent: Any) -> Entry | None:
+    """A request's body as data, if it has the form of a model request."""
     with suppress(ValueError):
         body = json.loads(sent) if isinstance(sent, str | bytes) else sent
         names = body.keys() if isinstance(body, dict) else set()
@@ -38,12 +39,13 @@ def model_body(sent: Any) -> Entry | None:
 
 
 def keys_in(request: Any) -> set[str]:
+    """The secrets in a request's headers and query string."""
     given = [*request.headers.items(), *request.url.params.items()]
     secret = (value for name, value in given if _SECRET.search(name) and not _FRESH.search(f"{name} {value}"))
     return {value.rpartition(" ")[2] for value in secret}
 
 
-def overhear(httpx: Any, response: Any, end: Callable[[Entry, BaseException | None], None]) -> None:
+def capture(httpx: Any, response: Any, end: Callable[[Entry, BaseException | None], None]) -> None:
     """Call `end` with the reply once the client has read it, and with the error that broke it off."""
     chunks: list[bytes] = []
 
@@ -51,7 +53,7 @@ def overhear(httpx: Any, response: Any, end: Callable[[Entry, BaseException | No
         whole = httpx.Response(200, headers=response.headers, content=b"".join(chunks))  # Decompresses.
         end(_reply(response, whole), error)
 
-    class Overheard(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
+    class Captured(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
         def __iter__(self) -> Iterator[bytes]:
             try:
                 for chunk in stream:
@@ -80,11 +82,11 @@ def overhear(httpx: Any, response: Any, end: Callable[[Entry, BaseException | No
 
     if response.is_closed:  # A mock transport's, which has been read already.
         return end(_reply(response, response), None)
-    stream, response.stream = response.stream, Overheard()
+    stream, response.stream = response.stream, Captured()
     return None
 
 
-def rebuilt(httpx: Any, outcome: Entry, error: BaseException | None) -> Any:
+def rebuild_response(httpx: Any, outcome: Entry, error: BaseException | None) -> Any:
     """The recorded response. It breaks off with `error`, as the first one did."""
     text = json.dumps(outcome["json"]) if "json" in outcome else outcome["text"]
     body = text.encode(errors="surrogateescape")

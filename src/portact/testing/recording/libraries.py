@@ -1,4 +1,4 @@
-"""The charts and frames that actions return, taken apart and put together again."""
+"""Saving and rebuilding the charts, frames and numbers of Altair, pandas, polars and NumPy."""
 
 from __future__ import annotations
 
@@ -7,15 +7,17 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 PACKAGES = ("altair", "numpy", "pandas", "polars")
-"""The only ones that reading a recording may import: an action often imports them as it runs."""
+"""The only packages that reading a recording may import: an action often imports them as it runs."""
 
 
 class Form(NamedTuple):
+    """How to take one class's objects apart, and how to rebuild them."""
+
     parts: Callable[[Any], Any]
     rebuilt: Callable[[Any, Any], Any]
 
     def saved(self, value: Any) -> dict[str, Any] | None:
-        """`None` unless the parts make an object that prints the same, since a model may read it."""
+        """The parts of `value`, or `None` if they rebuild no object that prints the same."""
         with suppress(Exception):
             parts = self.parts(value)
             if repr(self.rebuilt(type(value), parts)) == repr(value):
@@ -24,6 +26,7 @@ class Form(NamedTuple):
 
 
 def form_of(kind: type) -> Form | None:
+    """The form for a class of one of `PACKAGES`, if it has one."""
     package = kind.__module__.partition(".")[0]
     return _FORMS.get(f"{package}.{kind.__name__}") or _FORMS.get(package)
 
@@ -39,7 +42,7 @@ def _pandas_frame(kind: Any, parts: Any) -> Any:
 
 
 def _altair_object(kind: Any, fields: Any) -> Any:
-    """Not from its JSON: a chart is equal only to one that is made of the same objects."""
+    """Rebuild from the attributes, as a chart that is rebuilt from its JSON is not equal to it."""
     made = kind.__new__(kind)
     vars(made).update(fields)
     return made

@@ -17,6 +17,7 @@ from uuid import UUID
 
 from pydantic import BaseModel, TypeAdapter
 
+from portact.calls.output import ActionOutput
 from portact.errors import ReplayError
 from portact.stores.codec import Codec
 from portact.stores.references import InlineRef
@@ -26,7 +27,7 @@ from portact.text.rendering import as_data, render
 CLASS = "$class"
 _SCALARS = (Enum, date, time, timedelta, Decimal, UUID, PurePath)
 _COLLECTIONS = (tuple, set, frozenset, list)
-_DEEPEST = 60
+_MAX_DEPTH = 60
 
 
 class Opaque:
@@ -63,7 +64,7 @@ class _RecordingCodec(Codec):
             return value
         if type(value) is Opaque:
             return value._saved
-        if id(value) in self._path or len(self._path) > _DEEPEST:
+        if id(value) in self._path or len(self._path) > _MAX_DEPTH:
             return "..."
         self._path.append(id(value))
         try:
@@ -72,7 +73,8 @@ class _RecordingCodec(Codec):
             self._path.pop()
 
     def write_tagged(self, value: Any) -> Any:
-        kind = type(value)
+        # Which subclass an output has depends on how it came about, and so may differ in a replay.
+        kind = ActionOutput if isinstance(value, ActionOutput) else type(value)
         name = f"{kind.__module__}:{kind.__qualname__}"
         can_rebuild = _find(name) is kind or isinstance(value, BaseException)
         parts = _parts(value) if can_rebuild else None
@@ -103,21 +105,21 @@ def decode(saved: Any) -> Any:
 
 
 def as_json(value: Any) -> Any:
-    """As plain data, which is the same in every process, and the same for an object as for its stand-in."""
+    """Any value as plain data that is the same in every process, and for an object and its `Opaque`."""
     with suppress(RecursionError):
-        value = _steady(value)
+        value = _ordered(value)
     return _data(value)
 
 
-def _steady(value: Any) -> Any:
+def _ordered(value: Any) -> Any:
     if value is None or type(value) in (str, int, bool, float):
         return value
     if type(value) is dict:
-        return {key: _steady(item) for key, item in value.items()}
+        return {key: _ordered(item) for key, item in value.items()}
     if type(value) in _COLLECTIONS:
-        return list(map(_steady, _in_order(value)))
+        return list(map(_ordered, _in_order(value)))
     if isinstance(value, InlineRef):
-        return _steady(value.value)
+        return _ordered(value.value)
     return value.data if isinstance(value, Opaque) else _data(value)
 
 
@@ -162,7 +164,13 @@ def _rebuilt(kind: Any, parts: dict[str, Any]) -> Any:
     if issubclass(kind, BaseModel):
         return kind.model_construct(**parts["fields"])
     if dataclasses.is_dataclass(kind):
-        return _filled(object.__new__(kind), parts["fields"])  # type: ignore[arg-type]
+        # A field may have been added since the recording. A plain default is a class attribute already.
+        added = {
+            field.name: field.default_factory()
+            for field in dataclasses.fields(kind)
+            if field.name not in parts["fields"] and field.default_factory is not dataclasses.MISSING
+        }
+        return _filled(object.__new__(kind), parts["fields"] | added)  # type: ignore[arg-type]
     base: Any = next((base for base in (dict, *_COLLECTIONS) if issubclass(kind, base)), None)
     if base is None:
         raise ReplayError(f"The recording holds a {parts[CLASS]}, which is not data. Record it again.")
@@ -176,7 +184,7 @@ def _rebuilt(kind: Any, parts: dict[str, Any]) -> Any:
 
 
 def _exception(kind: Any, parts: dict[str, Any]) -> BaseException:
-    """Of its own class if that prints as it did. Otherwise of a class with the same name, that does."""
+    """Rebuild an exception: of its own class if that prints as recorded, or else of one with its name."""
     module, _, name = parts[CLASS].partition(":")
     printing = {"__module__": module, "__str__": lambda _: parts["text"], "__repr__": lambda _: parts["repr"]}
     for base, is_own in ((kind, True), (kind, False)) if kind and issubclass(kind, Exception) else ():

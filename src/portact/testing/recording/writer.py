@@ -1,4 +1,4 @@
-"""A recording on its way to the disk."""
+"""`Writer`: writing a recording's events to its file."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from typing import Any
 from portact.errors import ReplayError
 from portact.log import logger
 from portact.testing.recording.file import HEADER, Entry, Path, shortened
-from portact.testing.recording.masking import without_keys
-from portact.text.secrets import SHORTEST
+from portact.testing.recording.masking import EventMasker
+from portact.text.secrets import SHORTEST_KEY
 
 
 class Writer:
-    """Masks keys, and never breaks the run. Each line goes straight to the system, so it outlives a kill."""
+    """Writes masked events, and never fails the run. Each line is flushed, so it outlives a kill."""
 
     def __init__(self, path: Path, overwrite: bool) -> None:
         try:
@@ -41,28 +41,31 @@ class Writer:
             self._file.write(_line(HEADER))
 
     def write(self, event: str, **fields: Any) -> None:
+        """Append one event."""
         with self._writing():
             entry = {"event": event, "at": round(time.monotonic() - self._started, 3), **fields}
             if event == "request":
                 entry |= shortened(fields["body"], self._last_body)
                 self._last_body = fields["body"]
-            self._file.write(_line(without_keys(entry, self._keys)))
+            self._file.write(_line(EventMasker(self._keys).event(entry)))
 
-    def hide(self, keys: set[str]) -> None:
-        """Mask `keys` from now on, and in what was written before a request gave them away."""
+    def mask_keys(self, keys: set[str]) -> None:
+        """Mask `keys` from now on, and in what was written before a request showed them to be keys."""
         with self._writing():
-            new = {key for key in keys - self._keys if len(key) >= SHORTEST}
+            new = {key for key in keys - self._keys if len(key) >= SHORTEST_KEY}
             self._keys |= new
             if new and self._is_file:
                 self._file.seek(0)
                 header, written = self._file.readline(), self._file.read()
                 if any(_line(key)[1:-2] in written for key in new):
-                    lines = [_line(without_keys(json.loads(line), new)) for line in written.splitlines()]
+                    masker = EventMasker(new)
+                    lines = [_line(masker.event(json.loads(line))) for line in written.splitlines()]
                     self._file.seek(len(header))
                     self._file.write(b"".join(lines))
                     self._file.truncate()
 
     def close(self) -> None:
+        """Close the file. Later events are dropped."""
         with self._lock:
             self._file.close()
 
