@@ -84,8 +84,11 @@ def _attempt(harness, cases, route, model):
     model.play([replace(calls(*asked), caught=True), say("done")])
     if harness.ask(harness.build(tools, model.endpoint), "Call everything.") != "done":
         raise RuntimeError("the agent gave no answer")
-    # By position, as CrewAI renames tools.
-    sent = [tool for name, tool in model.requests[0].tools.items() if name != "final_answer"]
+    offered = model.requests[0].tools
+    if all(tool_name(name) in offered for name in named):  # By name, as Agno sorts tools.
+        sent = [offered[tool_name(name)] for name in named]
+    else:  # By position, as CrewAI renames them.
+        sent = [tool for name, tool in offered.items() if name != "final_answer"]
     for position, (case, outcome) in enumerate(named.values()):
         valid, received = Counter(map(_exact, case["valid"])), Counter(outcome.received)
         outcome.delivers, outcome.protects = not valid - received, not received - valid
@@ -148,7 +151,7 @@ def main(path=PUBLISHED):
         try:
             show(f"| | its own | {_cells(run(harness, cases, own_route))} |")
         except NotImplementedError:
-            show("| | its own | no route from a schema | | |")
+            show("| | its own | the harness has no route from a schema | | |")
     show("\nExceptions on portact's route")
     for harness, outcome in exceptions:
         show(f"- {harness.name}: {outcome}")

@@ -66,14 +66,14 @@ def test_the_base_install_is_at_most_14_packages():
 
 def test_every_public_name_and_every_adapter_loads_without_an_extra():
     extras = """
-        agent_framework agents altair duckdb google.adk httpx langchain langchain_core langgraph litellm
-        llama_index mcp openai opentelemetry pydantic_ai redis rich smolagents typer"""
+        agent_framework agents agno altair duckdb google.adk httpx langchain langchain_core langgraph
+        litellm llama_index mcp openai opentelemetry pydantic_ai redis rich smolagents typer"""
     program = """
 import sys
 from portact import *
 from portact.frameworks import all_adapters
 import portact.policies, portact.stores, portact.testing
-assert len(all_adapters()) >= 10
+assert len(all_adapters()) >= 11
 print(*sorted(set(sys.argv[1:]) & sys.modules.keys()))
 """
     ran = subprocess.run([sys.executable, "-c", program, *extras.split()], capture_output=True, text=True)

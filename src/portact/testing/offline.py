@@ -17,6 +17,7 @@ _SETTINGS = {
     "CREWAI_TESTING": "true",  # Otherwise it asks about the traces of a machine's first run.
     "CREWAI_TRACING_ENABLED": "false",
     "FASTMCP_CHECK_FOR_UPDATES": "off",
+    "AGNO_TELEMETRY": "false",
 }
 
 

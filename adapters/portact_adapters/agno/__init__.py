@@ -1,0 +1,15 @@
+"""The adapter for Agno."""
+
+from portact.adapter import Adapter
+
+
+class AgnoAdapter(Adapter):
+    """Connects portact to Agno's tools, and to its `Agent` and `Team`."""
+
+    extra = "agno"
+    packages = ("agno",)
+    control_flow = ("AgentRunException", "RunCancelledException")
+    exporter = ".tools:ActionToolkit"
+    importer = ".tools:as_action"
+    driver_class = ".driver:AgnoDriver"
+    harness_classes = (".harness:AgnoHarness",)

@@ -1,0 +1,175 @@
+"""Runs an Agno `Agent` or `Team` for the guard."""
+
+from asyncio import to_thread
+from collections.abc import AsyncIterator, Iterator
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+from agno.agent import Agent
+from agno.models.openai import OpenAIChat
+from agno.team import Team
+
+from portact import ResumeError, adapter
+from portact.adapter import AskedCall, FrameworkDriver, Message, Origin, Outcome, Paused, Question, Reply, Run
+from portact.adapter.runtime import prepare_client
+from portact_adapters.agno.tools import ActionToolkit, repairing
+
+
+class AgnoDriver(FrameworkDriver):
+    """Gives each run a copy of the agent, and so a session of its own unless one is named."""
+
+    agent_types = Agent, Team
+
+    async def arun(self, run: Run, question: Question) -> Outcome:
+        agent = _copy_for(run, self.agent)
+        agent.additional_input = [*(agent.additional_input or ()), *self.native_history(question.history)]
+        # Only its stream of events tells a guardrail's refusal from any other error.
+        options = {**question.options, "stream": True, "stream_events": False, "yield_run_output": True}
+        agent.output_schema = options.pop("output_schema", agent.output_schema)
+        if question.deps is not None and not callable(question.deps):  # Agno would call it.
+            options["dependencies"] = {**options.get("dependencies", {}), "deps": question.deps}
+        start = agent.acontinue_run if question.resume else agent.arun
+        *_, output = [event async for event in start(question.resume or question.query, **options)]
+        if getattr(output, "error_type", None) in ("input_check_error", "output_check_error"):
+            run.refuse("blocked", output.content)
+        if getattr(output, "status", None) not in ("COMPLETED", "PAUSED"):
+            raise RuntimeError(output.content)
+        if output.is_paused:
+            return Paused(output.active_requirements, output, state=output)
+        answer = output.content
+        if isinstance(answer, str):
+            if agent.output_schema and agent.parse_response:
+                run.refuse("error", "The answer does not fit the agent's output_schema.")
+            for message in output.messages:  # Agno puts what was said between calls before the answer.
+                if message.tool_calls and not message.from_history and answer != output.messages[-1].content:
+                    answer = answer.removeprefix(message.get_content_string())
+        return Outcome(answer, output)
+
+    def resuming(self, question: Question, paused: Any, answer: Any) -> Question:
+        for requirement in paused.state.active_requirements:
+            if requirement.needs_confirmation and answer is True:
+                requirement.confirm()
+            elif requirement.needs_confirmation and answer is False:
+                requirement.reject()
+        if paused.state.active_requirements:
+            raise ResumeError("Give True or False as the answer, or first resolve each item of `output`.")
+        return replace(question, resume=paused.state)
+
+    def to_messages(self, native: Any) -> list[Message]:
+        return [Message.from_dict({"role": native.role, "content": native.get_content_string()})]
+
+
+def _copy_for(run: Run, original: Any) -> Any:
+    """A copy whose models, and whose members' models, report to `run`."""
+    # As in any run, this gives the agent a lasting id, and fills in its default models.
+    initialize = original.initialize_team if isinstance(original, Team) else original.initialize_agent
+    initialize()
+    agent = copy(original)
+    for name in "model", "reasoning_model", "parser_model", "output_model", "followup_model":
+        if model := getattr(agent, name):
+            setattr(agent, name, _reporting(model, run))
+    if config := agent.fallback_config:
+        kinds = "on_error", "on_rate_limit", "on_context_overflow"
+        spare = {kind: [_reporting(model, run) for model in getattr(config, kind)] for kind in kinds}
+        agent.fallback_config = replace(config, **spare)
+    if isinstance(agent, Team) and isinstance(agent.members, list):
+        agent.members = [_copy_for(run, member) for member in agent.members]
+    return agent
+
+
+def _reporting(model: Any, run: Run) -> Any:
+    """A copy of `model` that reports to `run`. In Agno the model sends requests, and also calls tools."""
+
+    async def send(**given: Any) -> Any:
+        sender, reasons = _noting_finish_reasons(model)
+        with start_request(given) as request:
+            response = await sender.ainvoke(**given)
+            request.reply(_reply(model, [response], response.tool_calls, reasons))
+        return response
+
+    async def stream(**given: Any) -> AsyncIterator[Any]:
+        sender, reasons = _noting_finish_reasons(model)
+        pieces = []
+        with start_request(given) as request:
+            async for piece in sender.ainvoke_stream(**given):
+                pieces.append(piece)
+                run.on_text(piece.content or "")
+                yield piece
+            calls = model.parse_tool_calls([call for piece in pieces for call in piece.tool_calls or ()])
+            request.reply(_reply(model, pieces, calls, reasons))
+
+    def start_request(given: dict[str, Any]) -> Any:
+        tools = given.get("tools") or ()
+        prompt = [tools, *((message.content, message.tool_calls) for message in given["messages"])]
+        names = [tool["function"]["name"] for tool in tools if "function" in tool]
+        return run.model_request(model.id, prompt, tools=names)
+
+    async def call_tools(function_calls: list[Any], **given: Any) -> AsyncIterator[Any]:
+        # Pause only for the calls that need approval. Agno skips its check for those that were confirmed.
+        for call in () if given.get("skip_pause_check") else function_calls:
+            toolkit = call.function.source_toolkit
+            if call.function.requires_confirmation and isinstance(toolkit, ActionToolkit):
+                is_needed = await adapter.needs_approval(toolkit.action, call.arguments, Origin())
+                call.function = call.function.model_copy()
+                call.function.requires_confirmation = is_needed
+        async for event in type(model).arun_function_calls(copied, function_calls, **given):
+            yield event
+
+    async def call_tool(call: Any) -> Any:
+        with run.tool_call(call.function.name, call.arguments, call_id=call.call_id) as report:
+            success, *rest = await model.arun_function_call(call)
+            result: Any = call.result
+            # A generator, such as a team's delegation to a member, does its work only while it is read.
+            if isinstance(call.result, Iterator | AsyncIterator):
+                is_async = isinstance(result, AsyncIterator)
+                try:
+                    items = [i async for i in result] if is_async else await to_thread(list, result)
+                except Exception as error:
+                    items, success, call.error = [], False, str(error)
+                call.result = iter(items)
+                result = "".join(str(getattr(item, "content", item) or "") for item in items)
+            report.result(call.error or getattr(result, "content", result), failed=success is not True)
+        return success, *rest
+
+    copied = repairing(model)
+    copied.ainvoke, copied.ainvoke_stream = send, stream
+    copied.arun_function_calls, copied.arun_function_call = call_tools, call_tool
+    if not run.streaming:
+        respond = copied.aresponse_stream
+        copied.aresponse_stream = lambda **given: respond(**given | {"stream_model_response": False})
+    return copied
+
+
+def _noting_finish_reasons(model: Any) -> tuple[Any, list[str]]:
+    """The model for one request, and a list for its finish reason. Agno drops that, so ask the client."""
+    client: Any = model.get_async_client() if hasattr(model, "get_async_client") else None
+    prepare_client(client)
+    sender, reasons = copy(model), list[str]()
+
+    def note(completion: Any) -> Any:
+        reasons.extend(choice.finish_reason for choice in completion.choices or () if choice.finish_reason)
+        return completion
+
+    async def create(**body: Any) -> Any:
+        response = await client.chat.completions.create(**body)
+        return (note(chunk) async for chunk in response) if body.get("stream") else note(response)
+
+    if isinstance(model, OpenAIChat):
+        sender.async_client = client.with_options()
+        sender.async_client.chat.completions.create = create
+    return sender, reasons
+
+
+def _reply(model: Any, pieces: list[Any], calls: Any, reasons: list[str]) -> Reply:
+    usage = [piece.response_usage for piece in pieces if piece.response_usage]
+    written = sum(each.output_tokens for each in usage)
+    most = getattr(model, "max_tokens", None) or getattr(model, "max_output_tokens", None)
+    return Reply(
+        text="".join(piece.content or "" for piece in pieces),
+        calls=[AskedCall(c["function"]["name"], c["function"].get("arguments")) for c in calls or ()],
+        finish_reason=next(iter(reasons), "length" if most and written >= most else None),
+        input_tokens=sum(each.input_tokens for each in usage) or None,
+        output_tokens=written or None,
+        cached_tokens=sum(each.cache_read_tokens for each in usage),
+    )
