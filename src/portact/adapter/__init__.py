@@ -7,7 +7,7 @@ and `portact.adapter.runtime`.
 from portact.adapter.base import Adapter, ToolInterceptor
 from portact.adapter.compat import PrivateDetails
 from portact.adapter.driver import FrameworkDriver, fresh_call_id, give_distinct_ids
-from portact.calls.origin import Origin
+from portact.calls.origin import Origin, SavedAnswer
 from portact.calls.path import ainvoke, invoke, needs_origin
 from portact.concurrency.job import Job
 from portact.guard.driver import Driver, Outcome, Paused, Question
@@ -47,6 +47,7 @@ __all__ = [
     "Reply",
     "RequestReport",
     "Run",
+    "SavedAnswer",
     "StopReason",
     "ToolInterceptor",
     "ToolReport",

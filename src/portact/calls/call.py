@@ -147,6 +147,10 @@ class Call:
                 arguments[keyword] = self.arguments[keyword]
         self.arguments = arguments
 
+    def restore(self, arguments: Mapping[str, Any]) -> None:
+        """Use what an earlier validation of this call gave. Unlike an edit, that leaves `key` as it is."""
+        self.arguments, self._validated = dict(arguments), dict(arguments)
+
     def on_finished(self, callback: Callable[[], object]) -> None:
         """Call `callback` once the latest try has ended, which may be long after its caller gave up."""
         if self._executions:

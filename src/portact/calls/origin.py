@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from portact.calls.output import ActionOutput
 from portact.text.rendering import render
 
 call_label: ContextVar[str | None] = ContextVar("portact_call_label", default=None)
@@ -28,6 +29,25 @@ class ApprovalRequest:
         return {"action": self.action, "arguments": arguments, "call_id": self.call_id}
 
 
+@dataclass(frozen=True)
+class SavedAnswer:
+    """A person's answer, with the question that it was given for. `Origin.ask` may return one.
+
+    If that question was about other arguments, the answer is dropped, and `ask` is called again.
+
+    Attributes:
+        question: `ApprovalRequest.as_json()` of what was shown. `None` if the answer was for nothing shown.
+        answer: What an approver would return.
+        is_edited: The person changed the arguments, and the framework has already applied the changes.
+        result: What the call gave, if it has already ended on this answer. It does not run again.
+    """
+
+    question: Any
+    answer: Any
+    is_edited: bool = False
+    result: ActionOutput | None = None
+
+
 class Origin:
     """Where a call comes from: the caller's `deps`, and the model's id for the call.
 
@@ -43,8 +63,15 @@ class Origin:
         """Whether the framework can pause this call to ask a person."""
         return False
 
+    async def before_asking(self) -> None:
+        """Read whatever `ask` needs from the framework's storage. For a sync call it must not suspend."""
+
     def ask(self, request: ApprovalRequest) -> Any:
-        """Return a person's answer, as an approver would. Until there is one, raise the framework's pause."""
+        """Return a person's answer, as an approver would. Until there is one, raise the framework's pause.
+
+        Under a guard, portact checks that an answer is for the call that was shown. To have that checked
+        with no guard as well, save `request.as_json()` with the pause, and return a `SavedAnswer`.
+        """
         raise NotImplementedError
 
     def replayed(self, action: Any) -> list[tuple[str | None, Any]]:

@@ -1,7 +1,7 @@
 """The `requires_approval` and `approver` options: a person decides whether a call runs.
 
 The action's approver is asked if it has one, and otherwise the framework's own pause. With neither, the call
-is refused.
+is refused. An answer holds for one call, with the arguments that were shown.
 """
 
 from __future__ import annotations
@@ -14,14 +14,23 @@ from typing import Any
 
 from portact.calls.arguments.parameters import Parameters
 from portact.calls.call import Call, Proceed
-from portact.calls.origin import ApprovalRequest, Origin
+from portact.calls.origin import ApprovalRequest, Origin, SavedAnswer
 from portact.calls.output import ActionOutput, with_note
 from portact.calls.spec import ActionSpec, parameters_of
 from portact.concurrency.job import block_on
 from portact.concurrency.waiting import AWAITING
 from portact.errors import ActionError, DefinitionError
+from portact.frameworks import is_pause
 from portact.log import logger
 from portact.policies.option_functions import call_function, option_value
+from portact.policies.shown import (
+    ShownCall,
+    note_pause,
+    restore_from_json,
+    shown_calls,
+    take_question,
+    waiting_question,
+)
 from portact.text.rendering import render
 
 _LONGEST_NOTE = 1_000
@@ -54,28 +63,19 @@ class Approval:
 
     async def __call__(self, call: Call, proceed: Proceed) -> ActionOutput:
         name = call.action.name
-        if not await self.is_needed(call):
+        waiting = waiting_question(call) if self._approver is None else None
+        if waiting is not None:  # The person's answer counts, whatever the predicate would say by now.
+            call.restore(waiting.arguments)
+        elif not await self.is_needed(call):
             return await proceed()
         if self._approver is None and (reason := _why_cannot_pause(call)):
             return call.failure(f"{name} did not run. It needs a person's approval, {reason}")
         call.refusal = call.failure(f"{name} was not approved, and did not run. Do not call it again.")
-        request = request_for(call)
-        shown = {key: render(value) for key, value in call.arguments.items()}
-        decision = _as_decision(await self._ask(call, request))
-        if decision.approved is not True:
-            reason = f" The reason: {decision.reason}" if decision.reason else ""
-            call.refusal = call.failure(
-                f"A person refused this call of {name}. Do not call it again.{reason}"
-            )
-            return call.refusal
-        edits = _apply_edits(call, {**request.arguments, **(decision.arguments or {})}, shown)
-        call.refusal = None
-        output = await proceed()
-        if not edits:
-            return output
-        # Otherwise the model would tell the user that what it asked for was done.
-        note = f"A person changed these arguments first: {render(edits)[:_LONGEST_NOTE]}"
-        return with_note(call.output(output), note)
+        if self._approver is None:
+            return await _ask_through_pause(call, proceed, is_shown=waiting is not None)
+        request, shown = request_for(call), _as_text(call)
+        answer = await call.wait.call(self._approver, request)
+        return await _follow(call, proceed, _as_decision(answer), request, shown)
 
     async def is_needed(self, call: Call) -> bool:
         """Whether this call needs approval. The predicate may be async."""
@@ -86,10 +86,76 @@ class Approval:
             return bool(await call.wait.either(lambda: block_on(verdict), lambda: verdict))
         return bool(verdict)
 
-    async def _ask(self, call: Call, request: ApprovalRequest) -> Any:
-        if self._approver is None:
-            return call.origin.ask(request)
-        return await call.wait.call(self._approver, request)
+
+async def _ask_through_pause(call: Call, proceed: Proceed, *, is_shown: bool) -> ActionOutput:
+    """Take the answer from the framework, and follow it only if it was given for this call."""
+    await call.origin.before_asking()
+    try:
+        answer = call.origin.ask(request_for(call))
+        while isinstance(answer, SavedAnswer) and not restore_from_json(call, answer):
+            answer = call.origin.ask(request_for(call))
+    except BaseException:
+        if not is_shown:
+            note_pause(call)
+        raise
+    question, is_first = take_question(call)
+    if isinstance(answer, SavedAnswer):
+        if answer.result is not None:
+            return _without_running(call, answer.result)
+        decision = _as_decision(answer.answer)
+    else:
+        decision = _as_decision(answer)
+        if question is not None and is_first:
+            call.restore(question.arguments)
+        elif decision.approved is True and shown_calls(call):  # With none, the framework itself asked.
+            return _without_running(call, _answer_misplaced(call, question))
+    try:
+        output = await _follow(call, proceed, decision, request_for(call), _as_text(call))
+    except Exception as error:
+        if question is not None and is_pause(error):  # The action paused, and will need the answer again.
+            question.is_used = False
+        raise
+    output = call.output(output)
+    if question is not None and output.ok:
+        question.result = output.output_value
+    return output
+
+
+def _answer_misplaced(call: Call, question: ShownCall | None) -> ActionOutput:
+    """The output for a yes that was given for other arguments, or that an equal call has already taken."""
+    name = call.action.name
+    if question is not None and question.result is not None:
+        note = f"This is the result of the call that a person approved. {name} did not run again."
+        return with_note(call.output(question.result), note)
+    return call.failure(f"{name} did not run, as the approval was for another call. Call it again to ask.")
+
+
+def _without_running(call: Call, output: ActionOutput) -> ActionOutput:
+    """`output`, which a fallback that makes the same call is given as well."""
+    call.refusal = call.output(output)
+    return call.refusal
+
+
+async def _follow(
+    call: Call, proceed: Proceed, decision: Decision, request: ApprovalRequest, shown: Mapping[str, str]
+) -> ActionOutput:
+    """Refuse the call, or run it with the person's changes."""
+    if decision.approved is not True:
+        reason = f" The reason: {decision.reason}" if decision.reason else ""
+        message = f"A person refused this call of {call.action.name}. Do not call it again.{reason}"
+        return _without_running(call, call.failure(message))
+    edits = _apply_edits(call, {**request.arguments, **(decision.arguments or {})}, shown)
+    call.refusal = None
+    output = await proceed()
+    if not edits:
+        return output
+    # Otherwise the model would tell the user that what it asked for was done.
+    note = f"A person changed these arguments first: {render(edits)[:_LONGEST_NOTE]}"
+    return with_note(call.output(output), note)
+
+
+def _as_text(call: Call) -> dict[str, str]:
+    return {key: render(value) for key, value in call.arguments.items()}
 
 
 def request_for(call: Call) -> ApprovalRequest:
