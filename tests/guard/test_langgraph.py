@@ -2,9 +2,12 @@
 
 import gc
 import operator
+import sqlite3
 import time
 import warnings
+from contextlib import closing
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Annotated, TypedDict
 
 import pytest
@@ -13,6 +16,7 @@ from langchain.agents.middleware import (
     ModelCallLimitMiddleware,
     ModelFallbackMiddleware,
     ModelRetryMiddleware,
+    PIIMiddleware,
     ToolCallLimitMiddleware,
     ToolRetryMiddleware,
     wrap_model_call,
@@ -21,13 +25,16 @@ from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain.tools import ToolRuntime
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
-from langchain_core.tools import BaseTool, tool
+from langchain_core.tools import BaseTool, StructuredTool, tool
+from langchain_openai.middleware import OpenAIModerationMiddleware
+from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
 from langgraph.types import Command
+from openai.types.moderation import Categories, CategoryScores, Moderation
 from pydantic import BaseModel
 
-from portact import DefinitionError, SafeReactAgent
+from portact import ActionError, DefinitionError, SafeReactAgent, action
 from portact.run.run import active_run
 from portact.testing import Reply, call, say, turns
 from portact_adapters.langchain.harness import chat_model
@@ -278,3 +285,94 @@ def test_own_callbacks_are_kept_and_a_stop_leaves_no_coroutine_unawaited(llm, mo
         gc.collect()
     assert [str(each.message) for each in caught if "never awaited" in str(each.message)] == []
     assert (len(heard), len(set(heard))) == (4, 2)
+
+
+def test_with_no_deadline_a_sync_graph_stays_on_the_callers_thread(guarded):
+    with closing(sqlite3.connect(":memory:")) as connection:
+        graph = chain(
+            lambda state: {"messages": AIMessage(connection.execute("select 'here'").fetchone()[0])}
+        )
+        assert guarded(graph, timeout=None).run("Go.").output == "here"
+
+
+@pytest.mark.parametrize("timeout", [None, 30])
+def test_async_only_parts_serve_a_sync_caller_however_many_there_are(llm, model, guarded, timeout):
+    async def read(**_):
+        return "words"
+
+    async def anode(state):
+        return {"messages": AIMessage("done")}
+
+    async def apassing(request, handler):
+        return await handler(request)
+
+    def tools(amount):
+        return [
+            StructuredTool(name=f"read{n}", args_schema={"properties": {}}, coroutine=read)
+            for n in range(amount)
+        ]
+
+    model.play(turns(call("read0", page=1), say("done")))
+    with SqliteSaver.from_conn_string(":memory:") as sync_only:
+        for agent in (
+            create_agent(llm, tools(600)),
+            create_agent(llm, tools(1), checkpointer=sync_only),
+            create_agent(
+                llm, [look.model_copy(update={"name": "read0"})], middleware=[wrap_model_call(apassing)]
+            ),
+            chain(chain(anode)),
+        ):
+            assert guarded(agent, timeout=timeout).run("Go.").output == "done"
+
+
+def test_a_subgraph_may_have_a_sync_only_checkpointer_of_its_own(llm, guarded, ask):
+    with SqliteSaver.from_conn_string(":memory:") as saver:
+        inner = create_agent(llm, checkpointer=saver)
+        assert ask(guarded(chain(inner)), config={"configurable": {"thread_id": "t"}}).output == "done"
+
+
+def moderation(**options):
+    flags = Moderation.model_construct(
+        flagged=True,
+        categories=Categories.model_construct(violence=True),
+        category_scores=CategoryScores.model_construct(),
+    )
+    verdict = SimpleNamespace(results=[flags])
+
+    async def acreate(**_):
+        return verdict
+
+    client = SimpleNamespace(moderations=SimpleNamespace(create=lambda **_: verdict))
+    async_client = SimpleNamespace(moderations=SimpleNamespace(create=acreate))
+    return OpenAIModerationMiddleware(client=client, async_client=async_client, **options)
+
+
+@pytest.mark.parametrize(
+    "guardrail",
+    [
+        PIIMiddleware("email", strategy="block"),
+        moderation(exit_behavior="error"),
+        moderation(violation_message="No."),
+    ],
+    ids=["pii", "moderation that raises", "moderation that ends"],
+)
+def test_a_guardrail_blocks_and_no_fallback_runs(llm, guarded, ask, guardrail):
+    result = ask(guarded(create_agent(llm, middleware=[guardrail])), "Write to ann@example.com.")
+    assert (result.status, result.stop_reason, len(result.attempts)) == ("failed", "blocked", 1)
+
+
+def test_middleware_may_answer_in_the_models_place(llm, guarded):
+    canned = wrap_model_call(lambda request, handler: AIMessage("We open at nine."))
+    result = guarded(create_agent(llm, middleware=[canned])).run("Go.")
+    assert (result.status, result.output) == ("answered", "We open at nine.")
+
+
+def test_a_tools_error_that_ends_the_run_is_no_answer(llm, model, guarded):
+    @action
+    def weigh() -> str:
+        raise ActionError("The scales are broken.")
+
+    model.play([call("weigh")])
+    assert (
+        guarded(create_agent(llm, [weigh.as_langchain_tool(return_direct=True)])).run("Go.").output == "spare"
+    )

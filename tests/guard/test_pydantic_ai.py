@@ -14,6 +14,8 @@ from pydantic_ai import (
     UsageLimits,
 )
 from pydantic_ai.capabilities import Hooks, ModelFallback
+from pydantic_ai.exceptions import SkipModelRequest
+from pydantic_ai.messages import ModelResponse, TextPart
 
 from portact import DefinitionError
 from portact.testing import Endpoint, Reply, call, calls, harnesses, say, turns
@@ -147,3 +149,14 @@ def test_an_agent_that_the_application_has_entered_serves_sync_callers_too(llm, 
 
     guard = guarded(agent := Agent(llm))
     assert [*asyncio.run(main()), guard.run("Go.").output] == ["done"] * 3
+
+
+def test_a_hook_may_answer_in_the_models_place_or_block(llm, guarded):
+    async def screen(ctx, request_context):
+        if ctx.prompt == "Rude.":
+            raise PermissionError
+        raise SkipModelRequest(ModelResponse([TextPart("We open at nine.")]))
+
+    guard = guarded(Agent(llm, capabilities=[Hooks(before_model_request=screen)]), blocked_by=PermissionError)
+    assert guard.run("When?").output == "We open at nine."
+    assert (guard.run("Rude.").stop_reason, guard.run("Rude.").output) == ("blocked", None)

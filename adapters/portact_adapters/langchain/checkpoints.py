@@ -1,8 +1,8 @@
-"""A checkpointed thread after a stop. Left alone, it ends in a tool call that every provider refuses."""
+"""A graph's checkpointer under a guard, and its saved thread after a stop."""
 
-from __future__ import annotations
-
-import copy
+import asyncio
+from collections.abc import Callable
+from copy import copy
 from functools import partial, wraps
 from typing import Any
 
@@ -10,65 +10,54 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.constants import END, START
-from langgraph.pregel import Pregel
 from langgraph.types import StateUpdate
 
-from portact.concurrency.executors import exempt_thread_from_join
-from portact.concurrency.job import Job
-from portact.run.run import Run
-from portact.types.records import INTERRUPTED
+from portact.adapter.runtime import exempt_thread_from_join
+from portact.adapter.values import INTERRUPTED
 
 # Keeps what finished tasks wrote, which any other update would lose, and drops the tasks that are left.
 _CLEAR = [StateUpdate(None, END)]
 
 
-def fenced(graph: Pregel[Any], run: Run) -> Pregel[Any]:
-    """A copy for `run` that saves nothing once the caller has moved on. A node may end long after that."""
+def with_guarded_saver(graph: Any, is_late: Callable[[], bool] = lambda: False) -> Any:
+    """A copy of `graph` whose checkpointer works in async code, and saves nothing once `is_late`."""
     saver = graph.checkpointer
     if not isinstance(saver, BaseCheckpointSaver):
         return graph
 
-    def is_late() -> bool:
-        return run.abandoned and run.parent is not None and run.parent.finished
-
-    def write(method: str, config: Any, *args: Any, **kwargs: Any) -> Any:
+    def call(method: str, *args: Any, **kwargs: Any) -> Any:
         exempt_thread_from_join()
-        return config if is_late() else getattr(saver, method)(config, *args, **kwargs)
+        if method.startswith("put") and is_late():
+            return args[0]
+        return getattr(saver, method)(*args, **kwargs)
 
-    async def awrite(method: str, config: Any, *args: Any, **kwargs: Any) -> Any:
-        return config if is_late() else await getattr(saver, method)(config, *args, **kwargs)
+    async def acall(method: str, *args: Any, **kwargs: Any) -> Any:
+        if method.startswith("put") and is_late():
+            return args[0]
+        try:
+            return await getattr(saver, f"a{method}")(*args, **kwargs)
+        except NotImplementedError:  # Such as `SqliteSaver`, which has no async side.
+            return await asyncio.to_thread(call, method, *args, **kwargs)
 
-    graph = copy.copy(graph)
-    graph.checkpointer = copy.copy(saver)
-    for method in ("put", "put_writes"):
-        for name, twin in ((method, write), (f"a{method}", awrite)):
+    graph = copy(graph)
+    graph.checkpointer = copy(saver)
+    for method in ("get_tuple", "get_delta_channel_history", "put", "put_writes"):
+        for name, function in ((method, call), (f"a{method}", acall)):
             # LangGraph reads the signature, to learn whether the saver takes a task's path.
-            vars(graph.checkpointer)[name] = wraps(getattr(saver, name))(partial(twin, name))
+            vars(graph.checkpointer)[name] = wraps(getattr(saver, name))(partial(function, method))
     return graph
 
 
-def closing(graph: Pregel[Any], settings: Any, query: str, answer: str | None, is_sync: bool) -> Job[None]:
-    """Work that answers every open call, and adds the answer that the user was given instead."""
-    thread: Any = {"configurable": {key: value for key, value in settings.items() if key != "checkpoint_id"}}
-
-    def updates(state: Any) -> list[list[StateUpdate]]:
-        saved = state.values.get("messages", [])
-        messages = _ending(convert_to_messages(saved), query, answer)
-        if isinstance(graph.channels["messages"], LastValue):  # It has no reducer.
-            messages = [*saved, *messages]
-        return [_CLEAR, [StateUpdate({"messages": messages}, _writer(graph))], _CLEAR]
-
-    def close() -> None:
-        graph.bulk_update_state(thread, updates(graph.get_state(thread)))
-
-    async def aclose() -> None:
-        await graph.abulk_update_state(thread, updates(await graph.aget_state(thread)))
-
-    return Job(close if is_sync else aclose)
-
-
-def _writer(graph: Pregel[Any]) -> str:
-    return next(name for name in ("model", "agent", *graph.nodes) if name in graph.nodes and name != START)
+async def close_thread(graph: Any, settings: dict[str, Any], query: str, answer: str | None) -> None:
+    """Answer each open tool call, as providers refuse a thread with one, and add what the user was told."""
+    graph = with_guarded_saver(graph)
+    thread = {"configurable": {key: value for key, value in settings.items() if key != "checkpoint_id"}}
+    saved = (await graph.aget_state(thread)).values.get("messages", [])
+    messages = _ending(convert_to_messages(saved), query, answer)
+    if isinstance(graph.channels["messages"], LastValue):  # It has no reducer.
+        messages = [*saved, *messages]
+    node = next(name for name in ("model", "agent", *graph.nodes) if name in graph.nodes and name != START)
+    await graph.abulk_update_state(thread, [_CLEAR, [StateUpdate({"messages": messages}, node)], _CLEAR])
 
 
 def _ending(messages: list[BaseMessage], query: str, answer: str | None) -> list[BaseMessage]:

@@ -1,7 +1,5 @@
 """LangChain's and LangGraph's agents, for tests and the demo."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -14,16 +12,19 @@ from langgraph.prebuilt import create_react_agent
 from pydantic import SecretStr
 
 from portact import BaseAction
-from portact.adapter.harness import Endpoint, Harness
+from portact.testing import Endpoint, Harness
 from portact_adapters import gaps_of
 from portact_adapters.langchain.middleware import RepairToolCalls
 
 
 def chat_model(endpoint: Endpoint) -> ChatOpenAI:
+    """LangChain's client for `endpoint`."""
     return ChatOpenAI(model=endpoint.model, base_url=endpoint.base_url, api_key=SecretStr(endpoint.api_key))
 
 
 class LangGraphHarness(Harness):
+    """The agent that `create_react_agent` builds."""
+
     framework = "langchain"
     name = "LangGraph create_react_agent"
     gaps = gaps_of(name)
@@ -54,6 +55,8 @@ class LangGraphHarness(Harness):
 
 
 class LangChainHarness(LangGraphHarness):
+    """The agent that `create_agent` builds."""
+
     name = "LangChain create_agent"
     gaps = gaps_of(name)
 

@@ -1,12 +1,9 @@
-"""Calls whose arguments LangChain could not parse, or parsed too freely, handed to their actions as sent."""
+"""Hands actions the tool calls that LangChain could not parse, or parsed too freely, as they were sent."""
 
-from __future__ import annotations
-
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
-from uuid import uuid4
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.callbacks import BaseCallbackHandler
@@ -14,45 +11,42 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolCall
 from langchain_core.tracers.context import register_configure_hook
 from pydantic import ValidationError
 
-from portact.schema.payload import NOT_AN_OBJECT, as_dict
+from portact.adapter import fresh_call_id
+from portact.adapter.values import NOT_AN_OBJECT, as_dict
 from portact_adapters.langchain.tool import ActionTool
 
-_MAX_REASKS = 3
+_MAX_RETRIES = 3
 
 
 class RepairToolCalls(AgentMiddleware[Any, Any]):
-    """For `create_agent`, which otherwise ends on faulty JSON, and completes it if it came in a stream."""
+    """Middleware for `create_agent`, which otherwise ends on faulty JSON, or completes it in a stream."""
 
-    def wrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse]
-    ) -> ModelResponse:
-        reasks = 0
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+        retries = 0
         while True:
             try:
                 with _listening() as stream:
                     return _repaired(request, handler(request), stream)
             except ValidationError as error:
-                request = _told(request, error, reasks := reasks + 1)
+                request = _with_complaint(request, error, retries)
+                retries += 1
 
-    async def awrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse]]
-    ) -> ModelResponse:
-        reasks = 0
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+        retries = 0
         while True:
             try:
                 with _listening() as stream:
                     return _repaired(request, await handler(request), stream)
             except ValidationError as error:
-                request = _told(request, error, reasks := reasks + 1)
+                request = _with_complaint(request, error, retries)
+                retries += 1
 
 
 def recover_calls(message: AIMessage, tools: Iterable[Any]) -> None:
-    """Edit `message` in place. Other tools' calls are left alone: they could run on their defaults."""
-    if not message.invalid_tool_calls:
-        return
+    """Make the unparsed calls of actions in `message` runnable. Other tools could run on their defaults."""
     ours = _action_names(tools)
     message.tool_calls += [
-        ToolCall(name=name, args=as_dict(call["args"]), id=call["id"] or uuid4().hex[:9], type="tool_call")
+        ToolCall(name=name, args=as_dict(call["args"]), id=call["id"] or fresh_call_id(), type="tool_call")
         for call in message.invalid_tool_calls
         if (name := call["name"] or "") in ours
     ]
@@ -108,9 +102,11 @@ def _repaired(request: ModelRequest[Any], response: ModelResponse, stream: _Stre
     return response
 
 
-def _told(request: ModelRequest[Any], error: ValidationError, reasks: int) -> ModelRequest[Any]:
+def _with_complaint(request: ModelRequest[Any], error: ValidationError, retries: int) -> ModelRequest[Any]:
     """Arguments such as `[1]` make the model client drop the whole reply, so there is no call to answer."""
-    if reasks > _MAX_REASKS or any(fault["loc"][::2] != ("tool_calls", "args") for fault in error.errors()):
+    if retries == _MAX_RETRIES or any(
+        fault["loc"][::2] != ("tool_calls", "args") for fault in error.errors()
+    ):
         raise error
     note = HumanMessage(f"Error: {NOT_AN_OBJECT} None of the calls in your last reply was run.")
     return request.override(messages=[*request.messages, note])

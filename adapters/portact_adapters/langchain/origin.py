@@ -1,47 +1,113 @@
 """What a graph knows of a call, and its way to ask a person."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
 
 from langchain_core.messages import AIMessage, ToolCall
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables import ensure_config
+from langgraph.errors import GraphInterrupt
+from langgraph.runtime import Runtime, get_runtime
+from langgraph.types import interrupt
 
-from portact.calls.origin import Origin
+from portact import ActionOutput, BaseAction
+from portact.adapter import Origin, SavedAnswer
+from portact.policies import ApprovalRequest
+from portact_adapters.langchain import _compat
 
-if TYPE_CHECKING:
-    from portact import BaseAction
-    from portact.policies import ApprovalRequest
+INTERRUPT = "__interrupt__"
+_NO_TASK = str(UUID(int=0))
+_QUESTION = "portact_question"
+
+
+def current_runtime() -> Runtime[Any]:
+    """The runtime of the running graph. Outside a graph, an empty one."""
+    try:
+        return get_runtime() or Runtime()
+    except (KeyError, RuntimeError):
+        return Runtime()
 
 
 class GraphOrigin(Origin):
-    def __init__(self, call_id: str | None) -> None:
-        self._config = var_child_runnable_config.get() or {}
-        self._settings = self._config.get("configurable", {})
-        super().__init__(getattr(self._settings.get("__pregel_runtime"), "context", None), call_id)
+    """Asks a person through `interrupt`.
+
+    LangGraph starts a paused node again, and hands out its answers by position, whatever is asked now. So
+    each answer is paired with the question in the checkpoint, and is saved with it and with the result.
+    """
+
+    def __init__(self, call_id: str | None, *, is_async: bool = False) -> None:
+        super().__init__(current_runtime().context, call_id)
+        self._is_async = is_async
+        self._earlier_writes: list[Any] = []
+        self._saved: dict[str, Any] = {}
 
     @property
     def can_ask(self) -> bool:
         """With no checkpointer, a graph would pause and never resume."""
-        return bool(self._settings.get("__pregel_checkpointer"))
+        return bool(_compat.checkpointer(_settings()))
 
-    def ask(self, request: ApprovalRequest) -> Any:
-        from langgraph.types import interrupt
+    async def before_asking(self) -> None:
+        """Read what the running task had written when it last paused."""
+        settings, task_id = _settings(), _compat.task(_settings()).id
+        for namespace, checkpoint_id in settings["checkpoint_map"].items():  # Each graph around the task.
+            config = {"configurable": settings | {"checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}}
+            checkpoint = await self._call_saver("get_tuple", config)
+            writes = checkpoint.pending_writes if checkpoint else []
+            self._earlier_writes += [write[1:] for write in writes if write[0] == task_id]
+            for owner, channel, value in writes:
+                # An answer that names no interrupt stays saved, and a later run would be handed it again.
+                if owner == _NO_TASK and channel == _compat.ANSWERS and value is not None:
+                    await self._call_saver("put_writes", config, [(channel, None)], owner)
 
-        return _translated(interrupt(request.as_json()))
+    def ask(self, request: ApprovalRequest) -> SavedAnswer:
+        pending = next((value[0] for channel, value in self._earlier_writes if channel == INTERRUPT), None)
+        try:
+            answer = interrupt(request.as_json())
+        except GraphInterrupt as pause:
+            if pending is not None and pending.id == pause.args[0][0].id:
+                raise GraphInterrupt([pending]) from None  # It is unanswered, and may have been seen.
+            raise
+        if not (isinstance(answer, dict) and _QUESTION in answer):
+            answer = self._save_answer(answer, pending)
+        self._saved = answer
+        result = answer.get("result") and ActionOutput(request.action, **answer["result"])
+        return SavedAnswer(answer[_QUESTION], _translated(answer["answer"]), result=result)
+
+    def save_result(self, output: ActionOutput) -> None:
+        """Keep the result with the answer, so that the call does not run again if its node does."""
+        value = output.text if output.ok else str(output.output_value)
+        self._saved.setdefault("result", {"output_value": value, "grade": output.grade})
 
     def replayed(self, action: BaseAction) -> list[tuple[str | None, BaseAction]]:
-        """The prebuilt agents send each call to a task of its own. A node on an edge gets the whole turn.
-
-        Such a node starts again after a pause, and hands out the answers in the order that its threads ask.
-        """
-        if "__pregel_pull" not in self._config.get("metadata", {}).get("langgraph_path", ()):
-            return []
-        task = self._settings["__pregel_call"].args[0]()
+        """The prebuilt agents send each call to a task of its own. Any other node may get the whole turn."""
+        task = _compat.task(_settings())
         tools = getattr(task.proc.steps[0], "tools_by_name", {})
         actions = {name: tool.action for name, tool in tools.items() if hasattr(tool, "action")}
         actions.setdefault(action.tool_name, action)
         return [(call["id"], actions[call["name"]]) for call in _turn(task.input) if call["name"] in actions]
+
+    async def _call_saver(self, method: str, *args: Any) -> Any:
+        saver = _compat.checkpointer(_settings())
+        if self._is_async:
+            with suppress(NotImplementedError):
+                return await getattr(saver, f"a{method}")(*args)
+        return getattr(saver, method)(*args)
+
+    def _save_answer(self, answer: Any, pending: Any) -> dict[str, Any]:
+        """Only the first answer since the pause is for the `pending` interrupt."""
+        earlier = len(_compat.answers(self._earlier_writes))
+        saved = {_QUESTION: None, "answer": answer}
+        answers = _compat.answers(_compat.task(_settings()).writes, required=True)
+        if len(answers) > earlier and answers[-1] is answer:
+            answers[-1] = saved
+            ids = _compat.answered_ids(_settings())
+            if pending is not None and len(answers) == earlier + 1 and (ids is None or pending.id in ids):
+                saved[_QUESTION] = pending.value
+        return saved
+
+
+def _settings() -> dict[str, Any]:
+    return ensure_config()["configurable"]
 
 
 def _translated(answer: Any) -> Any:
@@ -59,6 +125,8 @@ def _translated(answer: Any) -> Any:
 
 
 def _turn(state: Any) -> list[ToolCall]:
-    channels = [state] if isinstance(state, list) else dict(getattr(state, "__dict__", state)).values()
+    """The calls of the model's latest turn in a node's input."""
+    fields = getattr(state, "__dict__", state)
+    channels = fields.values() if isinstance(fields, dict) else [state]
     lasts = [channel[-1] for channel in channels if isinstance(channel, list) and channel]
     return [call for last in lasts if isinstance(last, AIMessage) for call in last.tool_calls]

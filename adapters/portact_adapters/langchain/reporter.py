@@ -1,127 +1,174 @@
-"""Tells a run what a LangGraph graph does, and what the agents inside its tools do."""
+"""Tells a run what a LangGraph graph does, and decides whether the graph's end is an answer."""
 
-from __future__ import annotations
-
-import inspect
-import traceback
+import re
+import warnings
 from collections.abc import Collection
 from functools import partial
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, ToolMessage, get_buffer_string
+from langchain_core.messages import AIMessage, ToolMessage, convert_to_messages, get_buffer_string
 from langchain_core.outputs import LLMResult
 from langgraph.types import Command
 
-from portact.adapter.driver import distinct_ids
-from portact.concurrency.cancel_scope import Stop
-from portact.concurrency.executors import exempt_thread_from_join
-from portact.run.run import Run
-from portact.types.records import Step, ToolCall
-from portact.types.replies import AskedCall, Reply
+from portact.adapter import (
+    AskedCall,
+    Outcome,
+    Paused,
+    Reply,
+    RequestReport,
+    Run,
+    StopReason,
+    ToolReport,
+    give_distinct_ids,
+)
+from portact.adapter.runtime import Stop, exempt_thread_from_join
+from portact_adapters.langchain.origin import INTERRUPT
+
+# What LangGraph and LangChain's middleware say in the model's name when they give up.
+_NOTICES: dict[str, StopReason] = {
+    r"Sorry, need more steps|Model call limits exceeded": "max_steps",
+    r"(Tool|'[^']*' tool) call limit reached": "max_tool_calls",
+    r"Model call failed after \d+ attempts? with (PIIDetection|OpenAIModeration)Error": "blocked",
+    r"Model call failed after": "error",
+}
 
 
 class Reporter(BaseCallbackHandler):
-    """
-    Attributes:
-        replies: What a model really wrote, by message id.
-        failure: Why the last model request failed, if it did.
+    """Follows one run of a graph, through its callbacks and its stream.
+
+    Args:
+        output_tools: The names of the tools that only carry a structured answer.
+        config: What the graph is resumed with if it pauses.
     """
 
     raise_error = True
     run_inline = True
 
-    def __init__(self, run: Run, outputs: Collection[str]) -> None:
-        """`outputs` names the tools that only carry a structured answer."""
-        self.replies: dict[str | None, Reply] = {}
-        self.failure: BaseException | None = None
-        self._run = run
-        self._outputs = outputs
-        self._steps: dict[UUID, tuple[Step, bool]] = {}
-        self._calls: dict[UUID, ToolCall] = {}
+    def __init__(self, run: Run, output_tools: Collection[str], config: Any) -> None:
+        self._run, self._output_tools, self._config = run, output_tools, config
+        self._requests: dict[UUID, tuple[RequestReport, bool]] = {}
+        self._calls: dict[UUID, ToolReport] = {}
+        self._replies: dict[str | None, Reply] = {}
+        self._model_error: Exception | None = None
+        self._first_state: dict[str, Any] = {}
+        self._state: dict[str, Any] = {}
+        self._interrupts: dict[str, Any] | None = None
 
-    @property
-    def ignore_chain(self) -> bool:
-        """Asked on each node's thread, which may be a pool's. Taking the event would cost much more."""
-        exempt_thread_from_join()
-        return True
+    def on_chain_start(self, *args: Any, **details: Any) -> None:
+        exempt_thread_from_join()  # A node may hang in a thread of LangGraph's pool.
 
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
-        if self._is_ours():
-            model = (details.get("metadata") or {}).get("ls_model_name") or "unknown"
-            offered = (details.get("invocation_params") or {}).get("tools") or ()
-            try:
-                step = self._run.before_request(model, partial(_content, messages, offered))
-            except Stop:
-                _close_unsent_events()
-                raise
-            self._steps[run_id] = step, "ls_structured_output_format" in (details.get("options") or ())
+        if not self._is_ours():
+            return
+        model = (details.get("metadata") or {}).get("ls_model_name") or "unknown"
+        tools = (details.get("invocation_params") or {}).get("tools") or ()
+        names = [tool.get("function", tool).get("name", "") for tool in tools if isinstance(tool, dict)]
+        try:
+            request = self._run.model_request(model, partial(_prompt, messages, tools), tools=names)
+        except Stop:
+            # LangChain has already made a coroutine for each later handler, and will now drop them.
+            warnings.filterwarnings("ignore", "coroutine 'ahandle_event' was never awaited", RuntimeWarning)
+            raise
+        self._requests[run_id] = request, "ls_structured_output_format" in (details.get("options") or ())
 
     on_llm_start = on_chat_model_start  # type: ignore[assignment]
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **details: Any) -> None:
-        if run_id in self._steps:
+        if run_id in self._requests:
             self._run.check()
             self._run.on_text(str(token if chunk is None else chunk.text))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **details: Any) -> None:
-        if (pending := self._steps.pop(run_id, None)) is None:
+        if run_id not in self._requests:
             return
-        step, is_structured = pending
+        request, is_structured = self._requests.pop(run_id)
         generations = response.generations[0]
         message = getattr(generations[0], "message", None) if generations else None
         if not isinstance(message, AIMessage):
             message = AIMessage(generations[0].text if generations else "")
-        self.failure = None
-        reply = self.replies[message.id] = _reply(message, None if is_structured else self._outputs)
-        self._run.on_reply(step, reply)
+        self._model_error = None
+        self._replies[message.id] = _reply(message, None if is_structured else self._output_tools)
+        request.reply(self._replies[message.id])
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
-        if isinstance(error, Exception) and (pending := self._steps.pop(run_id, None)):
-            self.failure = error
-            self._run.on_reply(pending[0], _reply_in(error))
+        if isinstance(error, Exception) and run_id in self._requests:
+            self._model_error = error
+            request, _ = self._requests.pop(run_id)
+            request.reply(_reply_in(error))
 
     def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **details: Any) -> None:
         if self._is_ours() and not details.get("inside_action"):  # An imported tool counts as its action.
-            arguments = details.get("inputs")
-            arguments = input_str if arguments is None else arguments
-            self._calls[run_id] = self._run.before_tool(serialized["name"], arguments)
+            arguments = input_str if details.get("inputs") is None else details["inputs"]
+            call_id = details.get("tool_call_id")
+            self._calls[run_id] = self._run.tool_call(serialized["name"], arguments, call_id=call_id)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **details: Any) -> None:
         if call := self._calls.pop(run_id, None):
             output = _message_in(output)
             if isinstance(output, ToolMessage):
-                self._run.after_tool(call, output.content, failed=output.status == "error")
+                call.result(output.content, failed=output.status == "error")
             else:
-                self._run.after_tool(call, output)
+                call.result(output)
             self._run.check()  # A late result must not be written over a thread that has moved on.
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
         if isinstance(error, Exception) and (call := self._calls.pop(run_id, None)):
-            self._run.tool_raised(call, error)
+            call.error(error)
             self._run.check()
+
+    def on_chunk(self, mode: str, payload: Any) -> None:
+        """Take in one item of the graph's stream."""
+        if mode == "values":
+            self._first_state, self._state = self._first_state or payload, payload
+            self._run.check()
+        for node, update in payload.items() if mode == "updates" else ():
+            if node.startswith("OpenAIModerationMiddleware") and update and update.get("jump_to") == "end":
+                self._run.refuse("blocked", str(update["messages"][-1].text))
+        if mode != "messages" and INTERRUPT in payload:
+            self._interrupts = {**(self._interrupts or {}), **{each.id: each for each in payload[INTERRUPT]}}
+
+    def outcome(self) -> Outcome:
+        """How the graph ended, once its stream has."""
+        state = self._state
+        if self._interrupts is not None:
+            asked = list(self._interrupts.values())
+            return Paused(asked, {**state, INTERRUPT: asked}, state=self._config)
+        structured = state.get("structured_response")
+        if structured is not None and structured is not self._first_state.get("structured_response"):
+            return Outcome(structured, state)
+        last = convert_to_messages(state["messages"][-1:])[0] if state.get("messages") else None
+        if isinstance(last, AIMessage):
+            self._refuse_false_success(last)
+        elif not isinstance(last, ToolMessage) or last.status == "error":  # `return_direct` gives one.
+            return Outcome(None, state)
+        return Outcome(str(last.text), state)
+
+    def _refuse_false_success(self, last: AIMessage) -> None:
+        run, text = self._run, str(last.text)
+        if last.id in self._replies:  # A later request, to grade or classify it, is not the answer.
+            run.answer_came_from(self._replies[last.id])
+        elif self._model_error is not None:
+            run.refuse("error", self._model_error)
+        if run.last_reply is None or text != run.last_reply.text:
+            for notice, reason in _NOTICES.items():
+                if re.match(notice, text):
+                    run.refuse(reason, f"the framework gave up: {text[:200]}")
+        if last.invalid_tool_calls:
+            run.refuse("error", "the model's last turn was a tool call that could not be parsed")
+        if last.tool_calls:
+            run.refuse("error", "the graph ended with a tool call that nothing answered")
 
     def _is_ours(self) -> bool:
         exempt_thread_from_join()
         return self._run.is_innermost()
 
 
-def _content(prompts: list[Any], offered: Any) -> str:
+def _prompt(prompts: list[Any], offered: Any) -> str:
     """What the model is sent, without the ids and metadata that messages carry."""
     texts = [prompt if isinstance(prompt, str) else get_buffer_string(prompt) for prompt in prompts]
     return "".join(texts) + str(offered or "")
-
-
-def _close_unsent_events() -> None:
-    """LangChain makes every handler's coroutine before it awaits the first, and ours is about to raise."""
-    for frame, _ in traceback.walk_stack(inspect.currentframe()):
-        if frame.f_code.co_qualname == "AsyncCallbackManager.on_chat_model_start":
-            for name in ("inline_tasks", "non_inline_tasks"):
-                for event in frame.f_locals.get(name, ()):
-                    if not event.cr_running:
-                        event.close()
-            return
 
 
 def _message_in(output: Any) -> Any:
@@ -142,24 +189,22 @@ def _reply_in(error: Exception) -> Reply | None:
     )
 
 
-def _reply(message: AIMessage, outputs: Collection[str] | None) -> Reply:
-    """With `None` for `outputs`, every call is a structured answer."""
+def _reply(message: AIMessage, output_tools: Collection[str] | None) -> Reply:
+    """With `None` for `output_tools`, every call is a structured answer."""
     calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
-    for call, own_id in zip(calls, distinct_ids(call["id"] for call in calls), strict=True):
-        call["id"] = own_id
+    give_distinct_ids(calls, "id")
     usage: Any = message.usage_metadata or {}
     metadata = message.response_metadata
     incomplete = (metadata.get("incomplete_details") or {}).get("reason")
-    stop_reasons = (
-        metadata.get(key) for key in ("finish_reason", "stop_reason", "stopReason", "done_reason")
-    )
+    reasons = map(metadata.get, ("finish_reason", "stop_reason", "stopReason", "done_reason"))
+    asked = []
+    for call in calls:
+        is_tool = output_tools is not None and call["name"] not in output_tools
+        asked.append(AskedCall(call["name"] or "", call["args"], is_tool, id=call["id"]))
     return Reply(
         text=str(message.text),
-        calls=[
-            AskedCall(call["name"] or "", call["args"], outputs is not None and call["name"] not in outputs)
-            for call in calls
-        ],
-        finish_reason=next(filter(None, stop_reasons), incomplete),
+        calls=asked,
+        finish_reason=next(filter(None, reasons), incomplete),
         model=metadata.get("model_name"),
         input_tokens=usage.get("input_tokens"),
         output_tokens=usage.get("output_tokens"),

@@ -1,7 +1,8 @@
-"""An action as a LangChain tool."""
+"""Exports an action as a LangChain tool."""
 
-from __future__ import annotations
-
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -9,47 +10,67 @@ from langchain_core.tools import BaseTool
 from pydantic import Field
 
 from portact import ActionOutput, BaseAction
-from portact.calls import path as call
-from portact.calls.origin import DIRECT, Origin
-from portact.schema.inline import inline
-from portact.schema.walk import Schema, rewrite
-from portact.text.rendering import as_data
+from portact.adapter import ainvoke, invoke
+from portact.adapter.schemas import Schema, rewrite, tool_schema
+from portact.adapter.values import as_data, as_dict
 from portact_adapters.langchain.origin import GraphOrigin
+
+# LangChain does not pass a call's id on to the body of a tool that has a JSON Schema.
+_call_id: ContextVar[str | None] = ContextVar("portact_tool_call_id", default=None)
 
 
 class ActionTool(BaseTool):
-    """The arguments travel as one value, so none can collide with `config`, `callbacks` or `self`."""
+    """A tool that calls an action. Its arguments may have any names, even `config` or `self`."""
 
     action: BaseAction = Field(exclude=True)
 
-    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[Any, dict[str, Any]]:
-        return (tool_input, tool_call_id), {}
+    def run(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+        with _calling(kwargs.get("tool_call_id")):
+            return super().run(_arguments(tool_input), *args, **kwargs)
 
-    # LangChain resolves the annotations of these two on every call, which costs more than the call.
-    def _run(self, arguments, call_id):  # type: ignore[no-untyped-def]
-        return self._reply(call.invoke(self.action, arguments, self._origin(call_id)), call_id)
+    async def arun(self, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+        with _calling(kwargs.get("tool_call_id")):
+            return await super().arun(_arguments(tool_input), *args, **kwargs)
 
-    async def _arun(self, arguments, call_id):  # type: ignore[no-untyped-def]
-        return self._reply(await call.ainvoke(self.action, arguments, self._origin(call_id)), call_id)
+    def _run(self, /, **arguments: Any) -> Any:
+        origin = GraphOrigin(_call_id.get())
+        return self._reply(invoke(self.action, arguments, origin), origin)
 
-    def _origin(self, call_id: str | None) -> Origin:
-        return GraphOrigin(call_id) if call.needs_origin(self.action) else DIRECT
+    async def _arun(self, /, **arguments: Any) -> Any:
+        origin = GraphOrigin(_call_id.get(), is_async=True)
+        return self._reply(await ainvoke(self.action, arguments, origin), origin)
 
-    def _reply(self, output: ActionOutput, call_id: str | None) -> ToolMessage | str:
-        if call_id is None:
+    def _reply(self, output: ActionOutput, origin: GraphOrigin) -> ToolMessage | str:
+        origin.save_result(output)
+        if origin.call_id is None:
             return output.text
         status = "success" if output.ok else "error"
         artifact = _savable(as_data(output.output_value)) if output.artifact else None
         return ToolMessage(
-            output.text, tool_call_id=call_id, name=self.name, status=status, artifact=artifact
+            output.text, tool_call_id=origin.call_id, name=self.name, status=status, artifact=artifact
         )
 
 
 def export(action: BaseAction, **fields: Any) -> ActionTool:
+    """The tool for `action`. `fields` are those of `BaseTool`."""
     # A dict, not a model: LangChain then validates nothing. Inlined here, since its inlining has no bound.
-    schema = rewrite(inline(action._parameters.exported(), action.name), _shielded)
+    schema = rewrite(tool_schema(action, inlined=True), _escaped)
     defaults = {"name": action.tool_name, "description": action.description, "args_schema": schema}
     return ActionTool(action=action, **{**defaults, **fields})
+
+
+def _arguments(tool_input: Any) -> dict[str, Any]:
+    """LangChain refuses text for a tool that has a JSON Schema."""
+    return tool_input if isinstance(tool_input, dict) else as_dict(tool_input)
+
+
+@contextmanager
+def _calling(call_id: str | None) -> Iterator[None]:
+    token = _call_id.set(call_id)
+    try:
+        yield
+    finally:
+        _call_id.reset(token)
 
 
 def _savable(data: Any) -> Any:
@@ -61,7 +82,7 @@ def _savable(data: Any) -> Any:
     return str(data) if isinstance(data, int) and not -(2**63) <= data < 2**64 else data
 
 
-def _shielded(node: Schema) -> Schema:
+def _escaped(node: Schema) -> Schema:
     """LangChain follows every `$ref` key and deletes `title` keys, in data and among names too."""
     node = dict(node)
     if isinstance(node.get("const"), dict):

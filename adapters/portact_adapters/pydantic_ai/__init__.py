@@ -1,21 +1,11 @@
-"""Pydantic AI."""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+"""The adapter for Pydantic AI."""
 
 from portact.adapter import Adapter
 
-if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
-    from portact import BaseAction
-    from portact.adapter.base import ToolInterceptor
-    from portact.guard.driver import Driver
-    from portact.testing import Harness
-
 
 class PydanticAIAdapter(Adapter):
+    """Exports and imports Pydantic AI tools, and guards its agents."""
+
     extra = "pydantic-ai"
     packages = ("pydantic_ai",)
     pauses = ("ApprovalRequired", "CallDeferred")
@@ -27,28 +17,8 @@ class PydanticAIAdapter(Adapter):
         "ToolFailed",
         "UsageLimitExceeded",
     )
-
-    def export(self, action: BaseAction, **kwargs: Any) -> Any:
-        from portact_adapters.pydantic_ai.tool import export
-
-        return export(action, **kwargs)
-
-    def action(self, tool: Any) -> BaseAction | None:
-        from portact_adapters.pydantic_ai.importer import as_action
-
-        return as_action(tool)
-
-    def driver(self, agent: Any) -> Driver | None:
-        from portact_adapters.pydantic_ai.driver import PydanticAIDriver
-
-        return PydanticAIDriver(agent) if PydanticAIDriver.drives(agent) else None
-
-    def divert(self, detour: ToolInterceptor) -> AbstractContextManager[object]:
-        from portact_adapters.pydantic_ai.detour import divert
-
-        return divert(detour)
-
-    def harnesses(self) -> list[Harness]:
-        from portact_adapters.pydantic_ai.harness import PydanticAIHarness
-
-        return [PydanticAIHarness()]
+    exporter = ".tool:export"
+    importer = ".importer:as_action"
+    driver_class = ".driver:PydanticAIDriver"
+    interceptor = ".recording:intercept"
+    harness_classes = (".harness:PydanticAIHarness",)

@@ -1,7 +1,5 @@
 """Pydantic AI's agent, for tests and the demo."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -9,11 +7,13 @@ from pydantic_ai import Agent, DeferredToolRequests, Tool, ToolReturnPart
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from portact.adapter.harness import Endpoint, Harness
+from portact.testing import Endpoint, Harness
 from portact_adapters import gaps_of
 
 
 class PydanticAIHarness(Harness):
+    """A plain `Agent`."""
+
     framework = "pydantic_ai"
     name = "Pydantic AI Agent"
     gaps = gaps_of(name)

@@ -1,40 +1,29 @@
-"""A `pydantic_ai.Tool` as an action."""
-
-from __future__ import annotations
+"""Imports a `pydantic_ai.Tool` as an action."""
 
 from dataclasses import replace
 from inspect import isawaitable
 from typing import Any, cast
 
 from pydantic import ValidationError
-from pydantic_ai import (
-    ApprovalRequired,
-    BinaryContent,
-    CallDeferred,
-    ModelRetry,
-    RunContext,
-    RunUsage,
-    Tool,
-    ToolFailed,
-    ToolReturn,
-)
-from pydantic_ai._run_context import get_current_run_context
+from pydantic_ai import BinaryContent, RunContext, RunUsage, Tool, ToolReturn
+from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
 
 from portact import ActionContext, ActionError, ActionOutput, BaseAction
-from portact.text.rendering import render
-from portact.tools.imported import (
+from portact.adapter import (
     ApprovalNeeded,
     ApprovedContext,
     ArgumentsRejected,
     ImportedAction,
+    Options,
     ToolUnavailable,
     with_artifacts,
 )
-from portact.tools.options import Options
-from portact_adapters.pydantic_ai.tool import ActionFunction
+from portact.adapter.values import render
+from portact_adapters.pydantic_ai.tool import ActionFunction, current_context
 
 
 def as_action(tool: Any) -> BaseAction | None:
+    """The action for `tool`, or `None` if it is no Pydantic AI tool."""
     if not isinstance(tool, Tool):
         return None
     if isinstance(tool.function, ActionFunction):
@@ -49,11 +38,10 @@ def as_action(tool: Any) -> BaseAction | None:
         except ApprovalRequired as error:
             raise ApprovalNeeded(tool.name) from error
         except CallDeferred as error:
-            if get_current_run_context() is not None:
+            if current_context.get() is not None:
                 raise
-            raise ActionError(
-                f"{tool.name} defers its result, which only Pydantic AI can wait for."
-            ) from error
+            message = f"{tool.name} defers its result, which only Pydantic AI can wait for."
+            raise ActionError(message) from error
 
     schema = tool.function_schema.json_schema
     source = "a Pydantic AI tool"
@@ -73,7 +61,7 @@ def _options(tool: Tool[Any]) -> Options:
 
 def _run_context(tool: Tool[Any], context: ActionContext) -> RunContext[Any]:
     """The real one, inside a Pydantic AI run. Anywhere else there is no model and no history."""
-    ctx = get_current_run_context() or RunContext(deps=None, model=cast(Any, None), usage=RunUsage())
+    ctx = current_context.get() or RunContext(deps=None, model=cast(Any, None), usage=RunUsage())
     return replace(
         ctx,
         deps=context.deps,

@@ -1,13 +1,21 @@
 """A call that needs a person runs only with their consent, however the framework asks for it."""
 
+from typing import Annotated
+from uuid import uuid4
+
+from pydantic import Field
+
 from portact.policies import ApprovalRequest, Decision
 from portact.testing.conformance.samples import Add
 from portact.testing.conformance.suite import Cases, case
 from portact.testing.conformance.trial import Trial
 from portact.testing.script import call
+from portact.tools.function import action
 
 
 class ApprovalCases(Cases):
+    """The cases for approvers, and for a framework's own pause."""
+
     @case
     def approver_edits_or_refuses_valid_calls(self, trial: Trial) -> None:
         seen = []
@@ -49,3 +57,33 @@ class ApprovalCases(Cases):
             assert (result.status, add.received) == ("paused", []), result
             result = trial.resumed(result, approved)
         assert (result.status, add.received) == ("answered", [(2, 1)]), result
+
+    @case
+    def one_yes_approves_one_call(self, trial: Trial) -> None:
+        if trial.harness.pause_options() is None:
+            return
+        add = Add().with_options(requires_approval=True)
+        result = trial.guarded([add], call("add", a=1), call("add", a=1), call("add", a=2), can_pause=True)
+        for approved in (True, False, False):
+            assert result.status == "paused", result
+            result = trial.resumed(result, approved)
+        assert (result.status, add.received) == ("answered", [(1, 1)]), result
+
+    @case
+    def approved_call_keeps_the_values_that_validation_made_up(self, trial: Trial) -> None:
+        if trial.harness.pause_options() is None:
+            return
+        booked = []
+
+        @action(requires_approval=True)
+        def book(seat: int, ticket: Annotated[str, Field(default_factory=lambda: uuid4().hex)]) -> str:
+            """Book a seat."""
+            booked.append(ticket)
+            return "booked"
+
+        paused = trial.guarded([book], call("book", seat=4), can_pause=True)
+        result = trial.resumed(paused, True)
+        assert (result.status, len(booked)) == ("answered", 1), result
+        # A framework that pauses before the tool starts has shown only what the model wrote.
+        shown = [each.validated_arguments for each in paused.tool_calls if each.validated_arguments]
+        assert shown in ([], [{"seat": 4, "ticket": booked[0]}]), (shown, booked)

@@ -1,6 +1,4 @@
-"""Pydantic AI's tools, sent through a recording. An agent reaches every toolset through a combined one."""
-
-from __future__ import annotations
+"""Sends the calls of Pydantic AI's tools through a recording."""
 
 from contextlib import AbstractContextManager
 from functools import partial
@@ -9,16 +7,17 @@ from unittest.mock import patch
 
 from pydantic_ai.toolsets import CombinedToolset
 
-from portact.adapter.base import ToolInterceptor
+from portact.adapter import ToolInterceptor
 
 
-def divert(detour: ToolInterceptor) -> AbstractContextManager[object]:
+def intercept(interceptor: ToolInterceptor) -> AbstractContextManager[object]:
+    """Patch the combined toolset, through which an agent reaches every other."""
     original = CombinedToolset.call_tool
 
     async def call_tool(toolset: Any, name: str, tool_args: dict[str, Any], ctx: Any, tool: Any) -> Any:
         work = partial(original, toolset, name, tool_args, ctx, tool)
         if tool.tool_def.kind == "output":
             return await work()
-        return await detour(name, tool_args, work, is_async=True, call_id=ctx.tool_call_id)
+        return await interceptor(name, tool_args, work, is_async=True, call_id=ctx.tool_call_id)
 
     return patch.object(CombinedToolset, "call_tool", call_tool)
