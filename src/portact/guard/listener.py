@@ -54,15 +54,16 @@ class Listener:
         if self._is_closed:
             return
         self._is_closed = isinstance(event, Finished)
-        self._is_queued = self._is_queued or self._has_deadline() or time_left() is not None
+        left = time_left()
+        self._is_queued = self._is_queued or self._has_deadline() or left is not None
         if not self._is_queued:
             self._deliver(event, Exception)
             return
         caught_up = self._enqueue(event)
         # What a quick listener prints then comes before what the next tool prints. A loop must never wait.
-        if self._patience > 0 and running_loop() is None:
+        if left and self._patience > 0 and running_loop() is None:
             started = time.monotonic()
-            complete(BLOCKING.until(caught_up, timeout=self._patience))
+            complete(BLOCKING.until(caught_up, timeout=min(self._patience, left)))
             self._patience -= time.monotonic() - started
 
     async def flush(self, wait: Waiter, seconds: float | None) -> None:
