@@ -5,6 +5,7 @@ portact's threads and event loops then are greenlets too, so that they can use t
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -13,6 +14,8 @@ from weakref import WeakKeyDictionary, WeakSet
 T = TypeVar("T")
 
 _prepared_hubs: WeakSet[Any] = WeakSet()
+_own_greenlets: WeakSet[Any] = WeakSet()
+_inherited_greenlets: list[Any] = []
 
 
 def _hub() -> Any:
@@ -23,13 +26,44 @@ def _hub() -> Any:
     return sys.modules["gevent"].get_hub()
 
 
-def keep_loops_apart() -> None:
-    """Under gevent, give each greenlet its own running event loop, as each thread has.
+def thread_target(target: Callable[[], object]) -> Callable[[], object]:
+    """`target`, made fit to run in a new thread. Without gevent, it is unchanged."""
+    if (hub := _hub()) is None:
+        return target
+    _keep_loops_apart(hub)
+
+    def run() -> None:
+        pid = os.getpid()
+        _own_greenlets.add(sys.modules["greenlet"].getcurrent())
+        try:
+            target()
+        finally:
+            if os.getpid() != pid:
+                hub.switch()  # Never resumed: `threading` forgot this thread, and would fail at its end.
+
+    return run
+
+
+def _stop_inherited_greenlets() -> None:
+    """Stop the parent's work in a forked process. Threads end at a fork, but greenlets would run twice."""
+    for greenlet in list(_own_greenlets):
+        if greenlet is not sys.modules["greenlet"].getcurrent():
+            _own_greenlets.discard(greenlet)
+            _inherited_greenlets.append(greenlet)  # Collecting one would resume it.
+            sys.modules["gevent"].kill(greenlet)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_stop_inherited_greenlets)
+
+
+def _keep_loops_apart(hub: Any) -> None:
+    """Give each greenlet its own running event loop, as each thread has.
 
     asyncio keeps the running loop per system thread, so every greenlet would take another's for its own.
     Only switches through the hub count: SQLAlchemy and the like switch greenlets within one task.
     """
-    if (hub := _hub()) is None or hub in _prepared_hubs:
+    if hub in _prepared_hubs:
         return
     from asyncio import _get_running_loop, _set_running_loop
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from portact.concurrency.greenlets import keep_loops_apart
+from portact.concurrency.greenlets import thread_target
 from portact.concurrency.hung import NoThread, hung_threads
 
 if TYPE_CHECKING:
@@ -24,9 +24,8 @@ _BLOCKED_AFTER_SECONDS = 0.25
 
 
 def _start_thread(target: Callable[[], object], name: str) -> None:
-    keep_loops_apart()
     try:
-        threading.Thread(target=target, name=name, daemon=True).start()
+        threading.Thread(target=thread_target(target), name=name, daemon=True).start()
     except (RuntimeError, MemoryError) as error:
         raise NoThread(
             "Not started, because the system would start no more threads. Raise the limit of this process."
@@ -182,8 +181,11 @@ class _Workers:
             return True
 
     def _serve(self, worker: _Worker) -> None:
+        pid = os.getpid()
         while worker.work is not None:
             worker.work()
+            if os.getpid() != pid:  # The work forked, or under gevent it was copied by a fork.
+                return
             worker.work = None
             with self._lock:
                 self._idle.append(worker)

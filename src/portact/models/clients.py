@@ -9,10 +9,12 @@ from __future__ import annotations
 import asyncio
 import copy
 import os
+import queue
 import sys
 import threading
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -38,13 +40,14 @@ _sync_pools: WeakSet[Any] = WeakSet()
 
 def reachable(root: object) -> Iterator[Any]:
     """The objects that `root` holds, nearest first. Closures count, as frameworks keep models there."""
-    seen, queue = {id(root): root}, deque([root])
-    while queue:
-        yield (thing := queue.popleft())
+    seen, pending = {id(root): root}, deque([root])
+    while pending:
+        thing = pending.popleft()
+        yield thing
         for held in _held_by(thing):
             if not issubclass(type(held), _LEAVES) and id(held) not in seen and len(seen) < _MAX_OBJECTS:
                 seen[id(held)] = held
-                queue.append(held)
+                pending.append(held)
 
 
 def prepare_clients(root: object) -> None:
@@ -137,7 +140,20 @@ def _drop_inherited_connections() -> None:
         pool._connections, pool._requests = [], []
 
 
+def _renew_litellms_threads() -> None:
+    """In a forked process, renew the pool that LiteLLM uses after each request. Its threads are gone.
+
+    gunicorn applies gevent's patch after the fork. The pool's usual lock and queue would then block every
+    greenlet, so it gets kinds that do not.
+    """
+    pool: Any = getattr(sys.modules.get("litellm.litellm_core_utils.thread_pool_executor"), "executor", None)
+    if issubclass(type(pool), ThreadPoolExecutor):
+        ThreadPoolExecutor.__init__(pool, pool._max_workers, pool._thread_name_prefix)
+        pool._shutdown_lock, pool._work_queue = threading.RLock(), queue.Queue()
+
+
 if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_litellms_threads)
     os.register_at_fork(after_in_child=_drop_inherited_connections)
 
 
