@@ -143,7 +143,15 @@ def presented(value: Any, action_name: str, presenter: Presenter) -> ActionOutpu
         output = ActionOutput(value.action_name, value.output_value, value.grade, value.note, value.artifact)
     else:
         output = ActionOutput(action_name, value)
+    if isinstance(value, ActionOutput) and (seed := value._presenter.seed) is not None:
+        presenter = presenter.seeded(seed)
     output._presenter = presenter
+    return output
+
+
+def with_stable_handle(output: ActionOutput, seed: str) -> ActionOutput:
+    """Give `output` the same handle as every equal output with this secret `seed`, and return it."""
+    output._presenter = output._presenter.seeded(seed)
     return output
 
 

@@ -22,6 +22,7 @@ class Presenter:
     Attributes:
         threshold: A plain text up to this length is shown as it is.
         may_wait: Writing a text may save a reference on a server.
+        seed: If it is set, showing an equal result again gives the same handle, and stores no copy.
     """
 
     def __init__(
@@ -32,6 +33,7 @@ class Presenter:
         self._scope: Scope | None = None
         self.threshold = -1 if by_reference is True else min(by_reference or self._limit, self._limit)
         self.may_wait = store.remote
+        self.seed: str | None = None
         if store is not DEFAULT:
             references.register_store(store)
 
@@ -42,6 +44,12 @@ class Presenter:
         scoped = copy.copy(self)
         scoped._scope = scope
         return scoped
+
+    def seeded(self, seed: str) -> Presenter:
+        """A presenter for one stored result, which has one handle however often it is shown."""
+        seeded = object.__new__(Presenter)  # Several times quicker than `copy`, and each cache hit does it.
+        vars(seeded).update(vars(self), seed=seed)
+        return seeded
 
     def failure(self, message: Any, note: str | None) -> str:
         """The text of a failed call."""
@@ -57,19 +65,19 @@ class Presenter:
     def artifact(self, action_name: str, value: Any, note: str | None) -> str:
         """The text of a result that is for the user: its note, and a handle."""
         text = render(note or f"{action_name} made an artifact for the user.")
-        return self._cut(text, f"\n[{self._handle_hint(value, _size(value))}]")
+        return self._cut(text, f"\n[{self._handle_hint(value)}]")
 
     def success(self, value: Any, note: str | None = None, text: str | None = None) -> str:
         """The text of any other result. `text` is the rendered value, if the caller has it already."""
         note = _line(note)
         if is_binary(value):
-            return f"[Binary data, {_size(value):,} bytes. {self._handle_hint(value, _size(value))}]{note}"
+            return f"[Binary data, {size_of(value):,} bytes. {self._handle_hint(value)}]{note}"
         if text is None:
             text = render(value)
         if len(text) + len(note) > self._limit:
             return self._shortened(value, text, note)
         if len(text) > self.threshold:
-            return f"{text}{note}\n[{self._handle_hint(value, len(text))}]"
+            return f"{text}{note}\n[{self._handle_hint(value, text)}]"
         return text + note
 
     def preview(self, value: Any) -> str | None:
@@ -81,14 +89,20 @@ class Presenter:
         # A model would take the keys of {"rows": [...]} for a count of the rows.
         is_counted = isinstance(value, Sized) and not isinstance(value, str | Mapping)
         items = f"{len(value):,} items, " if is_counted else ""
-        hint = self._handle_hint(value, len(text))
+        hint = self._handle_hint(value, text)
         notes = f"\n[Output truncated: cut from {items}{len(text):,} characters. {hint}]"
         # A long text is worth reading up to the limit. A long table would only tempt the model to retype it.
         shown = text if isinstance(value, str) else text[:_PREVIEW]
         return self._cut(shown, notes + note[: self._limit])
 
-    def _handle_hint(self, value: Any, size: int) -> str:
-        handle = references.save(self._store, value, size, self._scope)
+    def _handle_hint(self, value: Any, text: str | None = None) -> str:
+        """Save `value`, and say how to use it. `text` is the rendered value, if the caller has it."""
+        content = _content(value) if text is None else text
+        handle = None
+        if self.seed is not None:
+            data = content.encode(errors="surrogatepass") if isinstance(content, str) else bytes(content)
+            handle = references.stable_handle(self.seed, self._scope, data)
+        handle = references.save(self._store, value, len(content), self._scope, handle)
         return f'To hand all of it to a tool, pass "{handle}" in place of the value.'
 
     def _cut(self, text: str, notes: str) -> str:
@@ -102,10 +116,15 @@ def is_binary(value: Any) -> bool:
     return isinstance(value, bytes | bytearray | memoryview) or hasattr(type(value), "getpixel")
 
 
-def _size(value: Any) -> int:
+def size_of(value: Any) -> int:
+    """The size of a value: its bytes, or the characters of its text."""
+    return len(_content(value))
+
+
+def _content(value: Any) -> str | bytes | bytearray | memoryview:
     if isinstance(value, str | bytes | bytearray | memoryview):
-        return len(value)
-    return len(value.tobytes()) if is_binary(value) else len(render(value))
+        return value
+    return value.tobytes() if is_binary(value) else render(value)
 
 
 def _line(note: str | None) -> str:

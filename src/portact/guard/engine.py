@@ -132,10 +132,10 @@ class Request:
         return True
 
     async def _try(self, started: _Started, resumed: Question | None, wait: Waiter) -> AttemptResult:
-        (driver, limits, check, breaker), run, question = started
+        (driver, _, check, breaker), run, question = started
         if breaker is None or resumed is not None:
             return await run_attempt(driver, run, resumed or question, wait, check)
-        if (ticket := await breaker._admit(wait, limits.timeout)) is None:
+        if (ticket := await breaker._admit(wait, run.cancel_scope.time_left)) is None:
             run.stop("circuit_open", "the agent has been failing, so it was not tried")
             return await run_attempt(driver, run, question, wait)
         succeeded = None  # A request that was cancelled or blocked says nothing about the agent's health.
@@ -145,7 +145,7 @@ class Request:
                 succeeded = result.outcome is not None
             return result
         finally:
-            await breaker._report(wait, ticket, succeeded)
+            await breaker._report(wait, ticket, succeeded, run.cancel_scope.time_left)
 
     async def _close_conversations(self, outcome: Outcome | None, wait: Waiter) -> None:
         """End the saved conversation of each stopped agent with what the user was told instead."""

@@ -8,17 +8,18 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from portact.calls.call import Call, Proceed
-from portact.calls.output import ActionOutput
+from portact.calls.output import ActionOutput, with_stable_handle
 from portact.calls.spec import ActionSpec
+from portact.calls.truncation import size_of
 from portact.errors import DefinitionError
 from portact.log import logger
 from portact.policies.namespace import KeyNamespace
 from portact.policies.option_functions import option_value
-from portact.policies.stored_outputs import StoredOutputs
-from portact.stores.base import StoreUnavailable, run_store_op
+from portact.policies.stored_outputs import StoredOutputs, new_seed
+from portact.stores.base import StoreUnavailable
 from portact.stores.keys import NotData, call_key, data_parts_text, object_token, value_key, version_1_key
 from portact.stores.leases import Lease
-from portact.text.rendering import render
+from portact.stores.operations import finish_store_op
 
 
 class _InFlightGroup:
@@ -61,14 +62,19 @@ class Cache:
             return await self._fill(call, proceed, keys[0], group)
         finally:
             if lease.is_held:
-                await run_store_op(self._store, call.wait, lease.release)
+                await finish_store_op(self._store, call.wait, lease.release)
 
     async def _fill(self, call: Call, proceed: Proceed, key: str, group: _InFlightGroup) -> ActionOutput:
         output = await proceed()
         was_cancelled = call.cancel_scope is not None and call.cancel_scope.cancelled
         if output.ok:
-            await run_store_op(self._store, call.wait, partial(self._put, call, key, output))
-        elif call.has_started and not was_cancelled:  # Any other failure concerns only this caller.
+            seed = new_seed()
+            writing = await finish_store_op(
+                self._store, call.wait, partial(self._put, call, key, output, seed)
+            )
+            writing.cancel()  # If it has not started by now, it could store what the caller has changed.
+            return with_stable_handle(output, seed)
+        if call.has_started and not was_cancelled:  # Any other failure concerns only this caller.
             self._in_flight.pop(key, None)
             group.failure = output
         return output
@@ -96,12 +102,13 @@ class Cache:
     def _get(self, keys: list[str], group: _InFlightGroup) -> ActionOutput | None:
         for key in keys:
             if (entry := self._store.get(key)) is not None:
-                return self._outputs.read(self._store, entry)
+                return self._outputs.read(self._store, key, entry)
         return group.failure
 
-    def _put(self, call: Call, key: str, output: ActionOutput) -> None:
+    def _put(self, call: Call, key: str, output: ActionOutput, seed: str) -> None:
+        size = size_of(output.output_value)
         try:
-            self._outputs.write(self._store, key, output, self._ttl, size=len(render(output.output_value)))
+            self._outputs.write(self._store, key, output, seed, self._ttl, size=size)
         except (StoreUnavailable, TypeError) as error:
             _log_skipped(call, error)
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from portact.calls.call import Call, Proceed
 from portact.calls.output import ActionOutput
 from portact.log import logger
 from portact.policies.cleanup import after_call_ends
 from portact.policies.namespace import KeyNamespace
-from portact.stores.base import StoreUnavailable
 from portact.stores.leases import Lease
-from portact.stores.memory import DEFAULT
+from portact.stores.operations import StoreTooSlow
 
 
 class Concurrency:
@@ -20,13 +21,16 @@ class Concurrency:
 
     async def __call__(self, call: Call, proceed: Proceed) -> ActionOutput:
         store, key = self._namespace.store, self._namespace.key("running", call.scope)
-        lease = Lease(store, key, self._limit)
+        warn = partial(
+            logger.warning, "max_concurrency of %r holds for this process only: %s", call.action.name
+        )
+        lease = Lease(store, key, self._limit, on_outage=warn)
         try:
             await lease.acquire(call.wait, call.max_wait)
-        except StoreUnavailable as error:
-            logger.warning("max_concurrency of %r holds for this process only: %s", call.action.name, error)
-            lease = Lease(DEFAULT, key, self._limit)
-            await lease.acquire(call.wait, call.max_wait)
+        except StoreTooSlow:  # Other workers may be using the store, so going on could pass the limit.
+            return call.failure(
+                f"{call.action.name} did not run, as its limit could not be checked in time. Try again later."
+            )
         if not lease.is_held:
             return call.failure(
                 f"{call.action.name} is busy, at its limit of {self._limit} at once, and did not run. "

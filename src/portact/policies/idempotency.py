@@ -10,23 +10,24 @@ from weakref import WeakKeyDictionary
 
 from portact.calls.arguments.parameters import Parameters
 from portact.calls.call import Call, Proceed
-from portact.calls.output import ActionOutput, fields_of
+from portact.calls.output import ActionOutput, fields_of, with_stable_handle
 from portact.calls.spec import ActionSpec
 from portact.errors import DefinitionError
 from portact.log import logger
 from portact.policies.cleanup import after_call_ends
 from portact.policies.namespace import KeyNamespace
 from portact.policies.option_functions import CallFunction, call_function
-from portact.policies.stored_outputs import Entry, StoredOutputs, as_output
+from portact.policies.stored_outputs import Entry, StoredOutputs, as_output, new_seed
 from portact.run.run import Run
-from portact.stores.base import Store, StoreUnavailable, run_store_op
+from portact.stores.base import Store, StoreUnavailable
 from portact.stores.keys import NotData
 from portact.stores.leases import Lease
+from portact.stores.marks import KEPT_SECONDS, Mark, is_mark
 from portact.stores.memory import MemoryStore
+from portact.stores.operations import finish_store_op, run_store_op
+from portact.stores.repairs import repair
 from portact.text.rendering import render
 
-_KEPT_SECONDS = 86_400.0
-_STARTED = {"started": True}
 _stores_of_runs: WeakKeyDictionary[Run, Store] = WeakKeyDictionary()
 
 
@@ -54,7 +55,7 @@ class Idempotency:
         if earlier is not None:
             return earlier
         try:
-            return await proceed()
+            return with_stable_handle(await proceed(), claim.seed)
         finally:
             await after_call_ends(call, store, claim.record_outcome)
 
@@ -79,12 +80,18 @@ class Idempotency:
 
 
 class _Claim:
-    """One call's hold on its key: a mark that says that it started, and a lease that says that it runs."""
+    """One call's hold on its key: a mark that says that it started, and a lease that says that it runs.
+
+    Attributes:
+        seed: That of the entry which will hold the call's result.
+    """
 
     def __init__(self, call: Call, store: Store, keys: list[str], outputs: StoredOutputs) -> None:
+        self.seed = new_seed()
         self._call, self._store, self._outputs = call, store, outputs
         self._key, *self._older_keys = keys
         self._lease = Lease(store, f"{self._key}:running")
+        self._mark = Mark(store, self._key)
 
     async def acquire(self) -> ActionOutput | None:
         """What became of an earlier call with the key. If there was none, mark the key and return `None`."""
@@ -94,22 +101,22 @@ class _Claim:
             return result
         if not self._lease.is_held:
             return call.unknown(f"{call.action.name} is still running for this key")
-        is_marked = False
-        try:
-            earlier = await run_store_op(store, call.wait, self._mark, undo=self._unmark)
-            is_marked = earlier is None
-        finally:
-            if not is_marked:
-                await run_store_op(store, call.wait, self._lease.release)
-        return None if earlier is None else self._replayed(*earlier)
+        earlier = await run_store_op(
+            store, call.wait, self._place_mark, undo=self._withdraw, always_undo=True
+        )
+        if earlier is None:
+            return None
+        await finish_store_op(store, call.wait, self._lease.release)
+        return self._replayed(*earlier)
 
     def record_outcome(self) -> None:
         """Replace the mark by the result, or remove it if nothing took effect. Otherwise it stays."""
+        if self._call.outcome == "not_done":
+            self._withdraw()
+            return
         try:
             if (result := self._call.result) is not None:
                 self._keep(result)
-            elif self._call.outcome == "not_done":
-                self._store.delete(self._key)
         except StoreUnavailable as error:
             logger.warning("The outcome of %r could not be recorded: %s", self._call.action.name, error)
         finally:
@@ -117,37 +124,42 @@ class _Claim:
 
     def _stored_result(self) -> ActionOutput | None:
         entry = self._store.get(self._key)
-        return None if entry is None or entry == _STARTED else self._replayed(self._key, entry)
+        return None if entry is None or is_mark(entry) else self._replayed(self._key, entry)
 
-    def _mark(self) -> tuple[str, Entry] | None:
+    def _place_mark(self) -> tuple[str, Entry] | None:
         """Mark the key. If an earlier call stands in the way, return its key and its entry instead."""
         for key in self._older_keys:
             if (entry := self._store.get(key)) is not None and not self._may_repeat(entry):
                 return key, entry
-        if self._store.add(self._key, _STARTED, _KEPT_SECONDS):
-            return None
-        entry = self._store.get(self._key) or _STARTED
-        return None if self._may_repeat(entry) else (self._key, entry)
+        entry = self._mark.place()
+        return None if entry is None or self._may_repeat(entry) else (self._key, entry)
 
     def _may_repeat(self, entry: Entry) -> bool:
-        return entry == _STARTED and self._call.action.idempotent
+        return is_mark(entry) and self._call.action.idempotent
 
-    def _unmark(self, earlier: object) -> None:
-        if earlier is None:
-            self._store.delete(self._key)
+    def _withdraw(self) -> None:
+        """Free the key, as the call took no effect. If the store is down, do so once it is back."""
+        mark, lease = self._mark, self._lease
+
+        def free_key() -> None:
+            mark.withdraw()
+            lease.release()  # Last, so that a call which waits for the key does not find the mark.
+
+        lease.stop_renewing()
+        repair(self._store, free_key, KEPT_SECONDS)
 
     def _keep(self, result: ActionOutput) -> None:
         try:
-            self._outputs.write(self._store, self._key, result, _KEPT_SECONDS)
+            self._outputs.write(self._store, self._key, result, self.seed, KEPT_SECONDS)
         except TypeError:  # The effect must be recorded all the same, and a model needs only its text.
-            entry = fields_of(result)
+            entry = {**fields_of(result), "seed": self.seed}
             if self._store.remote:
                 entry["output_value"] = render(result.output_value)
-            self._store.set(self._key, entry, _KEPT_SECONDS)
+            self._store.set(self._key, entry, KEPT_SECONDS)
 
     def _replayed(self, key: str, entry: Entry) -> ActionOutput:
         name = self._call.action.name
-        if entry == _STARTED:
+        if is_mark(entry):
             logger.warning(
                 "An earlier call of %r left no outcome. If it took no effect, free it with store.delete(%r).",
                 name,
@@ -155,9 +167,9 @@ class _Claim:
             )
             return self._call.unknown(f"{name} was interrupted for this key")
         try:
-            return self._outputs.read(self._store, entry)
+            return self._outputs.read(self._store, key, entry)
         except TypeError:
-            return as_output(entry)
+            return as_output(key, entry)
 
 
 def _key_function(action: ActionSpec, parameters: Parameters) -> CallFunction:

@@ -12,8 +12,8 @@ from portact.calls.output import ActionOutput
 from portact.errors import DefinitionError
 from portact.log import logger
 from portact.policies.namespace import KeyNamespace
-from portact.stores.base import StoreUnavailable, run_store_op
-from portact.stores.memory import DEFAULT
+from portact.stores.limits import Limit
+from portact.stores.operations import StoreTooSlow, run_store_op, start_store_op
 from portact.stores.wait_queue import WaitQueue
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
@@ -33,19 +33,25 @@ class RateLimit:
 
     async def __call__(self, call: Call, proceed: Proceed) -> ActionOutput:
         store, key = self._namespace.store, self._namespace.key("rate", call.scope, self._calls, self._window)
-        try_lease = partial(run_store_op, store, call.wait, partial(self._lease, call, key))
+        warn = partial(logger.warning, "rate_limit of %r holds for this process only: %s", call.action.name)
+        limit, holder = Limit(store, key, self._calls, on_outage=warn), os.urandom(16).hex()
+        take, give_back = (
+            partial(limit.take, holder, self._window, self._window),
+            partial(limit.release, holder),
+        )
+        try_lease = partial(run_store_op, store, call.wait, take, undo=give_back)
         queue = WaitQueue(store, key, self._calls, released_early=False)
-        if delay := await queue.wait(try_lease, call.wait, call.max_wait):
+        try:
+            delay = await queue.wait(try_lease, call.wait, call.max_wait)
+        except StoreTooSlow:  # Other workers may be using the store, so going on could pass the limit.
+            return call.failure(
+                f"{call.action.name} did not run, as its limit could not be checked in time. Try again later."
+            )
+        if delay:
+            if limit.had_outage:  # The store may have counted the call, with a reply that was lost.
+                start_store_op(store, give_back)
             return call.failure(
                 f"{call.action.name} is at its rate limit of {call.action.rate_limit}, and did not run. "
                 f"Try again in {math.ceil(delay)} s."
             )
         return await proceed()
-
-    def _lease(self, call: Call, key: str) -> float:
-        terms = (key, os.urandom(16).hex(), self._calls, self._window)
-        try:
-            return self._namespace.store.lease(*terms)
-        except StoreUnavailable as error:
-            logger.warning("rate_limit of %r holds for this process only: %s", call.action.name, error)
-            return DEFAULT.lease(*terms)

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
-from functools import cache
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-from portact.concurrency.waiting import BLOCKING, Waiter
 from portact.errors import PortactError
+from portact.stores import pools
+from portact.stores.keys import object_token
 
-T = TypeVar("T")
+_OPERATIONS = frozenset({"get", "set", "add", "delete", "lease", "release"})
+_SHORTCUTS = ("_delete_if", "_extend", "_renew", "_identity")
 
 
 class StoreUnavailable(PortactError):
     """The store cannot be reached, or an entry cannot be read."""
+
+
+class LeaseTerms(NamedTuple):
+    """The arguments of `Store.lease`."""
+
+    key: str
+    holder: str
+    limit: int
+    ttl: float
 
 
 class Store(ABC):
@@ -26,7 +34,7 @@ class Store(ABC):
     A store that cannot be reached raises `StoreUnavailable`, and one that cannot hold a value `TypeError`.
 
     Attributes:
-        remote: Operations wait for I/O, so async callers make them in a thread.
+        remote: Operations wait for I/O. They are then made in threads, so that a caller can stop waiting.
     """
 
     remote = True
@@ -59,34 +67,37 @@ class Store(ABC):
     def release(self, key: str, holder: str) -> None:
         """End the lease of `holder` early."""
 
+    # What follows is built on the six operations. A backend of ours replaces it by something quicker.
+
+    def _delete_if(self, key: str, value: Any) -> bool:
+        """Remove `key` if it holds `value`. Says whether it did."""
+        if self.get(key) != value:
+            return False
+        self.delete(key)
+        return True
+
+    def _extend(self, key: str, ttl: float) -> bool:
+        """Keep an evictable value for `ttl` seconds from now. If this says no, `set` it again."""
+        return False
+
+    def _renew(self, leases: Sequence[LeaseTerms]) -> None:
+        """Renew many leases in about the time of one."""
+        renewals = [pools.submit((id(self), "renewals"), partial(self.lease, *terms)) for terms in leases]
+        errors = [error for renewal in renewals if (error := renewal.exception()) is not None]
+        if errors:
+            raise errors[0]
+
+    def _identity(self) -> str:
+        """A text that is equal for store objects which hold the same entries."""
+        return object_token(self)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """A subclass that changes an operation inherits no shortcut, which would go around that change."""
+        super().__init_subclass__(**kwargs)
+        for name in _SHORTCUTS:
+            nearest = next(base for base in cls.__mro__ if vars(base).keys() & {name, *_OPERATIONS})
+            if name not in vars(nearest):
+                setattr(cls, name, vars(Store)[name])
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Store:
         return self
-
-
-async def run_store_op(
-    store: Store, wait: Waiter, operations: Callable[[], T], undo: Callable[[T], object] | None = None
-) -> T:
-    """Run operations of `store` without blocking an event loop.
-
-    They run to their end even if the caller is cancelled, and `undo` then gets their result.
-    """
-    if not store.remote or wait is BLOCKING:
-        return operations()
-    future = _threads().submit(copy_context().run, operations)
-    try:
-        await wait.until(future)
-    except BaseException:
-        if undo is not None:
-            _threads().submit(lambda: undo(future.result()))
-        raise
-    return future.result()
-
-
-@cache
-def _threads() -> ThreadPoolExecutor:
-    """Few, so that a thousand tasks start no thousand threads, and apart from those that a tool may hang."""
-    return ThreadPoolExecutor(32, "portact-store")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_threads.cache_clear)

@@ -6,36 +6,46 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
+from portact.concurrency.hung import NoThread
 from portact.concurrency.waiting import Waiter
 from portact.concurrency.workers import workers
-from portact.stores.base import Store, StoreUnavailable, run_store_op
+from portact.log import logger
+from portact.stores.base import LeaseTerms, Store, StoreUnavailable
+from portact.stores.limits import Limit
+from portact.stores.operations import run_store_op, start_store_op
 from portact.stores.wait_queue import WaitQueue
 
 T = TypeVar("T")
 
 _LOCAL_LEASE = 365 * 86_400.0
 _REMOTE_LEASE = 6.0
+_RETRY_SECONDS = 0.2
 
+_lock = threading.RLock()  # The garbage collector may end a holder's coroutine while this is held.
 _held: set[Lease] = set()
-_renewing = threading.Lock()
+_renewed: dict[int, set[Lease]] = {}
+"""The held leases of each remote store. A store is listed for as long as its renewing thread runs."""
 
 
 class Lease:
     """One slot under a key. In a remote store it is short and is renewed, so a dead worker frees it.
 
-    Args:
-        limit: How many leases may be held under `key` at once.
+    A `Lease` is acquired once. The arguments are those of `Limit`.
     """
 
-    def __init__(self, store: Store, key: str, limit: int = 1) -> None:
-        self._store, self._key, self._holder = store, key, os.urandom(16).hex()
+    def __init__(
+        self, store: Store, key: str, limit: int = 1, on_outage: Callable[[Exception], object] | None = None
+    ) -> None:
+        self._store = store
+        self._is_released = False
+        self._limit = Limit(store, key, limit, on_outage)
         self._queue = WaitQueue(store, key, limit, released_early=True)
-        seconds = _REMOTE_LEASE if store.remote else _LOCAL_LEASE
-        self._lease = partial(store.lease, key, self._holder, limit, seconds)
+        self._terms = LeaseTerms(
+            key, os.urandom(16).hex(), limit, _REMOTE_LEASE if store.remote else _LOCAL_LEASE
+        )
 
     @property
     def is_held(self) -> bool:
@@ -44,8 +54,10 @@ class Lease:
 
     async def acquire(self, wait: Waiter, max_wait: float) -> bool:
         """Wait up to `max_wait` seconds for the lease. Returns whether it is now held."""
-        if await self._wait_for(self._lease, wait, max_wait):
+        if await self._wait_for(self._take, wait, max_wait):
             self._hold()
+        elif self._limit.had_outage:  # The store may have granted it, with a reply that was lost.
+            start_store_op(self._store, self.release)
         return self.is_held
 
     async def acquire_or_get_result(
@@ -58,14 +70,13 @@ class Lease:
 
         def try_once() -> float:
             nonlocal result
-            delay, is_needed = self._lease(), False
-            try:
-                result = get_result()
-                is_needed = result is None
-            finally:
-                if not delay and not is_needed:
-                    self.release()
-            return delay if is_needed else 0.0
+            delay = self._take()
+            result = get_result()
+            if result is None:
+                return delay
+            if not delay:
+                self.release()
+            return 0.0
 
         ended_in_time = await self._wait_for(try_once, wait, max_wait)
         if result is not None:
@@ -76,48 +87,75 @@ class Lease:
 
     def release(self) -> None:
         """Free the slot for the next caller."""
-        _held.discard(self)
-        with suppress(StoreUnavailable):  # The lease runs out by itself.
-            self._store.release(self._key, self._holder)
+        self._is_released = True
+        self.stop_renewing()
+        self._limit.release(self._terms.holder)
         self._queue.wake_first()
 
+    def stop_renewing(self) -> None:
+        """Let the lease run out, unless it is released before that."""
+        with _lock:
+            _held.discard(self)
+            _renewed.get(id(self._store), set()).discard(self)
+
+    def _take(self) -> float:
+        return self._limit.take(self._terms.holder, self._terms.ttl, _LOCAL_LEASE)
+
     async def _wait_for(self, try_once: Callable[[], float], wait: Waiter, max_wait: float) -> bool:
-        try_lease = partial(run_store_op, self._store, wait, try_once, undo=lambda _: self.release())
+        try_lease = partial(run_store_op, self._store, wait, try_once, undo=self.release)
         return not await self._queue.wait(try_lease, wait, max_wait)
 
     def _hold(self) -> None:
-        _held.add(self)
-        if self._store.remote and _renewing.acquire(blocking=False):
-            workers.spawn(_renew)
-
-
-def _renew() -> None:
-    """Runs while any remote lease is held. It looks again after letting go, or it could miss a new one."""
-    while True:
+        store = self._store
+        with _lock:
+            _held.add(self)
+            if not store.remote:
+                return
+            is_first = id(store) not in _renewed
+            _renewed.setdefault(id(store), set()).add(self)
         try:
-            time.sleep(_REMOTE_LEASE / 4)
-            for lease in _remote():
-                with suppress(StoreUnavailable):
-                    lease._lease()
-                    if lease not in _held:  # It was released meanwhile.
-                        lease.release()
-        finally:
-            _renewing.release()
-        if not (_remote() and _renewing.acquire(blocking=False)):
-            return
+            if is_first:
+                workers.spawn(partial(_keep_renewing, store))
+        except NoThread:  # The call must not run on a lease that nobody renews.
+            with _lock:
+                del _renewed[id(store)]
+            self.release()
+            raise
 
 
-def _remote() -> list[Lease]:
-    return [lease for lease in _held.copy() if lease._store.remote]
+def _keep_renewing(store: Store) -> None:
+    """Renew all the leases of `store` together, for as long as any is held."""
+    due = time.monotonic() + _REMOTE_LEASE / 4
+    while True:
+        time.sleep(max(0.0, due - time.monotonic()))
+        with _lock:
+            leases = list(_renewed[id(store)])
+            if not leases:
+                del _renewed[id(store)]
+                return
+        due = time.monotonic() + _REMOTE_LEASE / 4
+        try:
+            store._renew([lease._terms for lease in leases])
+        except StoreUnavailable:
+            due = time.monotonic() + _RETRY_SECONDS
+        except Exception:
+            logger.exception("A store raised an error that is not StoreUnavailable")
+        for lease in leases:
+            if lease._is_released:  # The renewal may have come after the release, and taken it again.
+                start_store_op(store, lease.release)
 
 
 def _after_fork() -> None:
     """The threads that hold leases stay with the parent, and would never free the child's copies."""
-    global _renewing
-    _renewing = threading.Lock()
-    _held.difference_update(_remote())
+    global _lock
+    _lock = threading.RLock()
+    _renewed.clear()
     for lease in _held.copy():
-        lease.release()
+        if lease._store.remote:
+            lease.stop_renewing()
+            lease._limit.release_own(lease._terms.holder)
+        else:
+            lease.release()
 
 
 if hasattr(os, "register_at_fork"):

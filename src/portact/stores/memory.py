@@ -1,7 +1,8 @@
-"""The default store: one process's memory."""
+"""`MemoryStore`: the default store, in one process's memory."""
 
 from __future__ import annotations
 
+import heapq
 import os
 import threading
 import time
@@ -42,6 +43,7 @@ class MemoryStore(Store):
         self._lock = threading.RLock()
         self._kept: dict[str, _Entry] = {}
         self._evictable: OrderedDict[str, _Entry] = OrderedDict()
+        self._expiries: list[tuple[float, str]] = []  # A heap. It may list entries that are gone.
         self._size = 0
         self._sweep_at = time.monotonic() + _SWEEP_SECONDS
         _all.add(self)
@@ -60,10 +62,9 @@ class MemoryStore(Store):
             entry = _Entry(value, time.monotonic() + ttl, size or 0)
             (self._kept if size is None else self._evictable)[key] = entry
             self._size += entry.size
-            while len(self._evictable) > 1 and (
-                len(self._evictable) > self._max_entries or self._size > self._max_size
-            ):
-                self.delete(next(iter(self._evictable)))
+            if size is not None:
+                heapq.heappush(self._expiries, (entry.expires, key))
+                self._make_room()
 
     def add(self, key: str, value: Any, ttl: float) -> bool:
         with self._lock:
@@ -99,6 +100,19 @@ class MemoryStore(Store):
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets an empty store of its own."""
         return type(self), (self._max_entries, self._max_size)
+
+    def _make_room(self) -> None:
+        """Keep the evictable entries within their bounds. Those that have expired go before any other."""
+        evictable, now = self._evictable, time.monotonic()
+        while self._expiries and self._expiries[0][0] <= now:
+            _, key = heapq.heappop(self._expiries)
+            if key in evictable and evictable[key].expires <= now:
+                self.delete(key)
+        while len(evictable) > 1 and (len(evictable) > self._max_entries or self._size > self._max_size):
+            self.delete(next(iter(evictable)))
+        if len(self._expiries) > 2 * len(evictable):
+            self._expiries = [(entry.expires, key) for key, entry in evictable.items()]
+            heapq.heapify(self._expiries)
 
     def _sweep(self) -> None:
         if (now := time.monotonic()) >= self._sweep_at:

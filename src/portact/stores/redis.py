@@ -1,63 +1,24 @@
-"""A store that workers on many machines share."""
+"""`RedisStore`: a store that workers on many machines share."""
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from portact.amounts import check_amount
 from portact.errors import DefinitionError, MissingExtra
 from portact.log import logger
-from portact.stores import codec
-from portact.stores.base import Store, StoreUnavailable
+from portact.stores import codec, redis_scripts
+from portact.stores.base import LeaseTerms, Store, StoreUnavailable
+from portact.stores.keys import value_key
 
 _CONNECTIONS = 32
 _POOL_WAIT = 10.0
 _REST_SECONDS = 2.0
-
-# The server's clock, in milliseconds, is the only one: those of the workers may differ.
-_PRELUDE = """
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + clock[2] / 1000
-local function outlast(key, ttl)
-    if redis.call('PTTL', key) < tonumber(ttl) then redis.call('PEXPIRE', key, ttl) end
-end
-"""
-# A sorted set of holders, scored by when each lease ends.
-_LEASE = """
-local key, holder, limit, ttl = KEYS[1], ARGV[1], tonumber(ARGV[2]), ARGV[3]
-redis.call('ZREMRANGEBYSCORE', key, '-inf', now)
-if not redis.call('ZSCORE', key, holder) and redis.call('ZCARD', key) >= limit then
-    return math.max(1, math.ceil(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2] - now))
-end
-redis.call('ZADD', key, now + ttl, holder)
-outlast(key, ttl)
-return 0
-"""
-# Redis's own eviction would take idempotency keys too, so the entries that may go are bounded here.
-_SET_EVICTABLE = """
-local key, ages, sizes, text, ttl = KEYS[1], KEYS[2], KEYS[3], ARGV[1], ARGV[2]
-local function forget(old)
-    redis.call('DEL', old)
-    redis.call('ZREM', ages, old)
-    local total = redis.call('HINCRBY', sizes, 'total', 0 - (redis.call('HGET', sizes, old) or 0))
-    redis.call('HDEL', sizes, old)
-    return total
-end
-local total = forget(key)
-for _ = 1, redis.call('ZCARD', ages) do
-    if redis.call('ZCARD', ages) < tonumber(ARGV[3]) and total + #text <= tonumber(ARGV[4]) then break end
-    total = forget(redis.call('ZRANGE', ages, 0, 0)[1])
-end
-redis.call('SET', key, text, 'PX', ttl)
-redis.call('ZADD', ages, now, key)
-redis.call('HSET', sizes, key, #text, 'total', total + #text)
-outlast(ages, ttl)
-outlast(sizes, ttl)
-"""
+_INDEXES = ("ages", "ends", "sizes")
 
 
 class RedisStore(Store):
@@ -68,7 +29,7 @@ class RedisStore(Store):
         prefix: Begins every key, so that applications can share a server.
         timeout: Seconds to wait for the server, after which it counts as down.
         max_entries: How many cached results and references are kept. The oldest go first.
-        max_size: Their total size, in bytes.
+        max_size: Their total size, in bytes. They also give way as the server nears its `maxmemory`.
     """
 
     def __init__(
@@ -86,8 +47,8 @@ class RedisStore(Store):
         self._url, self._prefix, self._timeout = url, prefix, timeout
         self._bounds = max_entries, max_size
         self._client = _client(url, timeout)
-        self._lease = self._client.register_script(_PRELUDE + _LEASE)
-        self._set_evictable = self._client.register_script(_PRELUDE + _SET_EVICTABLE)
+        self._scripts: dict[str, Any] = {}
+        self._location = value_key([url, prefix])
         self._resting_until = 0.0
         self._is_inspected = False
 
@@ -99,27 +60,29 @@ class RedisStore(Store):
             raise StoreUnavailable(f"An entry in Redis cannot be read: {error}.") from None
 
     def set(self, key: str, value: Any, ttl: float, *, size: int | None = None) -> None:
+        text, milliseconds = codec.encode(value), _milliseconds(ttl)
         if size is None:
-            self._send(self._client.set, self._key(key), codec.encode(value), px=_milliseconds(ttl))
-        else:
-            keys = [self._key(name) for name in (key, f"ages:{codec.VERSION}", f"sizes:{codec.VERSION}")]
-            self._send(self._set_evictable, keys, [codec.encode(value), _milliseconds(ttl), *self._bounds])
+            self._write(self._client.set, self._key(key), text, px=milliseconds)
+            return
+        script = self._script(redis_scripts.SET_EVICTABLE)
+        if not self._write(script, self._with_indexes(key), [text, milliseconds, *self._bounds]):
+            raise StoreUnavailable(f"Redis has no room for {len(text):,} bytes. Raise its maxmemory.")
 
     def add(self, key: str, value: Any, ttl: float) -> bool:
         if not self._is_inspected:
             self._warn_if_forgetful()
         text = codec.encode(value)
-        return bool(self._send(self._client.set, self._key(key), text, px=_milliseconds(ttl), nx=True))
+        return bool(self._write(self._client.set, self._key(key), text, px=_milliseconds(ttl), nx=True))
 
     def delete(self, key: str) -> None:
-        self._send(self._client.delete, self._key(key))
+        self._send(self._script(redis_scripts.DELETE), self._with_indexes(key))
 
     def lease(self, key: str, holder: str, limit: int, ttl: float) -> float:
-        terms = [f"{codec.VERSION}:{holder}", limit, _milliseconds(ttl)]
-        return float(self._send(self._lease, [self._key(key)], terms)) / 1000
+        terms = [_member(holder), limit, _milliseconds(ttl)]
+        return float(self._write(self._script(redis_scripts.LEASE), [self._key(key)], terms)) / 1000
 
     def release(self, key: str, holder: str) -> None:
-        self._send(self._client.zrem, self._key(key), f"{codec.VERSION}:{holder}")
+        self._send(self._client.zrem, self._key(key), _member(holder))
 
     def close(self) -> None:
         """Drop the connections. A later operation connects again."""
@@ -133,8 +96,47 @@ class RedisStore(Store):
     def __setstate__(self, settings: dict[str, Any]) -> None:
         RedisStore.__init__(self, **settings)
 
+    def _delete_if(self, key: str, value: Any) -> bool:
+        return bool(
+            self._send(self._script(redis_scripts.DELETE_IF), [self._key(key)], [codec.encode(value)])
+        )
+
+    def _extend(self, key: str, ttl: float) -> bool:
+        script = self._script(redis_scripts.EXTEND)
+        return bool(self._send(script, self._with_indexes(key), [_milliseconds(ttl)]))
+
+    def _renew(self, leases: Sequence[LeaseTerms]) -> None:
+        if len(leases) == 1 and not self.lease(*leases[0]):
+            return
+        terms = [term for lease in leases for term in (_member(lease.holder), _milliseconds(lease.ttl))]
+        self._send(self._script(redis_scripts.RENEW), [self._key(lease.key) for lease in leases], terms)
+
+    def _identity(self) -> str:
+        return self._location
+
     def _key(self, key: str) -> str:
         return f"{self._prefix}:{key}"
+
+    def _with_indexes(self, *keys: str) -> list[str]:
+        """The keys for a script that keeps the lists of evictable entries."""
+        return [*(self._key(f"{name}:{codec.VERSION}") for name in _INDEXES), *map(self._key, keys)]
+
+    def _script(self, source: str) -> Any:
+        if source not in self._scripts:
+            self._scripts[source] = self._client.register_script(source)
+        return self._scripts[source]
+
+    def _write(self, command: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Send a command that takes memory. A full server refuses it whole, so it is safe to send again."""
+        import redis
+
+        while True:
+            try:
+                return self._send(command, *args, **kwargs)
+            except StoreUnavailable as error:
+                is_full = isinstance(error.__cause__, redis.OutOfMemoryError)
+                if not (is_full and self._send(self._script(redis_scripts.MAKE_ROOM), self._with_indexes())):
+                    raise
 
     def _send(self, command: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         import redis
@@ -180,6 +182,10 @@ def _client(url: str, timeout: float) -> Any:
     except (AttributeError, TypeError, ValueError):  # The URL is not quoted, as it may hold a password.
         raise DefinitionError('RedisStore takes a URL, such as "redis://localhost:6379/0".') from None
     return Redis.from_pool(pool)
+
+
+def _member(holder: str) -> str:
+    return f"{codec.VERSION}:{holder}"
 
 
 def _milliseconds(seconds: float) -> int:

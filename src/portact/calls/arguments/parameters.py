@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from portact.calls.arguments.faults import Fault, invalid_arguments
+from portact.calls.arguments.handles import Expansion
 from portact.calls.arguments.repair import Shape
 from portact.errors import ActionError
 from portact.schema.names import parameter_aliases
@@ -16,8 +17,6 @@ from portact.schema.payload import parse_arguments
 from portact.schema.portable import portable, property_names
 from portact.schema.walk import Document, Schema
 from portact.stores.keys import Scope
-from portact.stores.references import resolved
-from portact.text.rendering import as_data
 
 # Anthropic's rule. Every target follows it, since a framework's tool does not know its provider.
 _CARRIED = re.compile(r"[A-Za-z0-9_.-]{1,64}")
@@ -48,12 +47,13 @@ class Parameters(ABC):
         arguments = parse_arguments(payload)
         if self._originals:
             arguments = self._under_original_names(arguments)
-        if (whole := resolved(arguments, scope)) is arguments:
+        expansion = Expansion(arguments, scope)
+        if (whole := expansion.with_values()) is arguments:
             return self._validate(arguments)
         try:
             return self._validate(whole)
         except ActionError:  # A frame is no list of dicts, but the JSON that the model saw of it is.
-            return self._validate(resolved(arguments, scope, as_data))
+            return self._validate(expansion.with_data())
 
     def by_name(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Mapping[str, Any]:
         """The arguments of a call that a model wrote as code, in the order of the exported schema."""
