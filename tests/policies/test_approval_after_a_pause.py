@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from dataclasses import replace
 from datetime import datetime
 from itertools import count
 from typing import Annotated
@@ -224,6 +225,17 @@ def test_pydantic_ai_asks_again_if_the_history_now_holds_other_arguments(model, 
     history[1].tool_calls[0].args = {"crates": 80}
     (again,) = answered(agent, history, question, True).metadata.values()
     assert (again["arguments"], done) == ({"crates": 80}, [])
+
+
+def test_guarded_pydantic_ai_takes_no_earlier_answer_for_a_call_that_reuses_its_id(model, send, done):
+    model.play([*(replace(call("send", crates=n), call_id="same") for n in (1, 80, 3)), say("done")])
+    guard = SafeReactAgent(PYDANTIC_AI.agent([send], model.endpoint, output_type=[str, DeferredToolRequests]))
+    first = guard.run("Go.")
+    stale = first.output.build_results(approve_all=True)
+    third = guard.resume(guard.resume(first, stale), True)
+    with pytest.raises(ResumeError, match="another pause"):
+        guard.resume(third, stale)
+    assert (guard.resume(third, False).output, done) == ("done", [1, 80])
 
 
 class Careless(Origin):

@@ -65,6 +65,9 @@ class PydanticAIDriver(FrameworkDriver):
             answer = paused.output.build_results(approvals=approvals)
         if not isinstance(answer, DeferredToolResults):
             raise ResumeError(f"The answer is {answer!r}. Give True, False or DeferredToolResults.")
+        asked = {call.tool_call_id for call in (*paused.output.approvals, *paused.output.calls)}
+        if not answer.approvals.keys() <= asked:
+            raise ResumeError("These results are for another pause. Build them from this one's output.")
         return replace(question, history=paused.native.all_messages(), resume=answer)
 
     def from_message(self, message: Message) -> Any:

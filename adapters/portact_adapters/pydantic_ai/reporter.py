@@ -10,6 +10,7 @@ from pydantic_ai.messages import PartDeltaEvent, PartStartEvent, TextPart, TextP
 from portact.adapter import AskedCall, Reply, RequestReport, Run, give_distinct_ids
 from portact.adapter.runtime import prepare_client
 from portact.adapter.values import as_dict
+from portact_adapters.pydantic_ai.tool import QUESTION
 
 
 class Reporter(AbstractCapability[Any]):
@@ -33,6 +34,9 @@ class Reporter(AbstractCapability[Any]):
 
     async def after_model_request(self, ctx: Any, *, request_context: Any, response: Any) -> Any:
         calls, usage = response.tool_calls, response.usage
+        for call in calls:  # Answers go by id, so an old answer would approve a call that reuses one.
+            if any(QUESTION + call.tool_call_id in (each.metadata or ()) for each in ctx.messages):
+                call.tool_call_id = ""
         give_distinct_ids(calls, "tool_call_id")
         outputs = {tool.name for tool in request_context.model_request_parameters.output_tools}
         reply = Reply(

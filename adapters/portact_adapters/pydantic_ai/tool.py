@@ -12,6 +12,9 @@ from portact.adapter.values import UNPARSED, as_data, as_dict, render
 from portact.policies import ApprovalRequest
 from portact_adapters.pydantic_ai import _compat
 
+QUESTION = "portact_approval:"
+"""With a call's id after it, the key under which a reply's metadata holds what a person was shown."""
+
 current_context: ContextVar[RunContext[Any] | None] = ContextVar("portact_run_context", default=None)
 """The context of the Pydantic AI run that is calling an action, if any."""
 
@@ -65,7 +68,7 @@ class _RunOrigin(Origin):
         return self._ctx.tool_call_approved or _compat.can_defer(self._ctx)
 
     def ask(self, request: ApprovalRequest) -> bool | SavedAnswer:
-        key, metadata = f"portact_approval:{self.call_id}", self._reply.metadata or {}
+        key, metadata = f"{QUESTION}{self.call_id}", self._reply.metadata or {}
         if not self._is_approved:
             self._reply.metadata = {**metadata, key: request.as_json()}
             raise ApprovalRequired(request.as_json())

@@ -60,10 +60,11 @@ class ApprovalCases(Cases):
 
     @case
     def one_yes_approves_one_call(self, trial: Trial) -> None:
-        if trial.harness.pause_options() is None:
-            return
         add = Add().with_options(requires_approval=True)
         result = trial.guarded([add], call("add", a=1), call("add", a=1), call("add", a=2), can_pause=True)
+        if trial.harness.pause_options() is None:
+            assert (result.status, add.received) == ("answered", []), result
+            return
         for approved in (True, False, False):
             assert result.status == "paused", result
             result = trial.resumed(result, approved)
@@ -71,8 +72,6 @@ class ApprovalCases(Cases):
 
     @case
     def approved_call_keeps_the_values_that_validation_made_up(self, trial: Trial) -> None:
-        if trial.harness.pause_options() is None:
-            return
         booked = []
 
         @action(requires_approval=True)
@@ -82,6 +81,9 @@ class ApprovalCases(Cases):
             return "booked"
 
         paused = trial.guarded([book], call("book", seat=4), can_pause=True)
+        if trial.harness.pause_options() is None:
+            assert (paused.status, booked) == ("answered", []), paused
+            return
         result = trial.resumed(paused, True)
         assert (result.status, len(booked)) == ("answered", 1), result
         # A framework that pauses before the tool starts has shown only what the model wrote.
