@@ -25,8 +25,8 @@ PUBLIC = {
     "portact.adapter": """
         Adapter ApprovalNeeded ApprovedContext ArgumentsRejected AskedCall Driver FrameworkDriver
         ImportedAction Job Message Options Origin Outcome Paused PrivateDetails Question Reply RequestReport
-        Run StopReason ToolInterceptor ToolReport ToolUnavailable ainvoke fresh_call_id give_distinct_ids
-        invoke needs_approval needs_origin with_artifacts""",
+        Run SavedAnswer StopReason ToolInterceptor ToolReport ToolUnavailable ainvoke fresh_call_id
+        give_distinct_ids invoke needs_approval needs_origin with_artifacts""",
     "portact.events": """
         Event FallbackStarted Finished ModelReplied ModelRequested Stopped TextArrived
         ToolEnded ToolStarted""",
