@@ -1,7 +1,5 @@
 """Strands' agent, for tests and the demo."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -10,13 +8,15 @@ from strands.models.openai import OpenAIModel
 from strands.tools import PythonAgentTool
 
 from portact import BaseAction
-from portact.adapter.harness import Endpoint, Harness
+from portact.testing import Endpoint, Harness
 from portact_adapters import gaps_of
 from portact_adapters.strands.plugin import RepairToolCalls
 from portact_adapters.strands.reporter import text_of
 
 
 class StrandsHarness(Harness):
+    """Builds and asks a Strands `Agent`."""
+
     framework = "strands"
     name = "Strands Agent"
     gaps = gaps_of(name)

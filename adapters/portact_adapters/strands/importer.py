@@ -1,7 +1,5 @@
 """A Strands `AgentTool` as an action."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -12,22 +10,18 @@ from strands.tools.decorator import DecoratedFunctionTool
 from strands.types.tools import AgentTool, ToolContext
 
 from portact import ActionContext, ActionError, BaseAction
+from portact.adapter import ApprovalNeeded, ApprovedContext, ArgumentsRejected, ImportedAction, with_artifacts
+from portact.adapter.runtime import prepare_loop
 from portact.adapter.schemas import from_signature
-from portact.concurrency.executors import prepare_loop
-from portact.text.rendering import render
-from portact.tools.imported import (
-    ApprovalNeeded,
-    ApprovedContext,
-    ArgumentsRejected,
-    ImportedAction,
-    with_artifacts,
-)
-from portact_adapters.strands.tool import ActionTool, calling
+from portact.adapter.values import render
+from portact_adapters.strands._compat import TOOL_CONTEXT
+from portact_adapters.strands.tool import ActionTool, current_context
 
 _MEDIA = ("image", "document", "video")
 
 
 def as_action(tool: Any) -> BaseAction | None:
+    """The action for a Strands tool, or `None` for any other object."""
     if isinstance(tool, ActionTool):
         return tool.action
     if not isinstance(tool, AgentTool):
@@ -36,7 +30,7 @@ def as_action(tool: Any) -> BaseAction | None:
     async def acall(arguments: dict[str, Any], context: ActionContext) -> Any:
         prepare_loop()
         native = _context({"toolUseId": context.call_id, "name": tool.tool_name, "input": arguments}, context)
-        events = tool.stream(native.tool_use, native.invocation_state, _tool_context=native)
+        events = tool.stream(native.tool_use, native.invocation_state, **{TOOL_CONTEXT: native})
         last = None
         async for event in events:
             last = event
@@ -49,8 +43,8 @@ def as_action(tool: Any) -> BaseAction | None:
     return ImportedAction(tool.tool_name, spec["description"], schema, acall=acall, source="a Strands tool")
 
 
-class _LoneContext(ToolContext):
-    """There is no agent to interrupt, so the question goes to whoever approves the action's calls."""
+class _StandaloneContext(ToolContext):
+    """The context outside a Strands run. An interrupt goes to whoever approves the action's calls."""
 
     is_approved = False
 
@@ -61,12 +55,12 @@ class _LoneContext(ToolContext):
 
 
 def _context(use: Any, context: ActionContext) -> ToolContext:
-    """Inside a Strands run, it has that run's agent."""
-    if (real := calling.get()) is not None:
+    """The context for an imported tool. Inside a Strands run, it has that run's agent."""
+    if (real := current_context.get()) is not None:
         return replace(real, tool_use=use)
-    lone = _LoneContext(use, None, {"deps": context.deps})
-    lone.is_approved = isinstance(context, ApprovedContext)
-    return lone
+    standalone = _StandaloneContext(use, None, {"deps": context.deps})
+    standalone.is_approved = isinstance(context, ApprovedContext)
+    return standalone
 
 
 def _unwrapped(event: Any) -> Any:
@@ -86,8 +80,8 @@ def _unwrapped(event: Any) -> Any:
 
 def _result(name: str, result: Any) -> Any:
     blocks = result["content"]
-    said = [block.get("text", block.get("json")) for block in blocks if block.keys() & {"text", "json"}]
-    value = said[0] if len(said) == 1 else "\n".join(map(render, said))
+    values = [block.get("text", block.get("json")) for block in blocks if block.keys() & {"text", "json"}]
+    value = values[0] if len(values) == 1 else "\n".join(map(render, values))
     if result["status"] == "error":
         raise ActionError(render(value).removeprefix("Error: "))
     sources = [block[kind]["source"] for block in blocks for kind in _MEDIA if kind in block]

@@ -1,72 +1,55 @@
-"""A Strands agent is one conversation, and refuses a second caller. So each run gets a twin."""
-
-from __future__ import annotations
+"""A separate Strands agent for each run, since an agent holds one conversation and takes one caller."""
 
 import copy
-from dataclasses import replace
+from collections.abc import Iterator
+from inspect import signature
+from types import MethodType
 from typing import Any
 
-from strands import Agent
-from strands.agent.state import AgentState
+from strands import Agent, ModelRetryStrategy
+from strands.agent.conversation_manager import ConversationManager
+from strands.hooks import HookRegistry
 
-# What `Agent.__init__` sets up for one caller.
-_FRESH = (
-    "event_loop_metrics",
-    "trace_span",
-    "_cancel_lock",
-    "_cancel_message",
-    "_cancel_signal",
-    "_checkpoint",
-    "_concurrency",
-    "_deferred_cancel",
-    "_direct_tool_calls",
-    "_external_cancel_signal",
-    "_interrupt_state",
-    "_invoking_depth",
-)
+from portact_adapters.strands._compat import copy_middleware, has_session
+
+_OPTIONS = signature(Agent).parameters.keys() - {"messages", "state"}
 
 
-def twin_of(agent: Agent) -> Agent:
-    """A copy with its own middleware. It shares the conversation only if a session manager saves that."""
-    twin = object.__new__(type(agent))
-    vars(twin).update(vars(agent), tool_registry=_own_tools(agent.tool_registry))
-    twin.tool_caller = type(agent.tool_caller)(twin)
-    twin._middleware_registry = own_middleware(agent._middleware_registry)
-    if agent._session_manager is None:
-        _separate(twin)
-    return twin
-
-
-def own_middleware(registry: Any) -> Any:
-    own = copy.copy(registry)
-    own._handlers = {stage: list(handlers) for stage, handlers in registry._handlers.items()}
-    return own
-
-
-def _own_tools(registry: Any) -> Any:
-    own = copy.copy(registry)
-    own.registry, own.dynamic_tools = dict(registry.registry), dict(registry.dynamic_tools)
-    own._tool_providers = []  # An agent that is collected closes these.
-    return own
-
-
-def _separate(twin: Agent) -> None:
-    blank = Agent(twin.model, callback_handler=None)
-    vars(twin).update({name: getattr(blank, name) for name in _FRESH})
-    twin.messages, twin._model_state = copy.deepcopy((twin.messages, twin._model_state))
-    twin.state = AgentState(twin.state.get())
+def copy_for_run(agent: Agent) -> Agent:
+    """A new agent with the settings of `agent`. They share a conversation only if a session saves it."""
+    fresh = Agent(agent.model, callback_handler=None)
+    fields = {name: value for name, value in vars(agent).items() if name != "tool_caller"}
     copies = {}
-    for name in ("conversation_manager", "_retry_strategy"):  # Both count as they go, from their hooks.
-        original = getattr(twin, name)
-        copies[id(original)] = vars(twin)[name] = copy.copy(original)
-    twin.hooks = copy.copy(twin.hooks)
-    twin.hooks._registered_callbacks = {
-        event: [_rebound(entry, copies) for entry in entries]
-        for event, entries in twin.hooks._registered_callbacks.items()
-    }
+    if not has_session(agent):
+        fresh.load_snapshot(agent.take_snapshot(include=["messages", "state", "model_state"]))
+        fields = {name: value for name, value in fields.items() if _is_setting(name, fresh)}
+        for name, value in fields.items():
+            if isinstance(value, ConversationManager | ModelRetryStrategy):  # Both keep counts.
+                copies[id(value)] = fields[name] = copy.copy(value)
+    # The new registry knows no tool providers, so it does not close them when it is collected.
+    tools = fresh.tool_registry
+    for name in ("registry", "dynamic_tools", "sort_tool_specs"):
+        setattr(tools, name, copy.copy(getattr(agent.tool_registry, name)))
+    vars(fresh).update(fields, tool_registry=tools, hooks=_InheritedHooks(agent.hooks, copies))
+    fresh.__class__ = type(agent)
+    copy_middleware(agent, fresh)
+    return fresh
 
 
-def _rebound(entry: Any, copies: dict[int, Any]) -> Any:
-    if (owner := copies.get(id(getattr(entry.callback, "__self__", None)))) is None:
-        return entry
-    return replace(entry, callback=entry.callback.__func__.__get__(owner))
+def _is_setting(name: str, fresh: Agent) -> bool:
+    """Any other field is state that an agent builds for itself. So state that Strands adds is not shared."""
+    return name.lstrip("_") in _OPTIONS or isinstance(vars(fresh).get(name), str | None)
+
+
+class _InheritedHooks(HookRegistry):
+    """Another agent's hooks, and then its own. A method of a copied object is called on the copy."""
+
+    def __init__(self, inherited: HookRegistry, copies: dict[int, Any]) -> None:
+        super().__init__()
+        self._inherited, self._copies = inherited, copies
+
+    def get_callbacks_for(self, event: Any) -> Iterator[Any]:
+        for callback in self._inherited.get_callbacks_for(event):
+            owner = self._copies.get(id(getattr(callback, "__self__", None)))
+            yield callback if owner is None else MethodType(callback.__func__, owner)
+        yield from super().get_callbacks_for(event)

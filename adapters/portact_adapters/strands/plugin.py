@@ -1,19 +1,16 @@
 """A plugin that lets faulty argument text reach an action."""
 
-from __future__ import annotations
-
-from collections.abc import AsyncGenerator
 from typing import Any
 
 from strands.middleware import InvokeModelContext, InvokeModelStage, ModelStopReason
 from strands.plugins import Plugin
 
-from portact.schema.payload import as_dict
+from portact.adapter.values import as_dict
 from portact_adapters.strands.tool import ActionTool
 
 
 class RepairToolCalls(Plugin):
-    """Without it, Strands puts `{}` in place of arguments that it cannot parse. The guard needs none."""
+    """Keeps Strands from replacing arguments that it cannot parse with `{}`. The guard does this itself."""
 
     name = "portact:repair-tool-calls"
 
@@ -21,7 +18,8 @@ class RepairToolCalls(Plugin):
         agent.add_middleware(InvokeModelStage, repair)
 
 
-async def repair(context: InvokeModelContext, proceed: Any) -> AsyncGenerator[Any, None]:
+async def repair(context: InvokeModelContext, proceed: Any) -> Any:
+    """Middleware that collects the text of each call's arguments, and restores what Strands lost."""
     texts: list[list[str]] = []
     is_open = False
     async for event in proceed(context):
@@ -39,6 +37,7 @@ async def repair(context: InvokeModelContext, proceed: Any) -> AsyncGenerator[An
 
 
 def tool_uses(message: Any) -> list[Any]:
+    """The tool calls in a Strands message."""
     return [block["toolUse"] for block in message["content"] if "toolUse" in block]
 
 

@@ -1,86 +1,90 @@
-"""Tells a run what a Strands agent does."""
+"""Reports a Strands agent's model requests, tool calls and refusals to a run."""
 
-from __future__ import annotations
-
-from collections.abc import AsyncGenerator
+from functools import partial
 from typing import Any
 
-from strands.middleware import ExecuteToolContext, InvokeModelContext, ModelStopReason, ToolResultEvent
+from strands.hooks import BeforeInvocationEvent, BeforeModelCallEvent
+from strands.middleware import ExecuteToolStage, InvokeModelStage, ModelStopReason, ToolResultEvent
 
-from portact.adapter.driver import distinct_ids
-from portact.frameworks import is_pause
-from portact.run.run import Run
-from portact.types.replies import AskedCall, Reply
-from portact_adapters.strands.plugin import tool_uses
+from portact.adapter import AskedCall, Reply, Run, give_distinct_ids
+from portact_adapters.strands.plugin import repair, tool_uses
 
 
-async def report_request(run: Run, context: InvokeModelContext, proceed: Any) -> AsyncGenerator[Any, None]:
-    config = context.model.get_config()
-    model = config.get("model_id") if isinstance(config, dict) else None
-    prompt = context.system_prompt, context.messages, context.tool_specs
-    step = run.before_request(model or "unknown", prompt)
-    try:
-        async for event in proceed(context):
-            if isinstance(event, ModelStopReason):
-                run.on_reply(step, _reply(event, context.agent.tool_registry.dynamic_tools))
-            elif run.streaming and "data" in event:
-                run.on_text(event["data"])
-            yield event
-    except Exception:
-        run.on_reply(step, None)
-        raise
-
-
-async def report_call(run: Run, context: ExecuteToolContext, proceed: Any) -> AsyncGenerator[Any, None]:
-    if takes_answer(context.tool):
-        async for event in proceed(context):
-            yield event
-        return
-    record = run.before_tool(context.tool_use["name"], context.tool_use["input"])
-    try:
-        async for event in proceed(context):
-            if isinstance(event, ToolResultEvent):
-                result = event.tool_result
-                run.after_tool(record, as_read(result), failed=result["status"] == "error")
-            elif "tool_interrupt_event" in event:
-                run.pause_tool(record)
-            yield event
-    except Exception as error:
-        if is_pause(error):
-            run.pause_tool(record)
-        raise
-
-
-def as_read(result: Any) -> Any:
-    """A tool result's one text or JSON value, or else its blocks."""
-    blocks = result["content"]
-    return blocks[0].get("text", blocks[0].get("json", blocks)) if len(blocks) == 1 else blocks
+def report_to(run: Run, agent: Any) -> None:
+    """Add the middleware and the hook by which `agent` reports to `run`."""
+    agent.add_middleware(InvokeModelStage, partial(_report_request, run))
+    agent.add_middleware(InvokeModelStage, repair)
+    agent.add_middleware(ExecuteToolStage, partial(_report_call, run))
+    agent.add_hook(partial(_report_refusal, run), [BeforeInvocationEvent, BeforeModelCallEvent])
 
 
 def text_of(message: Any) -> str:
+    """The text of a Strands message, with any that is cited."""
     blocks = message["content"]
     cited = (each for block in blocks for each in block.get("citationsContent", {}).get("content", [block]))
     return "".join(block.get("text", "") for block in cited)
 
 
 def takes_answer(tool: Any) -> bool:
+    """Whether this is the tool by which Strands takes a structured answer."""
     return getattr(tool, "tool_type", None) == "structured_output"
+
+
+def _report_refusal(run: Run, event: Any) -> None:
+    if event.cancel:  # Strands would return the reason as the answer.
+        run.refuse("blocked", f"a hook refused the request: {event.cancel}")
+
+
+async def _report_request(run: Run, context: Any, proceed: Any) -> Any:
+    config = context.model.get_config()
+    model = config.get("model_id") if isinstance(config, dict) else None
+    prompt = context.system_prompt, context.messages, context.tool_specs
+    names = [spec["name"] for spec in context.tool_specs]
+    with run.model_request(model or "unknown", prompt, tools=names) as request:
+        async for event in proceed(context):
+            if isinstance(event, ModelStopReason):
+                request.reply(_reply(event, context.agent.tool_registry.dynamic_tools))
+            elif run.streaming and "data" in event:
+                run.on_text(event["data"])
+            yield event
+
+
+async def _report_call(run: Run, context: Any, proceed: Any) -> Any:
+    if takes_answer(context.tool):
+        async for event in proceed(context):
+            yield event
+        return
+    use = context.tool_use
+    with run.tool_call(use["name"], use["input"], call_id=use["toolUseId"]) as report:
+        async for event in proceed(context):
+            if isinstance(event, ToolResultEvent):
+                if event.exception is not None and run.is_blocked_by(event.exception):
+                    report.error(event.exception)
+                report.result(_value(event.tool_result), failed=event.tool_result["status"] == "error")
+            elif "tool_interrupt_event" in event:
+                report.pause()
+            yield event
+
+
+def _value(result: Any) -> Any:
+    """A tool result's one text or JSON value, or else its blocks."""
+    blocks = result["content"]
+    return blocks[0].get("text", blocks[0].get("json", blocks)) if len(blocks) == 1 else blocks
 
 
 def _reply(event: ModelStopReason, dynamic_tools: dict[str, Any]) -> Reply:
     reason, message, usage, _ = event["stop"]
-    uses = tool_uses(message)
-    for use, own_id in zip(uses, distinct_ids(use["toolUseId"] for use in uses), strict=True):
-        use["toolUseId"] = own_id
-    received = usage["outputTokens"]
+    give_distinct_ids(tool_uses(message), "toolUseId")
+    calls = []
+    for use in tool_uses(message):
+        is_tool = not takes_answer(dynamic_tools.get(use["name"]))
+        calls.append(AskedCall(use["name"], use["input"], is_tool, id=use["toolUseId"]))
     return Reply(
         text=text_of(message),
-        calls=[
-            AskedCall(u["name"], u["input"], not takes_answer(dynamic_tools.get(u["name"]))) for u in uses
-        ],
+        calls=calls,
         finish_reason=reason,
         # Some providers count cached tokens in the total alone.
-        input_tokens=max(usage["inputTokens"], usage["totalTokens"] - received),
-        output_tokens=received,
+        input_tokens=max(usage["inputTokens"], usage["totalTokens"] - usage["outputTokens"]),
+        output_tokens=usage["outputTokens"],
         cached_tokens=usage.get("cacheReadInputTokens", 0),
     )

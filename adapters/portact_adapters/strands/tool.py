@@ -1,31 +1,27 @@
 """An action as a Strands `AgentTool`."""
 
-from __future__ import annotations
-
-from collections.abc import AsyncGenerator
+import copy
+import json
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from hashlib import sha256
+from typing import Any
 
 from strands.types.tools import AgentTool, ToolContext, ToolSpec, ToolUse
 
 from portact import BaseAction
-from portact.calls import path as call
-from portact.calls.origin import Origin
-from portact.schema.walk import Schema
-from portact.text.rendering import as_data
+from portact.adapter import Origin, ainvoke
+from portact.adapter.schemas import Schema, tool_schema
+from portact.adapter.values import as_data
+from portact_adapters.strands._compat import TOOL_CONTEXT, details
 
-if TYPE_CHECKING:
-    from portact.policies import ApprovalRequest
+_TYPE_KEYWORDS = frozenset({"type", "$ref", "anyOf", "oneOf", "allOf", "not"})
 
-_TYPING = frozenset({"type", "$ref", "anyOf", "oneOf", "allOf", "not"})
-_EVERY_TYPE = ("string", "number", "boolean", "object", "array", "null")
-
-calling: ContextVar[ToolContext | None] = ContextVar("portact_calling", default=None)
+current_context: ContextVar[ToolContext | None] = ContextVar("portact_strands_context", default=None)
 """The context of the call in progress, which an imported tool is given in turn."""
 
 
 class ActionTool(AgentTool):
-    """`fields` go into the tool's spec."""
+    """The Strands tool for an action. `fields` go into its spec."""
 
     tool_type = "python"
 
@@ -35,7 +31,7 @@ class ActionTool(AgentTool):
         self._spec: ToolSpec = {
             "name": action.tool_name,
             "description": action.description or action.name,  # Bedrock refuses an empty one.
-            "inputSchema": {"json": _shielded(action._parameters.exported())},
+            "inputSchema": {"json": _with_explicit_types(tool_schema(action))},
             **fields,
         }
 
@@ -47,42 +43,54 @@ class ActionTool(AgentTool):
     def tool_spec(self) -> ToolSpec:
         return self._spec
 
-    async def stream(
-        self, tool_use: ToolUse, invocation_state: dict[str, Any], **extras: Any
-    ) -> AsyncGenerator[Any, None]:
-        call_id, context = tool_use.get("toolUseId"), extras.get("_tool_context")
-        origin = _AgentOrigin(invocation_state.get("deps"), call_id, context)
-        token = calling.set(context)
+    async def stream(self, tool_use: ToolUse, invocation_state: dict[str, Any], **extras: Any) -> Any:
+        origin = _AgentOrigin(tool_use, invocation_state, extras.get(TOOL_CONTEXT))
+        token = current_context.set(extras.get(TOOL_CONTEXT))
         try:
-            output = await call.ainvoke(self.action, tool_use.get("input"), origin)
+            output = await ainvoke(self.action, tool_use.get("input"), origin)
         finally:
-            calling.reset(token)
+            current_context.reset(token)
         if output.artifact:  # All but the last value go to the agent's stream, and not to the model.
             yield {"artifact": as_data(output.output_value)}
         status = "success" if output.ok else "error"
-        yield {"toolUseId": call_id, "status": status, "content": [{"text": output.text}]}
+        yield {"toolUseId": origin.call_id, "status": status, "content": [{"text": output.text}]}
 
 
 class _AgentOrigin(Origin):
-    def __init__(self, deps: Any, call_id: str | None, context: ToolContext | None) -> None:
-        super().__init__(deps, call_id)
-        self._context: Any = context
+    """Asks for approval by an interrupt. Strands would give its answer to any call with the same id."""
+
+    def __init__(self, use: ToolUse, state: dict[str, Any], context: ToolContext | None) -> None:
+        super().__init__(state.get("deps"), use.get("toolUseId"))
+        self._use, self._state, self._context = use, state, context
+        self._cycle = state.get("event_loop_cycle_id")  # A direct call, `agent.tool.name()`, has none.
 
     @property
     def can_ask(self) -> bool:
-        """A direct call, `agent.tool.name()`, is in no cycle and cannot be interrupted."""
-        return self._context is not None and "event_loop_cycle_id" in self._context.invocation_state
+        """An answer serves once, so a hook that repeats the call cannot use it again."""
+        answered = self._state.get("portact_answered", ())
+        return self._cycle is not None and (self._cycle, self._question_id()) not in answered
 
-    def ask(self, request: ApprovalRequest) -> Any:
-        return self._context.interrupt("approval", reason=request.as_json())
+    def ask(self, request: Any) -> Any:
+        if self._context is None:
+            raise details.missing(TOOL_CONTEXT, needed_for="asking for approval")
+        context = copy.copy(self._context)
+        context.tool_use = {**self._use, "toolUseId": self._question_id()}
+        answer = context.interrupt("approval", reason=request.as_json())
+        self._state.setdefault("portact_answered", []).append((self._cycle, self._question_id()))
+        return answer
+
+    def _question_id(self) -> str:
+        call = json.dumps([self._use.get("name"), self._use.get("input")], sort_keys=True, default=str)
+        return f"{self.call_id}-{sha256(call.encode()).hexdigest()}"
 
 
-def _shielded(node: Schema | bool) -> Schema:
+def _with_explicit_types(node: Schema | bool) -> Schema:
     """Strands declares every property that names no type a string, down through nested objects."""
     if isinstance(node, bool):
         node = {} if node else {"not": {}}
-    if not _TYPING & node.keys():
-        return {**node, "type": list(_EVERY_TYPE)}
+    if not _TYPE_KEYWORDS & node.keys():
+        return {**node, "type": ["string", "number", "boolean", "object", "array", "null"]}
     if node.get("type") == "object" and "properties" in node:
-        return {**node, "properties": {name: _shielded(each) for name, each in node["properties"].items()}}
+        properties = {name: _with_explicit_types(each) for name, each in node["properties"].items()}
+        return {**node, "properties": properties}
     return node

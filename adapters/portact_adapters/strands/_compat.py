@@ -1,0 +1,41 @@
+"""Every use of a private name of Strands."""
+
+import copy
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+from portact.adapter import PrivateDetails
+
+PRIVATE_NAMES = (
+    "_executor",
+    "_run_tool",
+    "_handlers",
+    "_middleware_registry",
+    "_session_manager",
+    "_tool_context",
+)
+
+TOOL_CONTEXT = "_tool_context"  # The keyword by which a tool is given its `ToolContext`.
+
+details = PrivateDetails("strands-agents", tested="1.70")
+_for_guard = partial(details.get, needed_for="guarding an agent")
+
+
+def has_session(agent: Any) -> bool:
+    """Whether a session manager saves the agent's conversation."""
+    return _for_guard(agent, "_session_manager") is not None
+
+
+def copy_middleware(source: Any, target: Any) -> None:
+    """Give `target` the middleware of `source`, in lists of its own."""
+    registry = copy.copy(_for_guard(source, "_middleware_registry"))
+    registry._handlers = {stage: list(each) for stage, each in _for_guard(registry, "_handlers").items()}
+    target._middleware_registry = registry
+
+
+def wrap_tool_runner(wrapper: Any) -> Any:
+    """A context manager in which `wrapper(original, context, ...)` runs every tool."""
+    executor = details.get("strands.tools.executors", "_executor", needed_for="recording its tools")
+    original = details.get(executor, "_run_tool", needed_for="recording its tools")
+    return patch.object(executor, "_run_tool", partial(wrapper, original))
