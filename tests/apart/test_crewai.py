@@ -4,19 +4,22 @@ import sys
 from dataclasses import replace
 
 import pytest
-from crewai import Crew, Process, Task
+from crewai import BaseLLM, Crew, Process, Task
 from crewai.events.event_listener import event_listener
-from crewai.hooks.dispatch import InterceptionPoint, scoped_hooks
+from crewai.hooks.dispatch import HookAborted, InterceptionPoint, scoped_hooks
+from crewai.llms.providers.openai.completion import OpenAICompletion
 from crewai.tools import BaseTool, tool
 from crewai.tools.tool_failure import ToolFailure
 from pydantic import BaseModel, field_validator
 
-from portact import BaseAction, DefinitionError
+from portact import BaseAction, DefinitionError, UnsupportedVersion
 from portact.testing import ScriptedModel, call, calls, harnesses, say
 from portact.testing.conformance import Conformance
 from portact.testing.conformance.samples import Add, declared
+from portact_adapters.crewai import _compat
 from portact_adapters.crewai.llm import exact_tools
 from tests.adapters.driving import Driving, echo, guarded
+from tests.apart.outcomes import Outcomes, assert_blocked
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:crewai")
 
@@ -141,11 +144,12 @@ class TestDriver(Driving):
         with pytest.raises(DefinitionError, match="would see the query"):
             guarded(crew)
 
+    @pytest.mark.slow
     def test_hung_tools_do_not_keep_the_process_alive(self, model):
         program = f"""
 import threading
 from portact import SafeReactAgent, action
-from portact.core.run import active_run
+from portact.adapter.runtime import active_run
 from portact.testing import Endpoint, harnesses
 
 both = threading.Barrier(2)
@@ -265,3 +269,97 @@ class TestImport:
         assert imported.invoke({"number": 2}).text == "Error: The scanner is offline."
         refused = imported.invoke({"number": 1}).text
         assert "only even bays exist" in refused and "pydantic.dev" not in refused
+
+
+def abort(context):
+    raise HookAborted("Not here.")
+
+
+def reject(output):
+    return False, "Not fit to send."
+
+
+class TestOutcomes(Outcomes):
+    harness = HARNESS
+
+    @pytest.mark.parametrize("hook", [abort, lambda context: False], ids=["raises", "returns False"])
+    @pytest.mark.parametrize("wrap", [lambda agent: agent, crew_of], ids=["agent", "crew"])
+    def test_hook_that_refuses_a_request_blocks(self, model, hook, wrap):
+        model.play([say("Done.")])
+        with scoped_hooks({InterceptionPoint.PRE_MODEL_CALL: [hook]}):
+            assert_blocked(guarded(wrap(HARNESS.agent([Add()], model.endpoint))).run("Go."))
+        assert not model.requests
+
+    def test_agents_guardrail_blocks(self, model):
+        model.play([say("Rude.")])
+        agent = HARNESS.agent([], model.endpoint, guardrail=reject, guardrail_max_retries=1)
+        assert_blocked(result := guarded(agent).run("Go."))
+        assert "Not fit to send." in str(result.error) and len(model.requests) == 2
+
+    def test_call_of_an_agent_without_tools_is_no_answer(self, model):
+        model.play([call("add", a=1)])
+        assert guarded(HARNESS.agent([], model.endpoint)).run("Go.").output == "spare"
+
+    def test_tasks_guardrail_blocks(self, model):
+        model.play([say("Rude.")])
+        agent = HARNESS.agent([], model.endpoint)
+        task = Task(description="{query}", expected_output="Text.", agent=agent, guardrail=reject)
+        assert_blocked(guarded(Crew(agents=[agent], tasks=[task])).run("Go."))
+
+    @pytest.mark.parametrize(
+        ("second", "output"), [(say("Kind."), "Kind."), (replace(say(""), status=401), "spare")]
+    )
+    def test_guardrail_that_asks_for_another_try_does_not_block(self, model, second, output):
+        model.play([say("Rude."), second])
+        agent = HARNESS.agent([], model.endpoint, guardrail=lambda out: (out.raw == "Kind.", out.raw))
+        assert guarded(agent).run("Go.").output == output
+
+    @pytest.mark.parametrize("native_calls", [True, False])
+    @pytest.mark.parametrize("kind", ["action", "own tool"])
+    def test_failure_of_a_tool_that_ends_the_run_is_no_answer(self, model, monkeypatch, kind, native_calls):
+        @tool(result_as_answer=True)
+        def add(a: str) -> str:
+            """Add."""
+            raise LookupError("no adder")
+
+        failing = Add().as_tool("crewai", result_as_answer=True) if kind == "action" else add
+        agent = HARNESS.build([failing], model.endpoint)
+        monkeypatch.setattr(type(agent.llm), "supports_function_calling", lambda self: native_calls)
+        written = say('Thought: I must add.\nAction: add\nAction Input: {"a": "many"}')
+        model.play([call("add", a="many") if native_calls else written, say("Sorry.")])
+        result = guarded(agent).run("Go.")
+        assert result.output in ("Sorry.", "spare")
+        assert [each.status for each in result.tool_calls] == ["failed"]
+
+
+class TestPrivateNames:
+    def test_each_is_there(self):
+        assert set(_compat.PRIVATE_NAMES) <= {*dir(BaseTool), *dir(OpenAICompletion)}
+
+    def test_only_a_usage_limit_needs_claim_usage(self, monkeypatch):
+        monkeypatch.delattr(BaseTool, "_claim_usage")
+        assert Add().as_tool("crewai").run(a=1) == "2"
+        with pytest.raises(UnsupportedVersion, match="max_usage_count"):
+            Add().as_tool("crewai", max_usage_count=1).run(a=1)
+
+    def test_only_streaming_needs_the_chunk_method(self, model, monkeypatch):
+        monkeypatch.delattr(BaseLLM, "_emit_stream_chunk_event")
+        model.play([say("Done.")])
+        guard = guarded(HARNESS.agent([], model.endpoint))
+        assert guard.run("Go.").output == "Done."
+        assert isinstance(list(guard.stream("Go."))[-1].result.error, UnsupportedVersion)
+
+    def test_only_exact_schemas_need_the_tool_conversion(self, model, monkeypatch):
+        for owner in (OpenAICompletion, BaseLLM):
+            monkeypatch.delattr(owner, "_convert_tools_for_interference")
+        model.play([say("Done.")])
+        assert guarded(HARNESS.agent([], model.endpoint)).run("Go.").output == "Done."
+        assert isinstance(
+            guarded(HARNESS.agent([Add()], model.endpoint)).run("Go.").error, UnsupportedVersion
+        )
+
+    def test_guard_says_that_the_client_is_missing(self, model, monkeypatch):
+        agent = HARNESS.agent([Add()], model.endpoint)
+        monkeypatch.delattr(OpenAICompletion, "_get_sync_client")
+        assert isinstance(guarded(agent).run("Go.").error, UnsupportedVersion)
+        assert agent.tools[0].run(a=1) == "2"

@@ -1,29 +1,23 @@
 """Runs a CrewAI agent, or a crew, for the guard."""
 
-from __future__ import annotations
-
 import asyncio
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from crewai import Agent, Crew
 from crewai.utilities.llm_utils import create_llm
 
-from portact.adapter.driver import said
-from portact.concurrency.executors import prepare_loop
-from portact.concurrency.job import Job
-from portact.concurrency.waiting import Waiter
-from portact.errors import DefinitionError
-from portact.guard.driver import Driver, Outcome, Question
-from portact.run.run import Run
-from portact.types.records import StopReason
-from portact_adapters.crewai.reporter import ToolReporter, reporting
-
-_MODELS = ("llm", "function_calling_llm", "manager_llm", "planning_llm")
+from portact import DefinitionError
+from portact.adapter import FrameworkDriver, Job, Outcome, Question, Run
+from portact.adapter.runtime import prepare_loop
+from portact_adapters.crewai.reporter import AgentReporter, reporting_model
 
 
-class CrewAIDriver(Driver):
+class CrewAIDriver(FrameworkDriver):
+    """Runs a copy of the agent or crew for each request."""
+
+    agent_types = (Agent, Crew)
+
     def __init__(self, agent: Any) -> None:
         super().__init__(agent)
         if isinstance(agent, Crew) and "query" not in agent.fetch_inputs():
@@ -33,66 +27,49 @@ class CrewAIDriver(Driver):
     def name(self) -> str:
         return str(getattr(self.agent, "role", None) or super().name)
 
-    @staticmethod
-    def drives(agent: Any) -> bool:
-        return isinstance(agent, Agent | Crew)
-
-    def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
-        return Job(partial(self._run, run, question))
-
-    def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
-        spoken = (said(turn) for turn in history if turn.get("role") != "tool")
-        return [{"role": role, "content": text} for role, text in spoken if text]
-
-    def _run(self, run: Run, question: Question) -> Outcome:
-        """In a loop of its own, since CrewAI blocks its loop on memory, knowledge and structured output."""
+    def run(self, run: Run, question: Question) -> Outcome:
+        """Use a loop of its own, as CrewAI blocks its loop on memory, knowledge and structured output."""
         try:
-            with ToolReporter(run).listening():
-                result = asyncio.run(self._kick_off(run, question))
-        except Exception as error:
-            run.refuse(_reason(run), error)
+            with AgentReporter(run).listening():
+                result = asyncio.run(self._until_stopped(run, question))
         except SystemExit as error:
             if not str(error).startswith("Context length exceeded"):  # CrewAI exits the process over it.
                 raise
             run.refuse("error", str(error))
         return Outcome(result.pydantic or getattr(result, "json_dict", None) or result.raw, result)
 
-    async def _kick_off(self, run: Run, question: Question) -> Any:
+    async def _until_stopped(self, run: Run, question: Question) -> Any:
+        """A stop ends the wait for CrewAI's threads, since with no deadline this is the caller's thread."""
         prepare_loop()
-        history = self.plain_history(question.history)
+        job: Job[Any] = Job(partial(self._kick_off, run, question))
+        job.start(asyncio.get_running_loop())
+        with run.on_stop(job.cancel):
+            return await asyncio.wrap_future(job.future)
+
+    async def _kick_off(self, run: Run, question: Question) -> Any:
+        history = self.native_history(question.history)
         if isinstance(self.agent, Agent):
+            agent = self.agent.model_copy(update={"agent_executor": None})
+            agent.tools = list(agent.tools or ())
+            _report_to(run, agent)
             messages = [*history, {"role": "user", "content": question.query}]
-            return await _reporting_agent(self.agent, run).akickoff(messages, **question.options)
+            if agent.guardrail:  # `akickoff` crashes when a guardrail asks for another try.
+                return await asyncio.to_thread(agent.kickoff, messages, **question.options)
+            return await agent.akickoff(messages, **question.options)
+        crew = self.agent.copy()
+        for agent, original in zip(crew.agents, self.agent.agents, strict=True):
+            agent.mcps, agent.apps = original.mcps, original.apps  # CrewAI's copy drops these.
+        for holder in filter(None, (crew, crew.manager_agent, *crew.agents)):
+            _report_to(run, holder)
         earlier = "\n".join(f"{turn['role']}: {turn['content']}" for turn in history)
         inputs = {"query": question.query, "history": earlier, **question.options.get("inputs", {})}
-        return await _reporting_crew(self.agent, run).akickoff(**{**question.options, "inputs": inputs})
+        return await crew.akickoff(**{**question.options, "inputs": inputs})
 
 
-def _reporting_agent(original: Agent, run: Run) -> Any:
-    agent = original.model_copy(update={"tools": list(original.tools or ()), "agent_executor": None})
-    _make_report(agent, run)
-    return agent
-
-
-def _reporting_crew(original: Crew, run: Run) -> Any:
-    crew = original.copy()
-    for agent, source in zip(crew.agents, original.agents, strict=True):
-        agent.mcps, agent.apps = source.mcps, source.apps  # CrewAI's copy drops these.
-    for holder in filter(None, (crew, crew.manager_agent, *crew.agents)):
-        _make_report(holder, run)
-    return crew
-
-
-def _make_report(holder: Any, run: Run) -> None:
-    for field in _MODELS:
+def _report_to(run: Run, holder: Any) -> None:
+    """Make the models of an agent or crew report to `run`, and lift a default step limit to the run's."""
+    for field in ("llm", "function_calling_llm", "manager_llm", "planning_llm"):
         if (model := vars(holder).get(field)) is not None:
-            setattr(holder, field, reporting(create_llm(model), run))
+            setattr(holder, field, reporting_model(create_llm(model), run))
     if getattr(holder, "max_iter", None) == Agent.model_fields["max_iter"].default:
         holder.max_iter = max(holder.max_iter, run.limits.max_steps or 0)
-
-
-def _reason(run: Run) -> StopReason:
-    reply = run.last_reply
-    if reply is not None and reply.truncated:
-        return "truncated"
-    return "empty_answer" if reply is not None and not reply.calls and not reply.text.strip() else "error"

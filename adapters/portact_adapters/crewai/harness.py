@@ -1,7 +1,5 @@
 """CrewAI's agent, for tests and the demo."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -9,13 +7,15 @@ from crewai import LLM, Agent
 from crewai.tools import tool
 from crewai.tools.base_tool import Tool
 
-from portact.adapter.harness import Endpoint, Harness
 from portact.adapter.schemas import schema_model
+from portact.testing import Endpoint, Harness
 from portact_adapters import gaps_of
 from portact_adapters.crewai.llm import exact_tools
 
 
 class StockCrewAIHarness(Harness):
+    """Builds and asks a CrewAI `Agent`, with CrewAI's model as it comes."""
+
     framework = "crewai"
     name = "CrewAI Agent, stock LLM"
     gaps = gaps_of(name)
@@ -43,6 +43,8 @@ class StockCrewAIHarness(Harness):
 
 
 class CrewAIHarness(StockCrewAIHarness):
+    """The same agent, with its model wrapped in `exact_tools`."""
+
     name = "CrewAI Agent"
     gaps = gaps_of(name)
 

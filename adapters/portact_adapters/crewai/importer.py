@@ -1,7 +1,5 @@
 """A CrewAI tool as an action."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 from collections.abc import Iterator
@@ -15,12 +13,13 @@ from crewai.utilities.string_utils import sanitize_tool_name
 from pydantic import ValidationError
 
 from portact import ActionContext, ActionError, BaseAction
+from portact.adapter import ArgumentsRejected, ImportedAction
 from portact.adapter.schemas import from_signature
-from portact.tools.imported import ArgumentsRejected, ImportedAction
 from portact_adapters.crewai.tool import ActionTool
 
 
 def as_action(tool: Any) -> BaseAction | None:
+    """The action for a CrewAI tool, or `None` for any other object."""
     if isinstance(tool, ActionTool):
         return tool.action
     if not isinstance(tool, BaseTool):

@@ -1,20 +1,18 @@
 """A CrewAI model that shows each action's own schema, and passes on what the model really sent."""
 
-from __future__ import annotations
-
 import json
-from collections.abc import Iterator
 from functools import cache
 from itertools import chain, count
 from typing import Any, TypeVar
 
 from crewai import BaseLLM
-from crewai.llms.providers.openai.completion import OpenAICompletion
 from crewai.utilities.string_utils import sanitize_tool_name
 
 from portact import DefinitionError
-from portact.adapter.driver import distinct_ids
-from portact.schema.payload import as_dict
+from portact.adapter import give_distinct_ids
+from portact.adapter.schemas import tool_schema
+from portact.adapter.values import as_dict
+from portact_adapters.crewai._compat import ExactDefinition, ModelOverrides, check_overrides
 from portact_adapters.crewai.tool import ActionTool
 
 __all__ = ["exact_tools"]
@@ -29,51 +27,45 @@ def exact_tools(llm: Model) -> Model:
     also puts names in snake case, and answers malformed arguments itself. Other tools are left as they are.
     `SafeReactAgent` does this for you.
     """
-    exact: Model = extended(llm, ExactTools)
+    exact: Model = with_mixin(llm, ExactTools)
     return exact
 
 
-def extended(llm: Any, behaviour: type) -> Any:
-    """CrewAI asks for a model's class in many places, so a wrapper would not do."""
+def with_mixin(llm: Any, mixin: type) -> Any:
+    """A copy of `llm` whose class also has `mixin`. CrewAI checks a model's class, so a wrapper fails."""
     if not isinstance(llm, BaseLLM):
         raise DefinitionError(f"A {type(llm).__name__} is no CrewAI model. Pass crewai.LLM(...).")
     kind: type = type(llm)
     model = BaseLLM.__copy__(llm)  # One subclass copies itself by building a new client.
-    if not isinstance(model, behaviour):
-        model.__class__ = _subclass(behaviour, kind)
+    if not isinstance(model, mixin):
+        model.__class__ = _subclass(mixin, kind)
     return model
 
 
 @cache
-def _subclass(behaviour: type, base: type) -> type:
-    return type(base.__name__, (behaviour, base), {"__module__": __name__})
+def _subclass(mixin: type, base: type) -> type:
+    return type(base.__name__, (mixin, base), {"__module__": __name__})
 
 
-class _Exact(dict[str, Any]):
-    """A tool's definition that is not to be rewritten."""
+class ExactTools(ModelOverrides):
+    """The mixin behind `exact_tools`."""
 
-
-class ExactTools:
     def call(self, messages: Any, tools: Any = None, *args: Any, **kwargs: Any) -> Any:
-        ours = {name: tool for name, tool in offered(kwargs).items() if isinstance(tool, ActionTool)}
-        shown = tools and [_shown(tool, ours) for tool in tools]
+        ours = {name: tool for name, tool in offered_tools(kwargs).items() if isinstance(tool, ActionTool)}
+        check_overrides(self, exact_tools=bool(ours))
+        shown = tools and [_definition(tool, ours) for tool in tools]
         answer = super().call(messages, shown, *args, **kwargs)  # type: ignore[misc]
-        calls = list(_chat_calls(answer))
-        for each, own_id in zip(calls, distinct_ids(each.get("id") for each in calls), strict=True):
-            each["id"], function = own_id, _fields(each["function"])
-            if sanitize_tool_name(function["name"]) in ours:
-                function["arguments"] = json.dumps(as_dict(function["arguments"]), ensure_ascii=False)
+        if isinstance(answer, list):
+            # Only the Chat Completions form has `function`. In the others, arguments come already parsed.
+            calls = [call for call in map(_fields, answer) if call.get("function")]
+            give_distinct_ids(calls, "id")
+            for function in (_fields(call["function"]) for call in calls):
+                if sanitize_tool_name(function["name"]) in ours:
+                    function["arguments"] = json.dumps(as_dict(function["arguments"]), ensure_ascii=False)
         return answer
 
-    def _convert_tools_for_interference(self, tools: list[Any]) -> list[Any]:
-        """The OpenAI provider applies strict mode a second time, whatever the definition says."""
-        convert = super()._convert_tools_for_interference  # type: ignore[misc]
-        if not isinstance(self, OpenAICompletion):
-            return list(convert(tools))
-        return [dict(tool) if isinstance(tool, _Exact) else convert([tool])[0] for tool in tools]
 
-
-def offered(request: dict[str, Any]) -> dict[str, Any]:
+def offered_tools(request: dict[str, Any]) -> dict[str, Any]:
     """The tools behind a request, by CrewAI's names for them: in snake case, numbered if they clash."""
     lists = (getattr(request.get(holder), "tools", None) for holder in ("from_task", "from_agent"))
     named: dict[str, Any] = {}
@@ -84,25 +76,14 @@ def offered(request: dict[str, Any]) -> dict[str, Any]:
     return named
 
 
-def _shown(definition: dict[str, Any], ours: dict[str, ActionTool]) -> dict[str, Any]:
-    name = definition.get("function", {}).get("name")
+def _definition(original: dict[str, Any], ours: dict[str, ActionTool]) -> dict[str, Any]:
+    name = original.get("function", {}).get("name")
     if (tool := ours.get(name)) is None:
-        return definition
-    function = {
-        "name": tool.name
-        if sanitize_tool_name(tool.name) == name
-        else name,  # A call must find its way back.
-        "description": tool.description,
-        "parameters": tool.action._parameters.exported(),
-    }
-    return _Exact(type="function", function=function)
-
-
-def _chat_calls(answer: Any) -> Iterator[dict[str, Any]]:
-    """The calls in the Chat Completions form. In the others, arguments come already parsed."""
-    for each in answer if isinstance(answer, list) else ():
-        if (fields := _fields(each)).get("function"):
-            yield fields
+        return original
+    if sanitize_tool_name(tool.name) == name:  # A numbered name stays, or its calls would reach another tool.
+        name = tool.name
+    function = {"name": name, "description": tool.description, "parameters": tool_schema(tool.action)}
+    return ExactDefinition(type="function", function=function)
 
 
 def _fields(thing: Any) -> dict[str, Any]:

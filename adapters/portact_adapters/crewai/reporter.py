@@ -1,148 +1,153 @@
-"""Tells a run what a CrewAI agent does: its model reports the requests, and two hooks the tools."""
+"""Reports a CrewAI agent's model requests, tool calls and refusals to a run."""
 
-from __future__ import annotations
-
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from functools import partial
+from threading import get_ident
 from typing import Any
 
+from crewai import events
+from crewai.events.stream_context import add_stream_sink, reset_stream_sinks
 from crewai.hooks.dispatch import InterceptionPoint, get_scoped_hooks, scoped_hooks
 from crewai.tools.tool_failure import ToolFailure
 from crewai.types.usage_metrics import UsageMetrics
 from crewai.utilities.agent_utils import extract_tool_call_info
 from crewai.utilities.i18n import I18N_DEFAULT
 
-from portact.concurrency.executors import exempt_thread_from_join
-from portact.models.clients import prepare_client
-from portact.run.run import Run
-from portact.text.rendering import render
-from portact.types.records import ToolCall
-from portact.types.replies import AskedCall, Reply
-from portact_adapters.crewai.llm import ExactTools, extended, offered
-from portact_adapters.crewai.tool import ActionTool
-
-_RAISED = "Error executing tool: "
-_reply: ContextVar[Reply] = ContextVar("portact_crewai_reply")
+from portact.adapter import AskedCall, Reply, Run, ToolReport
+from portact.adapter.runtime import exempt_thread_from_join, prepare_client
+from portact.adapter.values import render
+from portact_adapters.crewai._compat import check_overrides, sdk_client
+from portact_adapters.crewai.llm import ExactTools, offered_tools, with_mixin
+from portact_adapters.crewai.tool import action_tool
 
 
-def reporting(llm: Any, run: Run) -> Any:
-    if hasattr(llm, "_get_sync_client"):
-        prepare_client(llm._get_sync_client())
-    model = extended(llm, _Reporting)
+def reporting_model(llm: Any, run: Run) -> Any:
+    """A copy of a CrewAI model that reports its requests to `run`."""
+    check_overrides(llm, streaming=run.streaming)
+    prepare_client(sdk_client(llm))
+    model = with_mixin(llm, _ReportingModel)
     vars(model).update(_run=run, _was_streaming=llm.stream)
     model.stream = model.stream or run.streaming
     return model
 
 
-class _Reporting(ExactTools):
-    """A model returns only text or calls. It tells the rest to the event bus, whose listeners run late."""
-
+class _ReportingModel(ExactTools):
     _run: Run
     _was_streaming: bool | None
 
     def call(self, messages: Any, tools: Any = None, *args: Any, **kwargs: Any) -> Any:
-        with self._request(messages) as reply:
-            answer = super().call(messages, tools, *args, **kwargs)
-            _read(answer, reply, offered(kwargs))
-        return answer
+        with self._request(messages, tools, kwargs) as read:
+            return read(super().call(messages, tools, *args, **kwargs))
 
-    async def acall(self, messages: Any, *args: Any, **kwargs: Any) -> Any:
-        with self._request(messages) as reply:
-            answer = await super().acall(messages, *args, **kwargs)  # type: ignore[misc]
-            _read(answer, reply, offered(kwargs))
-        return answer
+    async def acall(self, messages: Any, tools: Any = None, *args: Any, **kwargs: Any) -> Any:
+        with self._request(messages, tools, kwargs) as read:
+            return read(await super().acall(messages, tools, *args, **kwargs))  # type: ignore[misc]
+
+    def on_chunk(self, chunk: str, *, is_call: bool) -> bool:
+        self._run.check()
+        if not is_call and self.supports_function_calling():  # type: ignore[attr-defined]
+            self._run.on_text(chunk)  # Any other model mixes its reasoning into the text.
+        return bool(self._was_streaming)  # Otherwise CrewAI would start printing every chunk.
 
     @contextmanager
-    def _request(self, messages: Any) -> Iterator[Reply]:
-        run, reply = self._run, Reply()
-        if isinstance(messages, list) and messages[-1].get("content") == I18N_DEFAULT.errors(
-            "force_final_answer"
-        ):
-            run.refuse("max_steps", "the agent reached its own limit, and would have made up an answer")
-        step = run.before_request(getattr(self, "model", "unknown"), messages)
-        token = _reply.set(reply)
+    def _request(self, messages: Any, tools: Any, options: dict[str, Any]) -> Iterator[Callable[[Any], Any]]:
+        last_text = messages[-1].get("content") if isinstance(messages, list) else None
+        if last_text == I18N_DEFAULT.errors("force_final_answer"):
+            self._run.refuse("max_steps", "the agent reached its own limit, and would have made up an answer")
+        names = {name: _shown_name(tool, name) for name, tool in offered_tools(options).items()}
+        reply = Reply()
+        request = self._run.model_request(getattr(self, "model", "unknown"), messages, tools=names.values())
         try:
-            yield reply
+            with _receiving_events(partial(_read_usage, reply)):
+                yield partial(_read_answer, reply, names)
         except Exception:
-            run.on_reply(step, reply if reply.input_tokens else None)
+            request.reply(reply if reply.input_tokens else None)
             raise
-        finally:
-            _reply.reset(token)
-        run.on_reply(step, reply)
-
-    def _emit_call_completed_event(self, *args: Any, **kwargs: Any) -> None:
-        _note(kwargs)
-        super()._emit_call_completed_event(*args, **kwargs)  # type: ignore[misc]
-
-    def _handle_emit_call_events(self, *args: Any, **kwargs: Any) -> None:
-        """The same, for the models that go through LiteLLM."""
-        _note(kwargs)
-        super()._handle_emit_call_events(*args, **kwargs)  # type: ignore[misc]
-
-    def _emit_stream_chunk_event(self, chunk: str, *args: Any, **kwargs: Any) -> None:
-        self._run.check()
-        if not kwargs.get("tool_call") and self.supports_function_calling():  # type: ignore[attr-defined]
-            self._run.on_text(chunk)  # Any other model thinks aloud.
-        if self._was_streaming:  # Otherwise CrewAI would start printing every chunk.
-            super()._emit_stream_chunk_event(chunk, *args, **kwargs)  # type: ignore[misc]
+        request.reply(reply)
+        if reply.calls and not tools:  # CrewAI would give the calls' `repr` as the answer.
+            self._run.refuse("error", "the model called a tool, but was offered none")
 
 
-def _note(event: dict[str, Any]) -> None:
-    reply = _reply.get(Reply())
-    reply.finish_reason = event.get("finish_reason")
-    if usage := UsageMetrics.from_provider_dict(event.get("usage")):
-        reply.input_tokens, reply.output_tokens = usage.prompt_tokens, usage.completion_tokens
-        reply.cached_tokens = usage.cached_prompt_tokens
+def _read_usage(reply: Reply, source: Any, event: Any) -> None:
+    if isinstance(event, events.LLMCallCompletedEvent):
+        reply.finish_reason = event.finish_reason
+        if usage := UsageMetrics.from_provider_dict(event.usage):
+            reply.input_tokens, reply.output_tokens = usage.prompt_tokens, usage.completion_tokens
+            reply.cached_tokens = usage.cached_prompt_tokens
 
 
-def _read(answer: Any, reply: Reply, tools: dict[str, Any]) -> None:
-    if not isinstance(answer, list):
-        reply.text = "" if answer is None else render(answer)
-        return
-    calls = filter(None, map(extract_tool_call_info, answer))
-    reply.calls = [AskedCall(_name(tools.get(name), name), sent) for _, name, sent in calls]
+def _read_answer(reply: Reply, names: dict[str, str], answer: Any) -> Any:
+    if isinstance(answer, list):
+        calls = filter(None, map(extract_tool_call_info, answer))
+        reply.calls = [AskedCall(names.get(name, name), sent, id=call_id) for call_id, name, sent in calls]
+    elif answer is not None:
+        reply.text = render(answer)
+    return answer
 
 
-def _name(tool: Any, in_snake_case: str) -> str:
+def _shown_name(tool: Any, in_snake_case: str) -> str:
     """The name under which the model was shown the tool."""
-    return str(tool.name) if isinstance(tool, ActionTool) else in_snake_case
+    return str(getattr(action_tool(tool), "name", in_snake_case))
 
 
-class ToolReporter:
-    """CrewAI runs a call's two hooks in one thread, and gives them no id to match them by."""
+@contextmanager
+def _receiving_events(sink: Callable[[Any, Any], None]) -> Iterator[None]:
+    """Pass `sink` each event of the block at once. The event bus would call a listener later."""
+    token = add_stream_sink(sink)
+    try:
+        yield
+    finally:
+        reset_stream_sinks(token)
+
+
+class AgentReporter:
+    """Reports tool calls and guardrails. Hooks get no call id, so a call is known by its thread and agent."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._open: dict[int, ToolCall] = {}
+        self._reports: dict[tuple[int, int], ToolReport] = {}
+        self._raised: set[ToolReport] = set()
+        self._guardrail_failed = False
 
     @contextmanager
     def listening(self) -> Iterator[None]:
+        """Report what happens inside the block."""
         hooks = {point: list(get_scoped_hooks(point)) for point in InterceptionPoint}
-        hooks[InterceptionPoint.PRE_TOOL_CALL].append(self._before)
-        hooks[InterceptionPoint.POST_TOOL_CALL].append(self._after)
-        with scoped_hooks(hooks):
-            yield
+        hooks[InterceptionPoint.PRE_TOOL_CALL].append(self._before_tool)
+        hooks[InterceptionPoint.POST_TOOL_CALL].append(self._after_tool)
+        try:
+            with scoped_hooks(hooks), _receiving_events(self._on_event):
+                yield
+        except Exception as error:
+            if self._guardrail_failed:  # CrewAI has no class of exception for it.
+                self._run.refuse("blocked", error)
+            raise
 
-    def _before(self, context: Any) -> None:
-        if self._is_mine(context):
-            exempt_thread_from_join()
-            in_reply = self._run.last_reply is not None and bool(self._run.last_reply.calls)
-            call = self._run.before_tool(
-                _name(context.tool._original_tool, context.tool_name),
-                dict(context.tool_input),
-                in_reply=in_reply,
-            )
-            self._open[threading.get_ident()] = call
-
-    def _after(self, context: Any) -> None:
-        if self._is_mine(context) and (call := self._open.pop(threading.get_ident(), None)):
-            raw = context.raw_tool_result
-            failed = isinstance(raw, ToolFailure) or (isinstance(raw, str) and raw.startswith(_RAISED))
-            self._run.after_tool(call, context.tool_result, failed=failed)
-
-    def _is_mine(self, context: Any) -> bool:
-        """The hooks also hear of unknown tools, and of other agents that run inside a tool."""
+    def _before_tool(self, context: Any) -> None:
+        # The hook is also called for unknown tools, and for other agents that run inside a tool.
         model = getattr(context.agent, "llm", None)
-        return context.tool is not None and getattr(model, "_run", None) is self._run
+        if context.tool is None or getattr(model, "_run", None) is not self._run:
+            return
+        exempt_thread_from_join()
+        name, reply = _shown_name(context.tool, context.tool_name), self._run.last_reply
+        report = self._run.tool_call(name, dict(context.tool_input), in_reply=bool(reply and reply.calls))
+        self._reports[get_ident(), id(context.agent)] = report
+
+    def _after_tool(self, context: Any) -> None:
+        if report := self._reports.pop((get_ident(), id(context.agent)), None):
+            failed = report in self._raised or isinstance(context.raw_tool_result, ToolFailure)
+            report.result(context.tool_result, failed=failed)
+
+    def _on_event(self, source: Any, event: Any) -> None:
+        report = self._reports.get((get_ident(), id(getattr(source, "agent", source))))
+        if isinstance(event, events.LLMGuardrailCompletedEvent):
+            self._guardrail_failed = not event.success
+        elif isinstance(event, events.LLMCallStartedEvent):
+            self._guardrail_failed = False  # The agent tries again.
+        elif report and isinstance(event, events.ToolUsageFinishedEvent):
+            self._raised.discard(report)  # CrewAI tried the tool again, and it returned.
+        elif report and isinstance(event, events.ToolUsageErrorEvent):
+            self._raised.add(report)
+            if isinstance(event.error, Exception) and self._run.is_blocked_by(event.error):
+                report.error(event.error)
