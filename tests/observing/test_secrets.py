@@ -48,6 +48,7 @@ HOLDERS = [
     nested(AWKWARD, 2, indent=1),
     f"The server said {AWKWARD!r} and hung up.",
     nested(repr({"token": "zzq zzq"}), 1),
+    repr({"body": json.dumps({"token": 'a"-zzq", zzq'})}),
     '{"kept": 1, "password": "zzq cut of',
     {"headers": [["Accept", "*/*"], ["Authorization", "Basic zzq"]]},
     {"headers": [("X-Api-Key", "zzq")]},

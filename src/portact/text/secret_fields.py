@@ -30,6 +30,7 @@ _FIELD = re.compile(
 )
 _BEFORE_PAIR = re.compile(r"(?:\[|[\])], ?)[\[(]$")
 _OPENING_QUOTE = re.compile(r"""[bru]?(\\*+["'])""")
+_QUOTE = re.compile("[\"']")
 _AFTER_A_STRING = re.compile(r"[\s,)\]}]|$")
 _STRING_STOP = re.compile(r"""(\\*+)(["'])|\\++|\n""")
 _OPENING_BRACKET = re.compile(r"""(?!\[key\])(?:[\[{]|\((?=\\*+["'])|[A-Z]\w*+\((?=\w++=|\\*+["']))""")
@@ -162,11 +163,22 @@ class _FieldMasker:
                 return stop.start(), stop.start()
             if stop[2] != quote[-1] or self._text[stop.end() : stop.end() + 1].isalnum():
                 continue
+            if level == 1 and stop[1] and not self._is_outside_a_string(stop.end()):
+                continue  # JSON in a repr, or a repr in JSON: there an escaped quote has two backslashes.
             if len(stop[0]) % level:  # It closes a string further out.
                 return stop.start(), stop.start()
             if len(stop[0]) % (2 * level) == level:
                 return stop.end() - level, stop.end()
         return len(self._text), len(self._text)
+
+    def _is_outside_a_string(self, position: int) -> bool:
+        """Whether what follows looks like the gap between two strings, or like the end of the data."""
+        if not _AFTER_A_STRING.match(self._text, position):
+            return False
+        next_quote = _QUOTE.search(self._text, position)
+        if next_quote is None:
+            return True
+        return self._text[position : next_quote.start()].rstrip("\\").rstrip().endswith(tuple(",:=([{"))
 
     def _mask_word(self, start: int, end: int, quote: str) -> int:
         stays_a_number = self._keep_types and _NUMBER.fullmatch(self._text, start, end)
