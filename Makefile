@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-slow lint docs bench matrices eval
+.PHONY: demo test test-slow lint docs bench chaos matrices eval
 .PRECIOUS: .venv-%/.ready
 
 demo: $(READY)
@@ -26,6 +26,10 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks
+
+# make chaos ARGS='--requests 1000 --seed 2'
+chaos: $(READY)
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 matrices: $(READY)
 	$(BIN)/python -m benchmarks.schema_matrix
