@@ -135,6 +135,17 @@ def test_r18_r19_long_and_dotted_names_stay_distinct_and_reach_their_tools(targe
     assert [result.strip() for result in model.requests[-1].results] == names
 
 
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_malformed_tool_of_a_server_in_this_process_is_skipped(mode):
+    async def list_tools(ctx, params):
+        schemas = {"good": {"type": "object"}, "bad": {"type": "object", "properties": {"a": {"type": 5}}}}
+        return types.ListToolsResult(tools=[types.Tool(name=n, input_schema=s) for n, s in schemas.items()])
+
+    client = Client(Server("mixed", on_list_tools=list_tools), mode=mode)
+    with pytest.warns(RuntimeWarning, match="'bad'"), Toolkit.from_mcp(client) as tools:
+        assert [each.name for each in tools] == ["good"]
+
+
 def test_text_links_and_text_resources_are_read():
     link = types.ResourceLink(name="Log", uri="file:///log", description="Today's.")
     page = types.EmbeddedResource(resource=types.TextResourceContents(uri="file:///a", text="Inside."))

@@ -49,7 +49,10 @@ class Connection:
         self.listed: Future[None] = Future()
         self.closed: Future[None] = Future()
         self.is_open = True
-        middleware = [self.listing, *(client.middleware or ())]
+        self._is_remote = not isinstance(client.server, Server | MCPServer)
+        middleware = client.middleware
+        if self._is_remote:  # The SDK's own servers send no malformed page, and middleware slows each call.
+            middleware = [self.listing, *(middleware or ())]
         self._client = replace(client, middleware=middleware, validate_tool_results=False)
         self._closing = asyncio.Event()
         self._scope: anyio.CancelScope | None = None
@@ -59,7 +62,7 @@ class Connection:
         self, tool: str, arguments: dict[str, Any], delivery: Delivery, wait: Waiter, timeout: float | None
     ) -> types.CallToolResult:
         """Call a tool. If no answer comes in time, tell the server to cancel, and raise `TimeoutError`."""
-        send = self._call if isinstance(self._client.server, Server | MCPServer) else self._call_remote
+        send = self._call_remote if self._is_remote else self._call
         job: Job[types.CallToolResult] = Job(partial(send, tool, arguments, delivery))
         try:
             self._send(job)

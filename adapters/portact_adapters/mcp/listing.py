@@ -17,7 +17,7 @@ MAX_PAGES = 1_000
 
 
 class Listing:
-    """Client middleware that makes an action of each listed tool, before the SDK checks the page.
+    """Makes an action of each listed tool. As client middleware, it does so before the SDK checks the page.
 
     Attributes:
         actions: The valid tools, by name.
@@ -34,6 +34,9 @@ class Listing:
         cursors: list[str | None] = [None]
         while True:
             page = await client.list_tools(cursor=cursors[-1], cache_mode="bypass")
+            if self not in (client.middleware or ()):
+                for tool in page.tools:
+                    self._add(tool.model_dump(by_alias=True))
             if not page.next_cursor:
                 return
             if page.next_cursor in cursors or len(cursors) == MAX_PAGES:
