@@ -19,17 +19,17 @@ ROOT = Path(__file__).parents[1]
 PUBLIC = {
     "portact": """
         ActionContext ActionError ActionOutput AgentFailed AgentPaused AgentStopped BaseAction CircuitBreaker
-        DataError DefinitionError LLM MissingExtra ModelError OutcomeUnknown Plan PlanAndExecuteAgent
+        DataError DefinitionError LLM Media MissingExtra ModelError OutcomeUnknown Plan PlanAndExecuteAgent
         PortactError ReActAgent ResumeError Route RouterAgent RunResult SafeReactAgent Toolkit
-        UnsupportedVersion action current_run instrument""",
+        RequestConflict UnsupportedVersion action current_run instrument""",
     "portact.adapter": """
         Adapter ApprovalNeeded ApprovedContext ArgumentsRejected AskedCall Driver FrameworkDriver
         ImportedAction Job Message Options Origin Outcome Paused PrivateDetails Question Reply RequestReport
         Run SavedAnswer StopReason ToolInterceptor ToolReport ToolUnavailable ainvoke fresh_call_id
-        give_distinct_ids invoke needs_approval needs_origin with_artifacts""",
+        MessageCall PendingApproval give_distinct_ids invoke needs_approval needs_origin with_artifacts""",
     "portact.events": """
         Event FallbackStarted Finished ModelReplied ModelRequested Stopped TextArrived
-        ToolEnded ToolStarted""",
+        ApprovalRequested ToolEnded ToolProgress ToolStarted""",
     "portact.policies": "ApprovalRequest Call Decision Policy Proceed ask_in_terminal",
     "portact.stores": "MemoryStore RedisStore Store StoreUnavailable dereference",
     "portact.testing": """

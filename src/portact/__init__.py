@@ -15,12 +15,14 @@ from portact.errors import (
     ModelError,
     OutcomeUnknown,
     PortactError,
+    RequestConflict,
     ResumeError,
     UnsupportedVersion,
 )
 from portact.tools.action import BaseAction
 from portact.tools.function import action
 from portact.tools.toolkit import Toolkit
+from portact.types.media import Media
 
 if TYPE_CHECKING:
     from portact.agents.planning.agent import PlanAndExecuteAgent
@@ -62,6 +64,7 @@ __all__ = [
     "CircuitBreaker",
     "DataError",
     "DefinitionError",
+    "Media",
     "MissingExtra",
     "ModelError",
     "OutcomeUnknown",
@@ -69,6 +72,7 @@ __all__ = [
     "PlanAndExecuteAgent",
     "PortactError",
     "ReActAgent",
+    "RequestConflict",
     "ResumeError",
     "Route",
     "RouterAgent",

@@ -5,6 +5,7 @@ PortactError
 │   └── OutcomeUnknown    the same, when the action may have taken effect
 ├── DefinitionError   an action, toolkit, route or agent is declared wrongly
 │   ├── ResumeError       a paused run cannot be resumed, or not with this answer
+│   ├── RequestConflict   a request_id was used before, for another request
 │   └── DataError         a file or a table cannot be read
 ├── MissingExtra      an optional package is not installed
 ├── UnsupportedVersion  the installed release of a framework lacks what a feature needs
@@ -47,6 +48,10 @@ class DefinitionError(PortactError, TypeError, ValueError):
 
 class ResumeError(DefinitionError):
     """A run cannot be resumed: it is not paused, it was resumed already, or the answer does not fit."""
+
+
+class RequestConflict(DefinitionError):
+    """A `request_id` was used before, for another query or by another caller."""
 
 
 class DataError(DefinitionError):

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from portact.types.records import Step, StopReason, ToolCall
+    from portact.types.records import PendingApproval, Step, StopReason, ToolCall
     from portact.types.results import RunResult
 
 __all__ = [
+    "ApprovalRequested",
     "Event",
     "FallbackStarted",
     "Finished",
@@ -18,6 +19,7 @@ __all__ = [
     "Stopped",
     "TextArrived",
     "ToolEnded",
+    "ToolProgress",
     "ToolStarted",
 ]
 
@@ -62,10 +64,32 @@ class ToolStarted(Event):
 
 
 @dataclass(frozen=True)
+class ToolProgress(Event):
+    """A running tool has said how far it is.
+
+    Attributes:
+        call: Its `id` pairs this event with the call's `ToolStarted`.
+        done: How much of `total` is done, if the tool knows.
+    """
+
+    call: ToolCall
+    message: str
+    done: float | None = None
+    total: float | None = None
+
+
+@dataclass(frozen=True)
 class ToolEnded(Event):
     """A tool returned, failed or paused. One that hangs has no end."""
 
     call: ToolCall
+
+
+@dataclass(frozen=True)
+class ApprovalRequested(Event):
+    """The run pauses for a person's decision on a call. `Finished` follows, with the token."""
+
+    approval: PendingApproval
 
 
 @dataclass(frozen=True)

@@ -367,7 +367,7 @@ def test_a_guard_bounds_it_and_its_fallback_repeats_no_side_effect(model, llm, a
     agent = ReActAgent(llm, [post, square])
     result = ask(SafeReactAgent(agent, max_steps=2, fallback=agent), "Go.")
     assert (result.status, result.stop_reason, result.output) == ("fallback", "max_steps", "Sent.")
-    assert posted == [7] and model.requests[-1].results == ["posted"]
+    assert posted == [7] and model.requests[-1].results == ["posted", "4", "posted"]
 
 
 def test_it_stands_behind_a_route(model, llm, ask):

@@ -39,7 +39,11 @@ def test_the_state_in_the_middle_of_a_run_comes_back_from_json():
     ]
     first = restored.tool_calls[0]
     assert (first.arguments, first.validated_arguments) == ({"amount": "1.50"}, {"amount": Decimal("1.50")})
-    assert first.value == restored.effects[0].value == {"on": date(2031, 5, 6), "amount": Decimal("1.50")}
+    assert (
+        first.value
+        == restored.effects[0].output["output_value"]
+        == {"on": date(2031, 5, 6), "amount": Decimal("1.50")}
+    )
     assert [(each.id, each.step) for each in restored.tool_calls] == [
         (each.id, each.step) for each in result.tool_calls
     ]
@@ -52,7 +56,7 @@ def test_a_value_that_is_no_data_is_written_as_a_model_reads_it():
     for result in (ValueError("no stock"), circular):
         run.after_tool(run.before_tool("count", {}), result)
     assert [each.result for each in RunState.from_json(run.snapshot().to_json()).tool_calls] == [
-        "no stock",
+        "Error: count failed (ValueError).",
         ["..."],
     ]
 

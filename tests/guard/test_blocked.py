@@ -12,6 +12,7 @@ from portact import (
     SafeReactAgent,
     action,
 )
+from portact.run.run import active_run
 from portact.testing import call, say
 
 
@@ -101,3 +102,13 @@ def test_refusals_do_not_open_the_circuit():
 def test_blocked_by_takes_only_exception_classes():
     with pytest.raises(DefinitionError, match="exception class"):
         guarded(refuses, blocked_by=[Forbidden("an instance")])
+
+
+@pytest.mark.parametrize(("answer", "ending"), [("I may not.", None), ("", "blocked")])
+def test_after_a_denied_call_the_agent_may_answer_but_no_fallback_starts(answer, ending):
+    def agent(query):
+        active_run().note_denied_call()
+        return answer
+
+    result = guarded(agent).run("Go.")
+    assert (result.stop_reason, len(result.attempts)) == (ending, 1)

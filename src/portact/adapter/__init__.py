@@ -23,8 +23,8 @@ from portact.tools.imported import (
     with_artifacts,
 )
 from portact.tools.options import Options
-from portact.types.messages import Message
-from portact.types.records import StopReason
+from portact.types.messages import Message, MessageCall
+from portact.types.records import PendingApproval, StopReason
 from portact.types.replies import AskedCall, Reply
 
 __all__ = [
@@ -38,10 +38,12 @@ __all__ = [
     "ImportedAction",
     "Job",
     "Message",
+    "MessageCall",
     "Options",
     "Origin",
     "Outcome",
     "Paused",
+    "PendingApproval",
     "PrivateDetails",
     "Question",
     "Reply",

@@ -12,6 +12,7 @@ from portact.adapter.harness import Harness
 from portact.errors import MissingExtra
 from portact.guard.driver import Driver
 from portact.tools.action import BaseAction
+from portact.types.media import Media
 
 
 class ToolInterceptor(Protocol):
@@ -53,6 +54,7 @@ class Adapter:
         driver_class: A `FrameworkDriver`.
         interceptor: Takes a `ToolInterceptor`, and returns a context manager. Inside it, the calls of the
             framework's own tools go through that interceptor.
+        media_reader: Takes any object of the framework's. Returns `Media` for a file, or else `None`.
         harness_classes: A `Harness` for each kind of agent that the framework has.
     """
 
@@ -66,6 +68,7 @@ class Adapter:
     importer: str | None = None
     driver_class: str | None = None
     interceptor: str | None = None
+    media_reader: str | None = None
     harness_classes: tuple[str, ...] = ()
 
     def export(self, action: BaseAction, **kwargs: Any) -> Any:
@@ -99,6 +102,11 @@ class Adapter:
         driver_class = self._load(self.driver_class)
         driver: Driver | None = driver_class(agent) if isinstance(agent, driver_class.agent_types) else None
         return driver
+
+    def media(self, value: Any) -> Media | None:
+        """`value` as `Media`, if it is the framework's own type for a picture or a file."""
+        media: Media | None = None if self.media_reader is None else self._load(self.media_reader)(value)
+        return media
 
     def divert(self, detour: ToolInterceptor) -> AbstractContextManager[object]:
         """For the length of a `with` block, send the calls of the framework's own tools through `detour`."""

@@ -7,17 +7,20 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
+from itertools import groupby
 from typing import Any
 from uuid import uuid4
 
 from portact.concurrency.executors import prepare_loop
 from portact.concurrency.job import Job
 from portact.concurrency.waiting import Waiter
+from portact.errors import DefinitionError
 from portact.frameworks import is_pause
 from portact.guard.driver import Driver, Outcome, Question
 from portact.models.clients import prepare_clients
+from portact.models.conversation import CallNormalizer, with_tool_media_shown
 from portact.run.run import Run, active_run
-from portact.types.messages import Message
+from portact.types.messages import ROLES, Message
 from portact.types.records import StopReason
 
 
@@ -59,15 +62,50 @@ class FrameworkDriver(Driver):
         return not isinstance(turn, Mapping)
 
     def from_message(self, message: Message) -> Any:
-        """The framework's message for a turn of `history`. Its role is system, user or assistant."""
-        return {"role": message.role, "content": message.text}
+        """The framework's message for a `Message` of any role. By default, a Chat Completions dict."""
+        return message.to_dict() if self.can_continue else {"role": message.role, "content": message.text}
+
+    def from_messages(self, messages: list[Message]) -> Iterable[Any]:
+        """The framework's messages for neighbouring turns. Write this if they are not one to one.
+
+        Each call in `messages` has an id of its own, JSON text for its arguments, and a result. By default
+        the files in results are moved to a user's message, and `from_message` converts each.
+        """
+        return map(self.from_message, with_tool_media_shown(messages))
 
     def to_messages(self, native: Any) -> Iterable[Message]:
-        """What one of the framework's own messages says, for a fallback. Empty ones are left out for you."""
+        """One of the framework's own messages, with calls and results. Empty ones are left out for you."""
         raise NotImplementedError(f"{self.name} cannot read a {type(native).__name__} in history.")
 
+    def check_question(self, question: Question) -> None:
+        super().check_question(question)
+        for index, turn in enumerate(question.history):
+            if self.can_continue and not self.is_native(turn) and turn.get("role") not in ROLES:
+                raise DefinitionError(
+                    f"history[{index}] has the role {turn.get('role')!r:.40}. Use one of {', '.join(ROLES)}."
+                )
+
     def native_history(self, history: Sequence[Any]) -> list[Any]:
-        """`history` as the framework's own messages."""
+        """`history` as the framework's own messages. It may also hold `Message` objects."""
+        if not self.can_continue:
+            return self._as_words(history)
+        converted: list[Any] = []
+        normalizer = CallNormalizer()
+        for is_native, turns in groupby(
+            history, lambda turn: not isinstance(turn, Message) and self.is_native(turn)
+        ):
+            if is_native:
+                converted += turns
+            else:
+                messages = [turn if isinstance(turn, Message) else Message.from_dict(turn) for turn in turns]
+                converted += self.from_messages(normalizer.repair_history(messages, keep_all=True))
+        return converted
+
+    def native_input(self, question: Question) -> list[Any]:
+        """All that the agent is given as the framework's own messages: history, query and progress."""
+        return self.native_history([*question.history, *question.new_messages])
+
+    def _as_words(self, history: Sequence[Any]) -> list[Any]:
         converted = []
         for turn in history:
             if self.is_native(turn):
@@ -82,7 +120,8 @@ class FrameworkDriver(Driver):
         plain: list[Any] = []
         for turn in history:
             if self.is_native(turn):
-                plain += [message.to_dict() for message in self.to_messages(turn) if message.content]
+                messages = [each for each in self.to_messages(turn) if each.content or each.calls]
+                plain += [message.to_dict(for_storage=True) for message in messages]
             else:
                 plain.append(turn)
         return plain

@@ -11,7 +11,7 @@ from portact.concurrency.job import Job
 from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
 from portact.guard.acceptance import Acceptance
-from portact.guard.agent import Agent
+from portact.guard.agent import Agent, Query
 from portact.guard.driver import Driver, Outcome, Question
 from portact.guard.engine import Candidate
 from portact.guard.listener import OnEvent
@@ -21,6 +21,7 @@ from portact.run.budget import Limits
 from portact.run.run import Run
 from portact.tools.action import BaseAction
 from portact.tools.toolkit import Toolkit
+from portact.types.media import Media
 from portact.types.messages import Message
 from portact.types.results import OutputT, RunResult
 
@@ -55,17 +56,21 @@ class Task(NamedTuple):
 
     Attributes:
         output: The shape that the answer must have. `None` for text.
+        progress: The calls that have been made for the query so far, with their results.
     """
 
     query: str
     history: list[Message]
     output: TypedOutput[Any] | None
+    media: Sequence[Media]
+    progress: Sequence[Message]
 
 
 class BuiltinAgent(Agent[OutputT]):
     """An agent that needs no framework. The engine runs it as it does a guarded one, with no fallback."""
 
     _takes_options = True
+    _can_continue = False
 
     def __init__(
         self,
@@ -85,7 +90,7 @@ class BuiltinAgent(Agent[OutputT]):
         self.llm = checked_llm("llm", llm)
         self.actions = as_toolkit(actions)
         self.instructions = instructions
-        self._output = _output_shape(output_type)
+        self._output_type, self._output = output_type, _output_shape(output_type)
         amounts: dict[str, Any] = dict(limits)
         self._acceptance = Acceptance(amounts.pop("required_tools", ()), amounts.pop("accept", None))
         self._limits = replace(_DEFAULT_LIMITS, **amounts)
@@ -93,26 +98,26 @@ class BuiltinAgent(Agent[OutputT]):
     if TYPE_CHECKING:  # These agents take one further keyword, which changes the type of the answer.
 
         @overload  # type: ignore[override]
-        def run(self, query: str, **keywords: Unpack[_RunKeywords]) -> RunResult[OutputT]: ...
+        def run(self, query: Query, **keywords: Unpack[_RunKeywords]) -> RunResult[OutputT]: ...
         @overload
         def run(
-            self, query: str, *, output_type: type[T], **keywords: Unpack[_RunKeywords]
+            self, query: Query, *, output_type: type[T], **keywords: Unpack[_RunKeywords]
         ) -> RunResult[T]: ...
         @overload
-        def run(self, query: str, *, output_type: Any, **keywords: Unpack[_RunKeywords]) -> RunResult: ...
-        def run(self, query: str, **keywords: Any) -> RunResult: ...
+        def run(self, query: Query, *, output_type: Any, **keywords: Unpack[_RunKeywords]) -> RunResult: ...
+        def run(self, query: Query, **keywords: Any) -> RunResult: ...
 
         @overload  # type: ignore[override]
-        async def arun(self, query: str, **keywords: Unpack[_RunKeywords]) -> RunResult[OutputT]: ...
+        async def arun(self, query: Query, **keywords: Unpack[_RunKeywords]) -> RunResult[OutputT]: ...
         @overload
         async def arun(
-            self, query: str, *, output_type: type[T], **keywords: Unpack[_RunKeywords]
+            self, query: Query, *, output_type: type[T], **keywords: Unpack[_RunKeywords]
         ) -> RunResult[T]: ...
         @overload
         async def arun(
-            self, query: str, *, output_type: Any, **keywords: Unpack[_RunKeywords]
+            self, query: Query, *, output_type: Any, **keywords: Unpack[_RunKeywords]
         ) -> RunResult: ...
-        async def arun(self, query: str, **keywords: Any) -> RunResult: ...
+        async def arun(self, query: Query, **keywords: Any) -> RunResult: ...
 
     @abstractmethod
     async def _work(self, run: Run, task: Task, wait: Waiter) -> Outcome:
@@ -121,12 +126,8 @@ class BuiltinAgent(Agent[OutputT]):
     def _candidates(self) -> Iterable[Candidate]:
         return [Candidate(_BuiltinDriver(self), self._limits, self._acceptance)]
 
-    def _question(
-        self, query: str, history: Sequence[Any] | None, deps: Any, options: dict[str, Any]
-    ) -> Question:
-        question = super()._question(query, history, deps, options)
-        self._task(question)  # A fault of the caller's is raised here, and not reported as the agent's.
-        return question
+    def _check(self, question: Question) -> None:
+        self._task(question)
 
     def _task(self, question: Question) -> Task:
         options = question.options
@@ -135,11 +136,18 @@ class BuiltinAgent(Agent[OutputT]):
                 f"A run takes no {', '.join(sorted(unknown))}. Give limits to the constructor."
             )
         output = _output_shape(options["output_type"]) if options else self._output
-        return Task(question.query, read_history(question.history), output)
+        return Task(question.query, read_history(question.history), output, question.media, question.progress)
 
 
 class _BuiltinDriver(Driver):
     agent: BuiltinAgent
+
+    def __init__(self, agent: BuiltinAgent) -> None:
+        super().__init__(agent)
+        self.can_continue = agent._can_continue
+
+    def action_named(self, name: str) -> BaseAction | None:
+        return next((action for action in self.agent.actions if action.name == name), None)
 
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
         return wait.job(lambda: self.agent._work(run, self.agent._task(question), wait))

@@ -52,7 +52,10 @@ class RouteSelector:
 
     async def choose(self, llm: LLM, question: Question, wait: Waiter) -> Driver | None:
         """The driver of the chosen route, or `None` if the model finds that none fits."""
-        system, user = Message("system", self._instructions), Message("user", question.query)
+        system, user = (
+            Message("system", self._instructions),
+            Message.with_media("user", question.query, question.media),
+        )
         return await llm._structured(
             [system, *_spoken(question.history), user], self._schema, self._read, wait
         )

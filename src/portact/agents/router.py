@@ -11,7 +11,7 @@ from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
 from portact.guard.agent import Agent
 from portact.guard.agent_types import AgentLike
-from portact.guard.attempt import run_attempt
+from portact.guard.attempt import run_attempt, start_run
 from portact.guard.driver import Driver, Outcome, Question
 from portact.guard.drivers import FunctionDriver, driver_for
 from portact.guard.engine import Candidate
@@ -102,7 +102,7 @@ class _RoutingDriver(Driver):
                 run.refuse("rejected", _NO_ROUTE)
             run.answer_came_from(None)  # The model's reply was the choice of a route.
             if self._route_run is None:
-                self._route_run = Run(parent=run, reports_tools=self.chosen.reports)
+                self._route_run = start_run(self.chosen, Limits(), run, "route")
             else:
                 self._route_run.reopen()
             attempt, outcome, _ = await run_attempt(self.chosen, self._route_run, question, wait)

@@ -51,7 +51,7 @@ class Call:
         self.action, self.payload, self.origin, self.wait = action, payload, origin, wait
         self.run = run = active_run()
         deps = run.deps if origin.deps is None and run is not None else origin.deps
-        self.context = ActionContext(deps=deps, call_id=origin.call_id)
+        self.context = ActionContext(deps, origin.call_id, on_progress=origin.on_progress)
         self.caller = _caller(run, deps)
         self.scope = definition.scope_of(deps)
         self.arguments = definition.bind(payload, self.scope)

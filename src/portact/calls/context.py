@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from types import UnionType
 from typing import Annotated, Any, Generic, Union, get_args, get_origin
 
@@ -10,6 +11,8 @@ from typing_extensions import TypeVar
 from portact.concurrency.cancel_scope import time_left
 
 Deps = TypeVar("Deps", default=Any)
+
+OnProgress = Callable[[str, float | None, float | None], object]
 
 
 class ActionContext(Generic[Deps]):
@@ -21,11 +24,14 @@ class ActionContext(Generic[Deps]):
         deps: The caller's own object: `run(..., deps=)`, LangGraph's runtime context, or Pydantic AI's deps.
     """
 
-    __slots__ = ("_call_id", "deps")
+    __slots__ = ("_call_id", "_on_progress", "deps")
 
-    def __init__(self, deps: Any = None, call_id: str | None = None) -> None:
+    def __init__(
+        self, deps: Any = None, call_id: str | None = None, *, on_progress: OnProgress | None = None
+    ) -> None:
         self.deps: Deps = deps
         self._call_id = call_id
+        self._on_progress = on_progress
 
     @property
     def call_id(self) -> str:
@@ -40,6 +46,14 @@ class ActionContext(Generic[Deps]):
     def time_left(self) -> float | None:
         """Seconds to the action's `timeout` or the run's deadline, whichever is nearer."""
         return time_left()
+
+    def progress(self, message: str, done: float | None = None, total: float | None = None) -> None:
+        """Say how far the call is. A guard gives a `ToolProgress` event, and an MCP server tells its client.
+
+        It never blocks or fails, so sync and async actions call it alike. The model is not told.
+        """
+        if self._on_progress is not None:
+            self._on_progress(str(message), done, total)
 
     def __repr__(self) -> str:
         return f"ActionContext(call_id={self.call_id!r})"

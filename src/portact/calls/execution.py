@@ -17,6 +17,7 @@ from portact.concurrency.waiting import Waiter
 from portact.errors import ActionError
 from portact.frameworks import is_control_flow
 from portact.log import logger
+from portact.run.journal import Suspended
 from portact.run.run import active_run
 from portact.types.records import CallOutcome
 
@@ -46,7 +47,7 @@ class Execution:
             return "unknown"
         if (error := future.exception()) is not None:
             # An `Exception` gets here only if it is a framework's control flow, such as a pause.
-            return "not_done" if isinstance(error, Exception) else "unknown"
+            return "not_done" if isinstance(error, Exception | Suspended) else "unknown"
         if future.result().ok:
             return "done"
         return "unknown" if future.result().is_unknown else "not_done"

@@ -74,6 +74,9 @@ class Origin:
         """
         raise NotImplementedError
 
+    def on_progress(self, message: str, done: float | None, total: float | None) -> None:
+        """Pass an action's progress on to the framework, if it has a way. This must not block or raise."""
+
     def replayed(self, action: Any) -> list[tuple[str | None, Any]]:
         """The id and action of each call that a pause in `action` would start again, if it is not alone."""
         return []

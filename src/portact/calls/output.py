@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from portact.calls.truncation import Presenter, is_binary
+from portact.calls.media import media_in, split_media
+from portact.calls.truncation import Presenter
 from portact.text.rendering import render
+from portact.types.media import Media
 from portact.types.records import FailureText, UnknownOutcomeText
 
 _WHOLE = Presenter()
@@ -55,24 +57,30 @@ class ActionOutput:
         return self.grade > 0
 
     @property
+    def media(self) -> list[Media]:
+        """The files in the value, which the model is shown next to `text`. An artifact shows it none."""
+        return media_in(self.output_value) if self.ok and not self.artifact else []
+
+    @property
     def text(self) -> str:
         """What the model reads: a string as it is, anything else as JSON, a failure after `Error:`."""
-        text = self._text
-        if text is None:
-            value, presenter = self.output_value, self._presenter
-            kind = type(value)
-            if self.grade <= 0:
-                marked = UnknownOutcomeText if self.is_unknown else FailureText
-                text = marked(presenter.failure(value, self.note))
-            elif self.artifact:
-                text = presenter.artifact(self.action_name, value, self.note)
-            elif self.note or (kind is not int and kind is not str and is_binary(value)):
-                text = presenter.success(value, self.note)
-            else:
-                text = f"{value}" if kind is int and value.bit_length() < 64 else render(value)
-                if len(text) > presenter.threshold:
-                    text = presenter.success(value, None, text)
-            self._text = text
+        if self._text is None:
+            self._text = self._write_text()
+        return self._text
+
+    def _write_text(self) -> str:
+        value, presenter = self.output_value, self._presenter
+        if not self.ok:
+            marked = UnknownOutcomeText if self.is_unknown else FailureText
+            return marked(presenter.failure(value, self.note))
+        if self.artifact:
+            return presenter.artifact(self.action_name, value, self.note)
+        if type(value) is not str and type(value) is not int:
+            value, _ = split_media(value)
+            return presenter.success(value, self.note)
+        text = f"{value}" if type(value) is int and value.bit_length() < 64 else render(value)
+        if self.note or len(text) > presenter.threshold:
+            return presenter.success(value, self.note, text)
         return text
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -16,10 +16,14 @@ from portact.concurrency.cancel_scope import current_scope
 from portact.concurrency.job import block_on
 from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.errors import OutcomeUnknown
+from portact.run.journal import Suspended
 from portact.run.observers import observers
-from portact.run.open_calls import OpenCall
+from portact.run.open_calls import OpenCall, enclosing_call
 from portact.run.run import Run, active_run
+from portact.schema.payload import as_dict
 from portact.stores import references
+from portact.stores.base import StoreUnavailable
+from portact.types.records import WAITING, ToolCall
 
 _NEEDS_WORK = (ActionOutput, CoroutineType)
 
@@ -118,31 +122,75 @@ async def _perform(
 
 
 async def _in_run(call: Call, run: Run, reported: OpenCall | None, policies: list[Policy]) -> ActionOutput:
-    if reported is None:
-        opened = run.start_action(
-            call.action.name, call.arguments, call.origin.call_id, lambda: call.key, call.caller
-        )
-    else:
-        opened = reported
-        _adopt(call, run, reported)
+    opened = _open(call, run, reported)
     record = opened.record
-    record.is_action, record.validated_arguments = True, call.arguments
-    call.context = ActionContext(call.context.deps, call.origin.call_id or record.id)
+    if run.journal is not None and not call.action.read_only:
+        policies = [*policies, _write_ahead]
+    token = enclosing_call.set(opened)
     try:
         output = await _through(call, policies)
+    except Suspended:
+        if reported is None or not reported.in_reply:  # Code made the call, and must not go on without it.
+            run.pause_tool(record)
+            raise
+        reported.failure = "paused"  # The run is stopped before a model can read this.
+        return call.failure(WAITING)
     except Exception as error:  # Only a framework's control flow and a guardrail get this far.
         if reported is None and not run.is_blocked_by(error):
             run.pause_tool(record)
         elif reported is None:
             run.tool_raised(record, error)
         raise
+    finally:
+        enclosing_call.reset(token)
     record.validated_arguments = call.arguments  # A person or a policy may have changed them.
     if reported is None:
         _note_output(opened, output)
         run.after_tool(record, output.output_value)
-    if output.ok and output.artifact:
-        run.keep_artifact(output.output_value)
+    for artifact in [output.output_value] if output.ok and output.artifact else output.media:
+        run.keep_artifact(artifact)
     return output
+
+
+def _open(call: Call, run: Run, reported: OpenCall | None) -> OpenCall:
+    """The run's record of the call: the driver's, or else a new one."""
+    action = call.action
+    if reported is None:
+        opened = run.start_action(
+            action.name, call.arguments, call.origin.call_id, lambda: call.key, call.caller
+        )
+    else:
+        opened = reported
+        _adopt(call, run, reported)
+    record = opened.record
+    record.is_action, record.validated_arguments = True, call.arguments
+    opened.may_restart = action.read_only or action.idempotent or action._is_agent
+    on_progress = partial(_report_progress, run, record, call.origin)
+    call.context = ActionContext(call.context.deps, call.origin.call_id or record.id, on_progress=on_progress)
+    if run.journal is not None and run.can_continue and reported is not None:
+        # The framework may have renamed the tool, or changed what the model sent.
+        run.journal.remember(f"call:{record.path}", [action.name, as_dict(call.payload)])
+    return opened
+
+
+def _report_progress(
+    run: Run, record: ToolCall, origin: Origin, message: str, done: float | None, total: float | None
+) -> None:
+    run.on_progress(record, message, done, total)
+    origin.on_progress(message, done, total)
+
+
+async def _write_ahead(call: Call, proceed: Proceed) -> ActionOutput:
+    """The innermost policy in a saved request: the store knows of a side effect before it starts."""
+    assert call.run is not None and call.run.journal is not None
+    try:
+        await call.run.journal.write(call.wait)
+    except StoreUnavailable:
+        return call.failure(
+            f"{call.action.name} was not run now, as the request's record cannot be reached. "
+            "If this request was sent before, it may have run then."
+        )
+    return await proceed()
 
 
 def _adopt(call: Call, run: Run, reported: OpenCall) -> None:
@@ -160,6 +208,12 @@ async def _through(call: Call, policies: list[Policy]) -> ActionOutput:
     try:
         output = call.output(await call.through(policies))
     except Exception as error:
+        if (
+            call.run is not None
+            and call.outcome == "not_done"
+            and (opened := enclosing_call.get()) is not None
+        ):
+            opened.record.status = "failed"  # A guardrail's error ends the run before the call is reported.
         output = call.output(_failure(call.action, error))
     if output.ok or output.is_unknown or call.action.read_only or call.outcome != "unknown":
         return output
@@ -175,7 +229,9 @@ def _failure(action: ActionSpec, error: Exception) -> ActionOutput:
 
 
 def _note_output(call: OpenCall, output: ActionOutput) -> None:
+    record = call.record
     if output.ok:
-        call.failure, call.record.value = None, output.output_value
-    else:
+        call.failure = None
+        record.value, record.note, record.is_artifact = output.output_value, output.note, output.artifact
+    elif output.output_value is not WAITING:
         call.failure = "unknown" if output.is_unknown else "failed"

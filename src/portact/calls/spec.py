@@ -44,6 +44,8 @@ class ActionSpec:
     _definition: Definition | None = None
     _aexecute: Callable[..., Awaitable[Any]] | None = None
     """An async version of a sync `execute`, for async callers."""
+    _is_agent = False
+    """`execute` only runs an agent, whose own calls are in the ledger. So it is safe to start again."""
 
     if TYPE_CHECKING:
 

@@ -147,6 +147,10 @@ class CancelScope:
         if self._closed_at is None:
             self._closed_at = time.monotonic()
 
+    def spend(self, seconds: float) -> None:
+        """Count time that was used before this scope was made, by a run that has paused since."""
+        self._started_at -= seconds
+
     def reopen(self) -> None:
         """Go on after a pause, with the time that was left."""
         self._started_at = time.monotonic() - self.seconds_used

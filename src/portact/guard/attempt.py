@@ -7,6 +7,8 @@ from asyncio import CancelledError
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from portact.concurrency.cancel_scope import Stop
@@ -14,10 +16,16 @@ from portact.concurrency.hung import NoThread
 from portact.concurrency.job import Job
 from portact.concurrency.waiting import Waiter
 from portact.frameworks import is_pause
-from portact.guard.driver import Driver, Outcome, Question
+from portact.guard.driver import Driver, Outcome, Paused, Question
 from portact.guard.false_success import find_false_success
+from portact.guard.saved.continuation import continued, save_native_pause
+from portact.guard.transcript import Transcript
+from portact.run.budget import Limits
+from portact.run.journal import Journal
 from portact.run.run import Run
-from portact.types.records import total
+from portact.schema.payload import as_dict
+from portact.types.messages import Message
+from portact.types.records import PendingApproval, StopReason, total
 from portact.types.results import Attempt, RunResult, Status
 
 T = TypeVar("T")
@@ -39,45 +47,88 @@ class AttemptResult(NamedTuple):
     ended: Future[Any]
 
 
+def start_run(driver: Driver, limits: Limits, parent: Run, label: str, history: Sequence[Any] = ()) -> Run:
+    """The run in which `driver` makes its attempt. `label` tells it from others inside `parent`."""
+    return Run(
+        limits,
+        parent=parent,
+        history=history,
+        reports_tools=driver.reports,
+        can_continue=driver.can_continue,
+        label=label,
+    )
+
+
 async def run_attempt(
     driver: Driver, run: Run, question: Question, wait: Waiter, check: AnswerCheck | None = None
 ) -> AttemptResult:
     """Run the agent under `run`, and end that run. Raises only if the caller, or a run above, gives up."""
-    started = time.monotonic()
+    started, journal = time.monotonic(), run.journal
     try:
+        if (
+            journal is not None
+            and question.resume is None
+            and (run.steps or run.tool_calls or journal.answered)
+        ):
+            catch_up = wait.job(partial(continued, driver, run, journal, question, wait))
+            question = await _run_until_stopped(run, catch_up, wait) or question
         job = driver.job(run, question, wait)
         outcome = await _run_until_stopped(run, job, wait)
+        if journal is not None:
+            outcome = _settle_pause(driver, run, journal, question, outcome)
         if outcome is not None and not outcome.paused:
             await _check_answer(run, outcome, wait, check)
     finally:
         run.finish()
     if (outer := run.cancel_scope.parent) is not None and outer.cancelled:
         raise Stop
-    run.announce_stop()
     attempt = Attempt(
-        agent=driver.name,
-        stop_reason=run.stop_reason,
-        error=run.error,
-        usage=total(step.usage for step in run.steps),
-        seconds=time.monotonic() - started,
+        agent=driver.name, usage=total(step.usage for step in run.steps), seconds=time.monotonic() - started
     )
-    return AttemptResult(attempt, None if run.stop_reason else outcome, job.future)
+    if run.stop_reason is None or (outcome is not None and outcome.paused and run.is_waiting):
+        return AttemptResult(attempt, outcome, job.future)
+    run.announce_stop()
+    reason: StopReason = "blocked" if run.has_denied_call else run.stop_reason
+    return AttemptResult(replace(attempt, stop_reason=reason, error=run.error), None, job.future)
+
+
+def _settle_pause(
+    driver: Driver, run: Run, journal: Journal, question: Question, outcome: Outcome | None
+) -> Outcome | None:
+    """In a saved request, an agent with a call that waits is paused, however its framework ended."""
+    if run.stop_reason in ("timeout", "blocked"):
+        journal.withdraw(run.path)
+    elif run.is_waiting:
+        return Paused(None)
+    elif outcome is not None and outcome.paused:
+        save_native_pause(driver, run, journal, question, outcome)
+    return outcome
 
 
 def build_result(
-    run: Run, attempts: Sequence[Attempt], outcome: Outcome | None = None, pause: object = None
+    run: Run,
+    attempts: Sequence[Attempt],
+    outcome: Outcome | None = None,
+    pause: object = None,
+    before: Callable[[], list[Message]] | None = None,
 ) -> RunResult:
-    """The result of a run as it stands now. Abandoned work may go on changing the run, but not this."""
+    """The result of a run as it stands now. Abandoned work may go on changing the run, but not this.
+
+    Args:
+        before: Gives the conversation up to this run's first call.
+    """
     first, last = attempts[0], attempts[-1]
     status: Status
     if last.stop_reason is not None:
         status = "failed"
-    elif pause is not None:
+    elif outcome is not None and outcome.paused:
         status = "paused"
     else:
         status = "answered" if first.stop_reason is None else "fallback"
     cause = last if last.stop_reason == "blocked" else first
     state = run.snapshot()
+    waiting = state.waiting_calls if status == "paused" else []
+    answer = outcome.output if outcome is not None and not outcome.paused else None
     return RunResult(
         status=status,
         output=None if outcome is None else outcome.output,
@@ -89,7 +140,9 @@ def build_result(
         usage=total(step.usage for step in state.steps),
         artifacts=state.artifacts,
         native=None if outcome is None else outcome.native,
+        approvals=[PendingApproval(call.id, call.name, as_dict(call.arguments)) for call in waiting],
         _pause=pause,
+        _messages=Transcript(before or list, state.steps, state.tool_calls, run.depth, waiting, answer),
     )
 
 

@@ -19,6 +19,8 @@ class _Answering(Protocol):
 class AgentAction(BaseAction):
     """Hand a task to another agent."""
 
+    _is_agent = True
+
     def __init__(self, agent: _Answering, name: str, description: str) -> None:
         super().__init__(name, description)
         self.agent = agent

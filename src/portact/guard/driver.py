@@ -9,8 +9,13 @@ from typing import Any, NamedTuple, Self
 
 from portact.concurrency.job import Job
 from portact.concurrency.waiting import Waiter
-from portact.errors import ResumeError
+from portact.errors import DefinitionError, ResumeError
+from portact.models.clients import reachable
 from portact.run.run import Run
+from portact.tools.action import BaseAction
+from portact.types.media import Media
+from portact.types.messages import Message
+from portact.types.records import PendingApproval
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,11 @@ class Question:
         history: Earlier turns: dicts with a role and content, or the framework's own messages.
         options: Keywords for the framework's own way to run.
         resume: When a paused run goes on, what the driver prepared from the person's answer.
+        media: The files that came with the query.
+        progress: The calls that have been made for this query so far, each followed by its result. They
+            come after the query, and the model's next reply comes after them.
+        is_continued: This agent has started on the query before, so its saved conversation may hold the
+            query and a part of `progress`, with results that are out of date.
     """
 
     query: str
@@ -28,6 +38,14 @@ class Question:
     deps: Any = None
     options: Mapping[str, Any] = field(default_factory=dict)
     resume: Any = None
+    media: Sequence[Media] = ()
+    progress: Sequence[Message] = ()
+    is_continued: bool = False
+
+    @property
+    def new_messages(self) -> list[Message]:
+        """What comes after `history`: the query with its files, and then `progress`."""
+        return [Message.with_media("user", self.query, self.media), *self.progress]
 
 
 class Outcome(NamedTuple):
@@ -59,9 +77,14 @@ class Driver(ABC):
 
     Attributes:
         reports: Whether the driver tells the run of model requests and tool calls.
+        can_continue: Whether it gives its agent `Question.new_messages`. If not, an agent that has paused
+            in a saved request starts again, and the ledger answers the calls that it repeats.
+        output_type: The type of the agent's answers, if the driver knows one other than text.
     """
 
     reports = True
+    can_continue = False
+    output_type: Any = None
 
     def __init__(self, agent: Any) -> None:
         self.agent = agent
@@ -75,6 +98,32 @@ class Driver(ABC):
     @abstractmethod
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
         """The work of one run, not yet started."""
+
+    def check_question(self, question: Question) -> None:
+        """Raise `DefinitionError` if the agent cannot take the history or the files. Nothing has run yet."""
+        if question.media and self.reports and not self.can_continue:
+            raise DefinitionError(f"{self.name} cannot be given files. Give a query of text alone.")
+
+    def stored_history(self, question: Question) -> Job[list[Message]] | None:
+        """The work that reads the agent's own saved conversation, if `question` names one."""
+        return None
+
+    def action_named(self, name: str) -> Any:
+        """The action of this name among the agent's tools, or `None`. It finishes a call after a pause."""
+        found = (thing for thing in reachable(self.agent) if issubclass(type(thing), BaseAction))
+        return next((action for action in found if action.name == name), None)
+
+    def saved_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of a run's keywords to save with its pause: plain data, and never `deps` or a key."""
+        return {}
+
+    def save_pause(self, question: Question, paused: Outcome) -> tuple[Any, list[PendingApproval]] | None:
+        """A framework's own pause as JSON data, and what it asks. `None` keeps it in this process."""
+        return None
+
+    def resume_saved(self, question: Question, saved: Any, answers: Mapping[str, Any]) -> Question:
+        """`resuming`, for what `save_pause` gave. `answers` has a `Decision` or a plain value for each id."""
+        raise NotImplementedError
 
     def resuming(self, question: Question, paused: Outcome, answer: Any) -> Question:
         """The question that carries a paused run on with a person's answer."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,7 @@ from portact.guard.agent import Agent, resume_request
 from portact.guard.driver import Driver, Outcome, Question
 from portact.run.run import Run
 from portact.tools.action import BaseAction
+from portact.types.messages import Message
 from portact.types.results import RunResult
 
 
@@ -49,6 +50,10 @@ class OwnDriver(Driver):
     agent: Agent
     reports = False
 
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(agent)
+        self.output_type = agent._output_type
+
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
         async def work() -> Outcome:
             if question.resume is None:
@@ -61,12 +66,24 @@ class OwnDriver(Driver):
     def resuming(self, question: Question, paused: Outcome, answer: Any) -> Question:
         return replace(question, resume=(paused.native, answer))
 
+    def check_question(self, question: Question) -> None:
+        self.agent._check(question)
+
+    def stored_history(self, question: Question) -> Job[list[Message]] | None:
+        first = self.agent._first_driver()
+        return None if first is None else first.stored_history(question)
+
+    def saved_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        first = self.agent._first_driver()
+        return {} if first is None else first.saved_options(options)
+
     def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
-        return self.agent._plain_history(history)
+        first = self.agent._first_driver()
+        return history if first is None else first.plain_history(history)
 
 
 class FunctionDriver(Driver):
-    """Runs a function of the query, sync or async. It is given `history` and `deps` if it names them."""
+    """Runs a function of the query, sync or async. It gets `history`, `deps` and `media` if it names them."""
 
     reports = False
 
@@ -75,7 +92,7 @@ class FunctionDriver(Driver):
         self._function = function
         self._wanted: set[str] = set()
         with suppress(ValueError):  # Some built-ins have no signature.
-            self._wanted = {"history", "deps"} & inspect.signature(function).parameters.keys()
+            self._wanted = {"history", "deps", "media"} & inspect.signature(function).parameters.keys()
 
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
         wanted = {name: getattr(question, name) for name in self._wanted}

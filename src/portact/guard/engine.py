@@ -7,26 +7,37 @@ only themselves. Limits, the ledger, the breaker, pauses and events are the same
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from portact import events
 from portact.concurrency.waiting import Waiter
-from portact.errors import AgentStopped, ResumeError
-from portact.guard.attempt import AnswerCheck, AttemptResult, build_result, run_attempt
+from portact.errors import ResumeError
+from portact.guard.attempt import AnswerCheck, AttemptResult, build_result, run_attempt, start_run
 from portact.guard.breaker import CircuitBreaker
 from portact.guard.driver import Driver, Outcome, Question
 from portact.guard.ledger import Ledger
+from portact.guard.saved.results import attempt_from_data, attempt_to_data, error_summary
+from portact.guard.transcript import as_messages, own_calls
 from portact.log import logger
 from portact.run.budget import Limits
+from portact.run.journal import ROOT, Suspended
+from portact.run.observers import Listener
 from portact.run.run import Run
+from portact.stores.codec import is_plain_data
 from portact.text.rendering import render
+from portact.types.messages import Message
 from portact.types.results import Attempt, RunResult
 
 _UNWIND_SECONDS = 0.05
 _CLOSE_SECONDS = 0.75
+_READ_SECONDS = 5.0
+_ROOM_FOR_PROGRESS = 100_000  # In characters. The agent may have failed because its results were too long.
+
+_ENDED: Future[None] = Future()
+_ENDED.set_result(None)
 
 
 class Candidate(NamedTuple):
@@ -65,28 +76,42 @@ class Request:
         self._candidates = iter(candidates)
         self._started: list[_Started] = []
         self._failed: list[AttemptResult] = []
+        self._stored_history: list[dict[str, Any]] = []
+        self._seconds_spent = 0.0  # On this request before its first agent started, whose time it counts as.
 
     async def answer(self, wait: Waiter, resumed: Question | None = None) -> RunResult:
         """Try candidates until one answers or pauses. With `resumed`, the latest one goes on first."""
-        outcome = None
+        result = None
         try:
-            while resumed is not None or self._start_next():
-                result = await self._try(self._started[-1], resumed, wait)
+            while resumed is not None or await self._start_next(wait):
+                started = self._started[-1]
+                result = _recalled(started) or await self._try(started, resumed, wait)
+                _remember(started.run, result)
                 if (outcome := result.outcome) is not None:
-                    pause = (
-                        Pause(self, resumed or self._started[-1].question, outcome)
-                        if outcome.paused
-                        else None
-                    )
-                    return build_result(self.run, [*self._failures, result.attempt], outcome, pause)
+                    return self._result(result, outcome, resumed or started.question)
                 self._failed.append(result)
                 resumed = None
                 if result.attempt.stop_reason == "blocked":  # A fallback would do what was refused.
-                    return build_result(self.run, self._failures)
-            logger.error("No agent answered: %s", "; ".join(map(_summary, self._failures)))
-            return build_result(self.run, self._failures)
+                    break
+            else:
+                logger.error("No agent answered: %s", "; ".join(map(_summary, self._failures)))
+            return build_result(self.run, self._failures, before=self._conversation_before)
         finally:
-            await self._close_conversations(outcome, wait)
+            await self._close_conversations(result, wait)
+
+    def empty_result(self) -> RunResult:
+        """The result of a request that no agent has worked on."""
+        return build_result(self.run, [Attempt(agent=self.run.agent)], before=self._conversation_before)
+
+    def listen(self, listener: Listener) -> None:
+        """Send `listener` the request's events, those of a candidate that has paused included."""
+        for run in self._open_runs():
+            run.listen(listener)
+
+    def start_streaming(self) -> None:
+        """Have models stream their text from now on."""
+        for run in self._open_runs():
+            run.start_streaming()
 
     def prepare_resume(self, question: Question, paused: Outcome, answer: Any) -> Question:
         """The question with which the paused candidate goes on. Raises `ResumeError` for an unfit answer."""
@@ -113,7 +138,29 @@ class Request:
     def _failures(self) -> list[Attempt]:
         return [result.attempt for result in self._failed]
 
-    def _start_next(self) -> bool:
+    def _open_runs(self) -> list[Run]:
+        return [self.run, *(started.run for started in self._started[-1:])]
+
+    def _result(self, result: AttemptResult, outcome: Outcome, question: Question) -> RunResult:
+        is_saved_pause = outcome.paused and self.run.is_waiting
+        if is_saved_pause and self.run.path != ROOT:  # The saved request around this one pauses as a whole.
+            raise Suspended
+        pause = Pause(self, question, outcome) if outcome.paused and not is_saved_pause else None
+        attempts = [*self._failures, result.attempt]
+        return build_result(self.run, attempts, outcome, pause, self._conversation_before)
+
+    def _plain_history(self) -> list[Any]:
+        """All the earlier turns as dicts, those in the first agent's own saved conversation included."""
+        history = self._question.history
+        if self._started:
+            history = self._started[0].candidate.driver.plain_history(history)
+        return [*self._stored_history, *history]
+
+    def _conversation_before(self) -> list[Message]:
+        turns = [turn for turn in self._plain_history() if isinstance(turn, Mapping)]
+        return [*map(Message.from_dict, turns), *self._question.new_messages]
+
+    async def _start_next(self, wait: Waiter) -> bool:
         """Set up the next candidate's run. Returns `False` if there is none left."""
         if (candidate := next(self._candidates, None)) is None:
             return False
@@ -123,13 +170,34 @@ class Request:
             last = self._failed[-1].attempt
             logger.warning("%s; falling back to %s", _summary(last), driver.name)
             self.run.emit(events.FallbackStarted, driver.name, last.stop_reason)
-            history = self._started[0].candidate.driver.plain_history(question.history)
-            question = replace(question, history=history, options={})
-        run = Run(candidate.limits, parent=self.run, history=question.history, reports_tools=driver.reports)
-        if self._failed:
-            run.cancel_scope.fallback = len(self._failed), driver.name
+            question = self._question_for_fallback()
+        run = start_run(driver, candidate.limits, self.run, str(len(self._started)), question.history)
         self._started.append(_Started(candidate, run, question))
+        if not self._failed:
+            run.cancel_scope.spend(self._seconds_spent)
+            await self._read_stored_history(driver, run, wait)
         return True
+
+    def _question_for_fallback(self) -> Question:
+        """The question, with the whole conversation and the calls that the stopped agents made."""
+        calls = [call for started in self._started for call in started.run.tool_calls]
+        made = as_messages(own_calls(calls, self.run.depth), list(self.run.steps), _ROOM_FOR_PROGRESS)
+        progress = [*self._question.progress, *(replace(message, provider_data=None) for message in made)]
+        return replace(self._question, history=self._plain_history(), options={}, progress=progress)
+
+    async def _read_stored_history(self, driver: Driver, run: Run, wait: Waiter) -> None:
+        """Read the agent's own saved conversation, before the agent adds to it."""
+        journal, memo = run.journal, f"history:{run.path}"
+        if journal is not None and (saved := journal.recall(memo)) is not None:
+            self._stored_history = saved
+        elif (job := driver.stored_history(self._question)) is not None:
+            await wait.run(job, None if run.time_left is None else min(_READ_SECONDS, run.time_left / 2))
+            if not job.future.done() or job.future.exception() is not None:
+                logger.warning("The agent's saved conversation could not be read, so a fallback lacks it")
+                return
+            self._stored_history = [message.to_dict(for_storage=True) for message in job.future.result()]
+            if journal is not None:
+                journal.remember(memo, self._stored_history)
 
     async def _try(self, started: _Started, resumed: Question | None, wait: Waiter) -> AttemptResult:
         (driver, _, check, breaker), run, question = started
@@ -147,15 +215,19 @@ class Request:
         finally:
             await breaker._report(wait, ticket, succeeded, run.cancel_scope.time_left)
 
-    async def _close_conversations(self, outcome: Outcome | None, wait: Waiter) -> None:
+    async def _close_conversations(self, last: AttemptResult | None, wait: Waiter) -> None:
         """End the saved conversation of each stopped agent with what the user was told instead."""
-        stopped = self._started if outcome is None else self._started[:-1]
-        for index, (candidate, _, question) in enumerate(stopped):
-            answer = None if outcome is None or outcome.paused else render(outcome.output)
+        outcome = None if last is None else last.outcome
+        answer = None if outcome is None or outcome.paused else render(outcome.output)
+        results = self._failed if last is None or outcome is None else [*self._failed, last]
+        for index, (candidate, run, question) in enumerate(self._started):
+            is_last = outcome is not None and index == len(self._failed)
+            if is_last and not run.abandoned:  # It has answered, or has paused in its framework's own way.
+                continue
             if (job := candidate.driver.settling(question, answer)) is None:
                 continue
             # The agent's own last write should come before ours.
-            unwinding: list[Future[Any]] = [result.ended for result in self._failed[index : index + 1]]
+            unwinding: list[Future[Any]] = [result.ended for result in results[index : index + 1]]
             await wait.until(*unwinding, timeout=_UNWIND_SECONDS)
             wait.start(job)  # Never cancelled, since a conversation that is half closed is unusable.
             await wait.until(job.future, timeout=_CLOSE_SECONDS)
@@ -184,7 +256,25 @@ class Pause:
         return type(None), ()
 
 
+def _remember(run: Run, result: AttemptResult) -> None:
+    """Keep how an attempt in a saved request ended, so that the next worker need not make it again."""
+    outcome = result.outcome
+    if run.journal is None or (outcome is not None and (outcome.paused or not is_plain_data(outcome.output))):
+        return
+    run.journal.remember(f"ended:{run.path}", [attempt_to_data(result.attempt), outcome and outcome.output])
+
+
+def _recalled(started: _Started) -> AttemptResult | None:
+    """How the attempt ended, if an earlier worker has made it."""
+    run = started.run
+    if run.journal is None or (saved := run.journal.recall(f"ended:{run.path}")) is None:
+        return None
+    attempt = attempt_from_data(saved[0])
+    if attempt.stop_reason is not None:
+        run.stop(attempt.stop_reason, attempt.error or "")
+    run.finish()
+    return AttemptResult(attempt, None if attempt.stop_reason else Outcome(saved[1]), _ENDED)
+
+
 def _summary(failure: Attempt) -> str:
-    """A provider's message may quote a key, so only our own messages are logged."""
-    cause = failure.error if isinstance(failure.error, AgentStopped) else type(failure.error).__name__
-    return f"{failure.agent} was given up ({failure.stop_reason}: {cause})"
+    return f"{failure.agent} was given up ({failure.stop_reason}: {error_summary(failure.error)})"

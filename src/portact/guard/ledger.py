@@ -9,9 +9,9 @@ from portact.calls.call import Call, Proceed
 from portact.calls.output import ActionOutput
 from portact.calls.spec import definition_of
 from portact.concurrency.cancel_scope import time_left
+from portact.guard.saved import effects
 from portact.policies.idempotency import Idempotency
 from portact.run.run import Run
-from portact.run.state import Effect
 from portact.stores.keys import call_key, canonical_text
 
 _LONGEST_WAIT = 30.0
@@ -21,6 +21,7 @@ class _Entry:
     """One call in the ledger. `effect` is its plain data, which the run's state lists.
 
     Attributes:
+        keys: Those of `effect`, for this caller alone.
         resumes: How often the request had been resumed when the call was made.
         turns: The turn that the call's own run was in, and that of each framework's agent around it.
         ended: Is done once the call's function has really ended.
@@ -28,9 +29,13 @@ class _Entry:
 
     def __init__(self, call: Call, run: Run, resumes: int) -> None:
         self.call, self.run, self.resumes = call, run, resumes
-        self.effect = Effect(action=call.action.name, keys=_keys(call))
+        self.effect = effects.new_effect(call, _keys(call))
         self.turns = {each: each.turn for each in run.lineage() if each is run or each.reports_tools}
         self.ended: Future[None] = Future()
+
+    @property
+    def keys(self) -> list[str]:
+        return [f"{self.call.caller.key}:{key}" for key in self.effect.keys]
 
     @property
     def must_not_repeat(self) -> bool:
@@ -61,10 +66,7 @@ class _Entry:
 
     def end(self) -> None:
         """Record how the call ended."""
-        if self.call.action.read_only or self.call.outcome == "not_done":
-            self.run.drop_effect(self.effect)
-        elif (result := self.call.result) is not None:
-            self.effect.outcome, self.effect.value = "done", result.output_value
+        effects.note_end(self.effect, self.call)
         self.ended.set_result(None)
 
 
@@ -89,9 +91,13 @@ class Ledger:
         self._resumes += 1
 
     async def __call__(self, call: Call, proceed: Proceed) -> ActionOutput:
-        if call.run is None or (call.action.read_only and not call.action.requires_approval):
+        if call.run is None:
             return await proceed()
+        if call.action.read_only and not call.action.requires_approval:
+            return await (effects.saved_read(call, proceed) if effects.keeps_reads(call.run) else proceed())
         entry = _Entry(call, call.run, self._resumes)
+        if (recorded := effects.recorded_output(call, entry.effect)) is not None:
+            return recorded
         while (earlier := self._find_or_add(entry)) is not None:
             left = time_left()
             # The other half of the time is for doing something about an unknown outcome.
@@ -99,28 +105,31 @@ class Ledger:
                 call.cancel_scope, earlier.ended, timeout=left / 2 if left else _LONGEST_WAIT
             )
             if not earlier.is_void:
+                effects.mark_as_repeat()
                 return earlier.output_for(call)
         call.run.keep_effect(entry.effect)
         arguments = dict(call.arguments)
         try:
-            return await proceed()
+            output = await proceed()
         except Exception:  # Only a framework's control flow gets this far.
-            self._paused_keys.update(entry.effect.keys)
+            self._paused_keys.update(entry.keys)
             raise
         finally:
-            call.on_finished(entry.end)
             if any(value is not arguments.get(name) for name, value in call.arguments.items()):
                 self._add_keys(entry, _keys(call))  # An approver or a policy has changed them.
+            call.on_finished(entry.end)
+        await effects.write_outcome(call)
+        return output
 
     def _find_or_add(self, entry: _Entry) -> _Entry | None:
         """The earlier call that stands for this one. If there is none, add this one and return `None`."""
         with self._lock:
-            for key in entry.effect.keys:
+            for key in entry.keys:
                 self._entries[key] = _still_needed(self._entries.get(key, []))
                 for earlier in reversed(self._entries[key]):
                     if earlier.must_not_repeat or self._is_replay(key, earlier, entry):
                         return earlier
-            for key in entry.effect.keys:  # The agent asks again, so an earlier refusal gives way.
+            for key in entry.keys:  # The agent asks again, so an earlier refusal gives way.
                 self._entries[key] = [
                     *(each for each in self._entries[key] if each.call.refusal is None),
                     entry,
@@ -131,7 +140,7 @@ class Ledger:
         with self._lock:
             for key in set(keys) - set(entry.effect.keys):
                 entry.effect.keys = [*entry.effect.keys, key]
-                self._entries.setdefault(key, []).append(entry)
+                self._entries.setdefault(f"{entry.call.caller.key}:{key}", []).append(entry)
 
     def _is_replay(self, key: str, earlier: _Entry, entry: _Entry) -> bool:
         """Whether a framework is playing the turn of `earlier` again, after a pause in that turn."""
@@ -163,10 +172,10 @@ def _still_needed(entries: list[_Entry]) -> list[_Entry]:
 
 def _keys(call: Call) -> list[str]:
     """The keys under which the call is entered. Another call that shares any of them is a repeat."""
-    caller = f"{call.caller.key}:{canonical_text(call.scope)}"
+    scope = canonical_text(call.scope)
     for policy in definition_of(call.action).policies:
         if isinstance(policy, Idempotency) and (given := policy.key_of(call)) is not None:
-            return [f"{caller}:key:{call_key(call.action.name, given)}"]
+            return [f"{scope}:key:{call_key(call.action.name, given)}"]
     # A second call may also repeat a made-up id that it was shown, or pass a validator that adds one.
     keys = [call.key, call_key(call.action.tool_name, call.arguments), f"sent:{call.sent_key()}"]
-    return [f"{caller}:{key}" for key in dict.fromkeys(keys)]
+    return [f"{scope}:{key}" for key in dict.fromkeys(keys)]

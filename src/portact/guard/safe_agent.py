@@ -7,19 +7,30 @@ from dataclasses import replace
 from typing import Any
 
 from portact.amounts import check_amount
-from portact.errors import AgentFailed, AgentPaused, DefinitionError
+from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
+from portact.errors import AgentFailed, AgentPaused, DefinitionError, ResumeError
 from portact.guard.acceptance import Acceptance
-from portact.guard.agent import Agent
+from portact.guard.agent import Agent, Query
 from portact.guard.agent_types import AgentLike
 from portact.guard.breaker import CircuitBreaker
-from portact.guard.driver import Driver
+from portact.guard.driver import Driver, Question
 from portact.guard.drivers import FunctionDriver, driver_for
-from portact.guard.engine import Candidate
+from portact.guard.engine import Candidate, Request
+from portact.guard.saved.request import Claim, KeptDeps, SavedRequest
+from portact.guard.saved.resuming import answered_pause, pending_approvals
+from portact.guard.saved.storage import RequestStore, digest
 from portact.models.clients import prepare_clients
 from portact.run.budget import Limits
 from portact.run.usage import load_prices
+from portact.stores.base import Store
 from portact.tools.action import BaseAction
+from portact.types.records import PendingApproval
 from portact.types.results import RunResult
+
+_DAY = 86_400.0
+_LONGEST_STORE_WAIT = 5.0
+_SHORTEST_WORKER_WAIT = 10.0  # Longer than the lease of a worker that has died.
+_WITHOUT_TIMEOUT = 600.0
 
 ErrorTypes = type[BaseException] | Iterable[type[BaseException]]
 
@@ -46,6 +57,13 @@ class SafeReactAgent(Agent):
         breaker: Skips the agent while it keeps failing.
         blocked_by: Exception classes by which your own code refuses a request. Like a framework's guardrail,
             they end the run as `"blocked"`, and no fallback starts.
+        store: Saves pauses, so that any agent can pause and any worker can resume. It also lets `run` take
+            a `request_id`, with which a request that is sent again repeats no effect.
+        scope: A function of `deps` that gives text or a number, such as a tenant's id. A `request_id` and
+            a pause's token hold only in the scope that they came from.
+        name: Keeps this guard's ids and tokens apart from those of other guards on the same store.
+        pause_ttl: Seconds after which a saved pause expires.
+        request_ttl: Seconds for which a `request_id` and its result are kept.
     """
 
     _takes_options = True
@@ -68,6 +86,11 @@ class SafeReactAgent(Agent):
         accept: Callable[[RunResult], Any] | None = None,
         breaker: CircuitBreaker | None = None,
         blocked_by: ErrorTypes = (),
+        store: Store | None = None,
+        scope: Callable[[Any], Any] | None = None,
+        name: str | None = None,
+        pause_ttl: float = _DAY,
+        request_ttl: float = _DAY,
     ) -> None:
         limits = Limits(
             max_steps=max_steps,
@@ -93,18 +116,32 @@ class SafeReactAgent(Agent):
                 prepare_clients(candidate.driver.agent)
         if any(candidate.driver.reports for candidate in self._chain):
             load_prices()
+        self.name = name
+        self._output_type = self._chain[0].driver.output_type
+        self._storage = _request_store(self._chain, store, scope, name, pause_ttl, request_ttl)
 
     def run_with_fallback(
-        self, query: str, *, history: Sequence[Any] | None = None, deps: Any = None, **options: Any
+        self, query: Query, *, history: Sequence[Any] | None = None, deps: Any = None, **options: Any
     ) -> Any:
         """The answer of the agent or a fallback. Raises `AgentFailed` or `AgentPaused` if there is none."""
         return _output_or_raise(self.run(query, history=history, deps=deps, **options))
 
     async def arun_with_fallback(
-        self, query: str, *, history: Sequence[Any] | None = None, deps: Any = None, **options: Any
+        self, query: Query, *, history: Sequence[Any] | None = None, deps: Any = None, **options: Any
     ) -> Any:
         """`run_with_fallback`, for async callers."""
         return _output_or_raise(await self.arun(query, history=history, deps=deps, **options))
+
+    def pending(self, token: str, *, deps: Any = None) -> list[PendingApproval]:
+        """What a saved pause waits for: nothing, once it has been resumed. Raises `ResumeError` if stale.
+
+        With `deps`, the token must belong to their scope. Without them, whoever has the token may look.
+        """
+        return complete(pending_approvals(self._required_storage(), token, deps, BLOCKING))
+
+    async def apending(self, token: str, *, deps: Any = None) -> list[PendingApproval]:
+        """`pending`, for async callers."""
+        return await pending_approvals(self._required_storage(), token, deps, AWAITING)
 
     def router_fallback(self, query: str) -> Any:
         """Override this, sync or async, to answer when the agent and every `fallback` have failed."""
@@ -113,8 +150,49 @@ class SafeReactAgent(Agent):
     def _candidates(self) -> Iterable[Candidate]:
         return self._chain
 
-    def _plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
-        return self._chain[0].driver.plain_history(history)
+    def _first_driver(self) -> Driver:
+        return self._chain[0].driver
+
+    def _check(self, question: Question) -> None:
+        driver, options = self._first_driver(), dict(question.options)
+        if self._storage is not None:
+            request_id = options.pop("request_id", None)
+            if request_id is not None and not (isinstance(request_id, str) and request_id):
+                raise DefinitionError(f"request_id is {request_id!r:.60}. Give text that is not empty.")
+        elif "request_id" in options and driver.reports:
+            raise DefinitionError("request_id needs a guard with a store. Pass store= to SafeReactAgent.")
+        driver.check_question(replace(question, options=options))
+
+    def _request(self, question: Question) -> Request:
+        if self._storage is None:
+            return super()._request(question)
+        options = dict(question.options)
+        request_id = options.pop("request_id", None)
+        question = replace(question, options=options)
+        run = self._new_run(question)
+        if request_id is None and run.journal is not None:  # It is part of a request that is saved.
+            return Request(run, question, self._chain)
+        claim = None if request_id is None else Claim(digest(self._storage.owner(run.deps), request_id))
+        return SavedRequest(run, question, self._chain, self._storage, claim, self._output_type)
+
+    async def _reopen(
+        self, paused: RunResult | str, answer: Any, deps: Any, options: dict[str, Any], wait: Waiter
+    ) -> tuple[Request, Question | None]:
+        token = paused if isinstance(paused, str) else getattr(paused, "token", None)
+        if self._storage is None or token is None:
+            return await super()._reopen(paused, answer, deps, options, wait)
+        if deps is None and isinstance(paused, RunResult) and isinstance(paused._pause, KeptDeps):
+            deps = paused._pause.deps
+        drivers = [candidate.driver for candidate in self._chain]
+        pause = await answered_pause(self._storage, drivers, token, answer, deps, wait)
+        question = Question(pause.query, pause.history, deps, pause.options | options, media=pause.media)
+        run, claim = self._new_run(question), Claim(digest(token), pause)
+        return SavedRequest(run, question, self._chain, self._storage, claim, self._output_type), None
+
+    def _required_storage(self) -> RequestStore:
+        if self._storage is None:
+            raise ResumeError("This guard has no store, and so no saved pauses. Pass it store=.")
+        return self._storage
 
     def _fallback_drivers(self, fallback: Any) -> list[Driver]:
         if fallback is None:
@@ -124,6 +202,31 @@ class SafeReactAgent(Agent):
         if type(self).router_fallback is not SafeReactAgent.router_fallback:
             drivers.append(FunctionDriver(self.router_fallback, self.router_fallback))
         return drivers
+
+
+def _request_store(
+    chain: Sequence[Candidate], store: Any, scope: Any, name: Any, pause_ttl: float, request_ttl: float
+) -> RequestStore | None:
+    check_amount("pause_ttl", pause_ttl)
+    check_amount("request_ttl", request_ttl)
+    if not isinstance(name, str | None):
+        raise DefinitionError(f"name is a {type(name).__name__}. Give text.")
+    if scope is not None and (store is None or not callable(scope)):
+        raise DefinitionError("A guard's scope is a function of deps, and needs a store=.")
+    if store is None:
+        return None
+    if not isinstance(store, Store):
+        raise DefinitionError(f"store is a {type(store).__name__}. Give a SQLiteStore or a RedisStore.")
+    timeouts = [candidate.limits.timeout or _WITHOUT_TIMEOUT for candidate in chain]
+    return RequestStore(
+        store=store,
+        name=name or "",
+        scope=scope,
+        pause_ttl=pause_ttl or _DAY,
+        request_ttl=request_ttl or _DAY,
+        store_timeout=min(_LONGEST_STORE_WAIT, timeouts[0] / 2),
+        worker_timeout=max(_SHORTEST_WORKER_WAIT, sum(timeouts)),
+    )
 
 
 def _error_types(given: ErrorTypes) -> tuple[type[BaseException], ...]:

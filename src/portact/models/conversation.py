@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, groupby
 from typing import Any
 
 from portact.errors import DefinitionError
 from portact.schema.names import tool_name
 from portact.schema.payload import as_dict
 from portact.text.rendering import render
+from portact.types.media import Media
 from portact.types.messages import ROLES, Message, MessageCall, Role
 
+FILES_OF_CALL = "These files are the result of the tool call "
 _LEAST_SHOWN = 200
 _UNANSWERED = "Error: this call was interrupted. Its outcome is unknown."
 
@@ -22,9 +25,9 @@ def message(role: Role, *paragraphs: str | None) -> Message:
     return Message(role, "\n\n".join(filter(None, paragraphs)))
 
 
-def tool_result(call: MessageCall, text: str) -> Message:
+def tool_result(call: MessageCall, text: str, media: Sequence[Media] = ()) -> Message:
     """The message that answers `call`. Some providers refuse an empty one."""
-    return Message("tool", str(text) or "(no output)", call_id=call.id)
+    return Message.with_media("tool", str(text) or "(no output)", media, call.id)
 
 
 def read_history(history: Sequence[Any]) -> list[Message]:
@@ -48,14 +51,21 @@ class CallNormalizer:
         arguments = render(as_dict(call.arguments))
         return replace(call, id=self._distinct(call.id), name=tool_name(call.name), arguments=arguments)
 
-    def repair_history(self, history: Sequence[Message]) -> list[Message]:
-        """`history` without system messages, empty replies and stray results, and with no call left open."""
+    def repair_history(self, history: Sequence[Message], *, keep_all: bool = False) -> list[Message]:
+        """`history` without empty messages and stray results, and with no call left open.
+
+        Args:
+            keep_all: Keep system messages. Also keep a result whose call is missing, as in a history that was
+                cut short, by putting a call before it.
+        """
+        if keep_all:
+            history = list(_with_missing_calls(history))
         turns: list[Message] = []
         results: defaultdict[tuple[int, str | None], deque[Message]] = defaultdict(deque)
         for each in history:
             if each.role == "tool":
                 results[len(turns), each.call_id].append(each)
-            elif each.role != "system" and (each.content or each.calls):
+            elif (keep_all or each.role != "system") and (each.content or each.calls):
                 turns.append(each)
         repaired = []
         for number, turn in enumerate(turns, 1):
@@ -63,7 +73,11 @@ class CallNormalizer:
             repaired.append(replace(turn, calls=calls))
             for original, call in zip(turn.calls, calls, strict=True):
                 found = results[number, original.id]
-                repaired.append(tool_result(call, found.popleft().text if found else _UNANSWERED))
+                if not found:
+                    repaired.append(tool_result(call, _UNANSWERED))
+                else:
+                    result = found.popleft()
+                    repaired.append(Message("tool", result.content or "(no output)", call_id=call.id))
         return repaired
 
     def _distinct(self, given: str | None) -> str:
@@ -73,6 +87,25 @@ class CallNormalizer:
             call_id = f"call{number:05d}"  # Mistral takes only nine letters or digits.
         self._ids.add(call_id)
         return call_id
+
+
+def _with_missing_calls(history: Iterable[Message]) -> Iterator[Message]:
+    """`history`, with a call before each result that has none. A late result is moved up to its call."""
+    turns: list[list[Message]] = []
+    unanswered: defaultdict[str | None, deque[list[Message]]] = defaultdict(deque)
+    for each in history:
+        if each.role != "tool":
+            turns.append([each])
+            for call in each.calls:  # A model may use an id again, and a result is then for the latest.
+                if unanswered[call.id] and unanswered[call.id][0] is not turns[-1]:
+                    unanswered[call.id].clear()
+                unanswered[call.id].append(turns[-1])
+        elif unanswered[each.call_id]:
+            unanswered[each.call_id].popleft().append(each)
+        else:
+            call = MessageCall(each.call_id, str(each.extra.get("name") or "tool"), {})
+            turns.append([Message("assistant", calls=(call,)), each])
+    return chain.from_iterable(turns)
 
 
 def system_prompts(history: Iterable[Message]) -> list[str]:
@@ -86,8 +119,14 @@ def without_tools(messages: Iterable[Message]) -> list[Message]:
     follows_result = False
     for each in messages:
         if each.role == "tool":
-            earlier = f"{plain.pop().text}\n" if follows_result else ""
-            plain.append(message("user", f"{earlier}Observation:\n{each.text}"))
+            earlier = plain.pop() if follows_result else Message("user")
+            plain.append(
+                Message.with_media(
+                    "user",
+                    f"{earlier.text}\nObservation:\n{each.text}".lstrip("\n"),
+                    [*earlier.media, *each.media],
+                )
+            )
         elif each.calls:
             lines = [f"Thought: {each.text}"] if each.text else []
             lines += [f"Action: {call.name}\nAction Input: {call.arguments}" for call in each.calls]
@@ -96,6 +135,26 @@ def without_tools(messages: Iterable[Message]) -> list[Message]:
             plain.append(each)
         follows_result = each.role == "tool"
     return plain
+
+
+def with_tool_media_shown(messages: Iterable[Message]) -> list[Message]:
+    """`messages` with the files in tool results moved to a user message after each turn's results.
+
+    Chat Completions, and most frameworks, can carry a file only in a user's message.
+    """
+    shown: list[Message] = []
+    for are_results, group in groupby(messages, lambda each: each.role == "tool"):
+        neighbours = list(group)
+        if not are_results:
+            shown += neighbours
+            continue
+        shown += [replace(result, content=result.text) for result in neighbours]
+        parts: list[Any] = []
+        for result in filter(lambda each: each.attachments, neighbours):
+            parts += [{"type": "text", "text": f"{FILES_OF_CALL}{result.call_id}:"}, *result.attachments]
+        if parts:
+            shown.append(Message("user", parts))
+    return shown
 
 
 def clipped(texts: list[str], room: int) -> list[str]:

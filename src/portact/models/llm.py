@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from hashlib import sha256
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -17,13 +18,16 @@ from portact.concurrency.retrying import is_transient, retrying
 from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.errors import DefinitionError, ModelError
 from portact.log import logger
+from portact.models.conversation import with_tool_media_shown
 from portact.models.provider import CallsIn, Completion, OnText, Provider, check_settings
 from portact.run.run import Run, active_run
 from portact.run.usage import load_prices, measure
 from portact.schema.payload import decode
 from portact.schema.walk import Schema
+from portact.text.rendering import render
 from portact.tools.action import BaseAction
-from portact.types.messages import Message
+from portact.types.messages import EXTRA_KEY, Message
+from portact.types.replies import Reply
 
 T = TypeVar("T")
 
@@ -114,6 +118,10 @@ class LLM:
             return completion
         names = [tool.get("function", tool).get("name", "") for tool in request.get("tools", ())]
         check_cancelled()
+        memo = _memo_name(run, request)
+        if memo is not None and run.journal is not None and (text := run.journal.recall(memo)) is not None:
+            message = {"role": "assistant", "content": text}
+            return Completion(text=text, calls=[], message=message, _reply=Reply(text=text))
         with run.model_request(self.model, request, tools=names) as report:
             try:
                 on_text = _text_listener(run, stream_text)
@@ -123,6 +131,8 @@ class LLM:
                 raise
             report.reply(completion._reply)
         completion.usage = report.step.usage
+        if memo is not None and run.journal is not None and not (completion.calls or completion.truncated):
+            run.journal.remember(memo, completion.text)
         return completion
 
     async def _structured(
@@ -224,6 +234,16 @@ def _is_short_retry(outcome: object) -> bool:
     return is_transient(outcome) and getattr(outcome, "retry_after", 0) <= 1
 
 
+def _memo_name(run: Run, request: dict[str, Any]) -> str | None:
+    """The name under which a saved request keeps the reply, if the code that asks will start again.
+
+    That code must then get the same route or plan, or it would ask for other side effects.
+    """
+    if run.journal is None or run.can_continue:
+        return None
+    return f"reply:{run.path}:{sha256(render(request).encode()).hexdigest()[:24]}"
+
+
 def _text_listener(run: Run, stream_text: bool | Callable[[str], str]) -> OnText | None:
     if not stream_text or not run.streaming:
         return None
@@ -243,4 +263,7 @@ def _as_messages(messages: Messages) -> list[dict[str, Any]]:
         return [{"role": "user", "content": messages}]
     if not messages or not all(isinstance(message, Mapping | Message) for message in messages):
         raise DefinitionError('messages is a text, or a list such as [{"role": "user", "content": "Hi"}].')
-    return [each.to_dict() if isinstance(each, Message) else dict(each) for each in messages]
+    if not any(isinstance(each, Message) or EXTRA_KEY in each for each in messages):
+        return [dict(each) for each in messages if isinstance(each, Mapping)]
+    typed = [each if isinstance(each, Message) else Message.from_dict(each) for each in messages]
+    return [each.to_dict() for each in with_tool_media_shown(typed)]

@@ -1,7 +1,8 @@
 """The `requires_approval` and `approver` options: a person decides whether a call runs.
 
-The action's approver is asked if it has one, and otherwise the framework's own pause. With neither, the call
-is refused. An answer holds for one call, with the arguments that were shown.
+The action's approver is asked if it has one. Otherwise a guard with a store pauses the run, or else the
+framework does. With none of these, the call is refused. An answer holds for one call, with the
+arguments that were shown.
 """
 
 from __future__ import annotations
@@ -31,6 +32,9 @@ from portact.policies.shown import (
     take_question,
     waiting_question,
 )
+from portact.run.journal import SavedApproval, Suspended
+from portact.run.open_calls import enclosing_call
+from portact.run.run import active_run
 from portact.text.rendering import render
 
 _LONGEST_NOTE = 1_000
@@ -63,6 +67,9 @@ class Approval:
 
     async def __call__(self, call: Call, proceed: Proceed) -> ActionOutput:
         name = call.action.name
+        opened = enclosing_call.get() if call.run is not None and self._approver is None else None
+        if opened is not None and opened.may_pause:
+            return await self._ask_through_store(call, proceed, opened.record.path)
         waiting = waiting_question(call) if self._approver is None else None
         if waiting is not None:  # The person's answer counts, whatever the predicate would say by now.
             call.restore(waiting.arguments)
@@ -76,6 +83,26 @@ class Approval:
         request, shown = request_for(call), _as_text(call)
         answer = await call.wait.call(self._approver, request)
         return await _follow(call, proceed, _as_decision(answer), request, shown)
+
+    async def _ask_through_store(self, call: Call, proceed: Proceed, path: str) -> ActionOutput:
+        """Follow the decision that the run was resumed with. With none, ask, and suspend the call."""
+        assert call.run is not None and call.run.journal is not None
+        journal, name = call.run.journal, call.action.name
+        caller = f"{journal.label_of(call.caller)}:{call.scope!r}"
+        answered = journal.take_answer(path, caller, call.key)
+        if answered is not None:
+            question = {"action": answered.tool, "arguments": answered.arguments}
+            if not restore_from_json(call, SavedAnswer(question, answered.decision)):
+                answered = None
+        if answered is None and not await self.is_needed(call):
+            return await proceed()
+        call.refusal = call.failure(f"{name} was not approved, and did not run. Do not call it again.")
+        request = request_for(call)
+        if answered is not None:
+            return await _follow(call, proceed, _as_decision(answered.decision), request, _as_text(call))
+        shown = request.as_json()["arguments"]
+        journal.ask(SavedApproval(request.call_id, name, shown, path=path, caller=caller, key=call.key))
+        raise Suspended
 
     async def is_needed(self, call: Call) -> bool:
         """Whether this call needs approval. The predicate may be async."""
@@ -170,8 +197,10 @@ async def needs_approval(action: ActionSpec, payload: Any, origin: Origin) -> bo
     """Whether a call would need approval, for a framework that can pause only before a tool starts.
 
     The action does not run. Nobody is asked about a call whose arguments or predicate fail: the real call
-    reports that failure.
+    reports that failure. Under a guard with a store the answer is no, as the call itself then pauses.
     """
+    if (run := active_run()) is not None and run.may_pause:
+        return False
     with suppress(Exception):
         call = Call(action, payload, origin, AWAITING)
         return await Approval(action, parameters_of(action)).is_needed(call)

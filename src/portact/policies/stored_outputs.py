@@ -54,6 +54,13 @@ class StoredOutputs:
         except Exception:
             raise TypeError("a stored result does not fit the return annotation") from None
 
+    def rebuilt(self, data: Any) -> Any:
+        """JSON data as the type that `execute` is annotated to return, or as it is if it does not fit."""
+        try:
+            return self._adapter.validate_python(data)
+        except Exception:
+            return data
+
     def _json(self, value: Any) -> str:
         try:
             text = self._adapter.dump_json(value, by_alias=True, round_trip=True, warnings=False)

@@ -26,6 +26,11 @@ class Caller:
         """Equal for equal `deps`. An object in them that is not data equals only itself."""
         return self._identity[0]
 
+    @property
+    def is_by_value(self) -> bool:
+        """Whether `deps` are data throughout, so that `key` is the same in every process."""
+        return self._identity[1]
+
     def acting_for(self, deps: Any) -> Caller:
         """The caller of a single call in this request that is given `deps` of its own."""
         return Caller(deps, self._request)
@@ -36,8 +41,7 @@ class Caller:
         An object that cannot be compared by value may stand for another user in each request, as a web
         framework's `current_user` does.
         """
-        _, is_by_value = self._identity
-        return is_by_value or self._request is other._request
+        return self.is_by_value or self._request is other._request
 
     @cached_property
     def _identity(self) -> tuple[str, bool]:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import replace
+from hashlib import sha256
 from itertools import count
 from typing import Any, NoReturn, Self
 
@@ -17,6 +18,7 @@ from portact.errors import causes_of
 from portact.frameworks import is_block
 from portact.run.budget import Breach, Budget, Limits
 from portact.run.callers import Caller
+from portact.run.journal import ROOT, Journal, Suspended
 from portact.run.observers import Listener
 from portact.run.state import Effect, RunState
 from portact.types.messages import Message
@@ -41,6 +43,8 @@ class RunNode:
         streaming: Someone reads the text as it arrives, so models should stream.
         ledger: The policy that keeps side effects from being repeated. That of a run above is kept.
         blocked_by: Exceptions that mean that the application refused the request.
+        label: Tells it from its siblings in a saved request. By default, its agent and its query do.
+        can_continue: After a pause the agent is handed its calls so far. Otherwise it starts again.
     """
 
     def __init__(
@@ -56,6 +60,8 @@ class RunNode:
         streaming: bool = False,
         ledger: Callable[..., Awaitable[Any]] | None = None,
         blocked_by: tuple[type[BaseException], ...] = (),
+        label: str | None = None,
+        can_continue: bool = False,
     ) -> None:
         self._state = RunState(budget=Budget(limits), agent=agent, query=query)
         self._parent = parent
@@ -70,8 +76,15 @@ class RunNode:
         self._lock = threading.RLock()
         self._announced_error: BaseException | None = None
         self._id_counter = count()
+        self._can_continue, self._has_denied_call = can_continue, False
+        self._journal: Journal | None = None
+        self._path, self._may_pause = "", False
         if parent is not None:
             self._inherit(parent, deps)
+        if parent is not None and parent._journal is not None:
+            outer_path, self._may_pause = parent._position()
+            label = label or sha256(ascii((agent, query)).encode()).hexdigest()[:12]
+            self._restore(parent._journal, parent._journal.unique_path(outer_path + label))
 
     def _inherit(self, parent: Self, deps: Any) -> None:
         self._ancestors, self._lock, self._listeners = parent.lineage(), parent._lock, parent._listeners
@@ -83,6 +96,16 @@ class RunNode:
         self._blocked_by += parent._blocked_by
         if deps is None or deps is parent.deps:
             self._caller = parent._caller
+
+    def _restore(self, journal: Journal, path: str) -> None:
+        """Become part of a saved request, and start from what earlier workers did at `path`."""
+        self._journal, self._path = journal, path
+        self._state = replace(journal.saved.part(path, self.limits), agent=self.agent, query=self.query)
+        self._cancel_scope.spend(journal.recall(f"seconds:{path}") or 0.0)
+
+    def _position(self) -> tuple[str, bool]:
+        """The path that the calling code is inside, and whether code there may pause."""
+        return self._path, self._may_pause
 
     def _enclosing_scope(self) -> CancelScope | None:
         """An action's `timeout` may lie between this run and its parent."""
@@ -157,6 +180,41 @@ class RunNode:
         return self._ledger
 
     @property
+    def journal(self) -> Journal | None:
+        """The saved side of the request, if its guard has a store."""
+        return self._journal
+
+    @property
+    def path(self) -> str:
+        """This run's place in a saved request. See `Journal`."""
+        return self._path
+
+    @property
+    def may_pause(self) -> bool:
+        """Whether an action that is called here pauses through the store, with no help from its framework."""
+        return self._may_pause
+
+    @property
+    def can_continue(self) -> bool:
+        """Whether the agent is handed its calls so far after a pause, and so need not start again."""
+        return self._can_continue
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a call inside this run of a saved request waits for a person."""
+        return self._journal is not None and bool(self._journal.open_questions(self._path))
+
+    @property
+    def effects(self) -> Sequence[Effect]:
+        """The ledger's entries so far."""
+        return self._state.effects
+
+    @property
+    def artifacts(self) -> Sequence[Any]:
+        """What actions have made for the user so far."""
+        return self._state.artifacts
+
+    @property
     def steps(self) -> Sequence[Step]:
         """The model requests so far."""
         return self._state.steps
@@ -222,7 +280,8 @@ class RunNode:
                 steps=[replace(step, index=positions[step.index]) for step in state.steps],
                 tool_calls=[replace(call, step=positions.get(call.step)) for call in state.tool_calls],
                 artifacts=list(state.artifacts),
-                effects=list(map(copy, state.effects)),
+                effects=[copy(effect) for effect in state.effects if effect.outcome != "not_done"],
+                memos={} if self._journal is None else self._journal.memos,
                 stop_reason=self.stop_reason,
                 seconds_used=self._cancel_scope.seconds_used,
             )
@@ -252,6 +311,23 @@ class RunNode:
         self.stop(reason, cause)
         raise Stop(reason)
 
+    def note_denied_call(self) -> None:
+        """Note that a guardrail has denied one tool call, while the agent goes on.
+
+        If the agent is then stopped, the request is blocked, as a fallback might make that call.
+        """
+        for run in self.lineage():
+            run._has_denied_call = True
+
+    @property
+    def has_denied_call(self) -> bool:
+        """Whether a guardrail has denied a tool call inside this run."""
+        return self._has_denied_call
+
+    def suspend(self) -> NoReturn:
+        """Unwind the agent of a saved request, as a call of it waits for a person."""
+        self.refuse("error", Suspended())
+
     def is_blocked_by(self, error: BaseException) -> bool:
         """Whether `error`, or an exception behind it, says that a guardrail refused the request."""
         return any(isinstance(cause, self._blocked_by) or is_block(cause) for cause in causes_of(error))
@@ -263,6 +339,17 @@ class RunNode:
     def reopen(self) -> None:
         """Go on after a pause, with the time that was left."""
         self._cancel_scope.reopen()
+        self._state.resumed_at = len(self._state.tool_calls)
+
+    def start_saving(self, journal: Journal) -> None:
+        """Make this the run of a saved request, before any agent starts."""
+        self._may_pause = True
+        self._restore(journal, ROOT)
+        self._state.artifacts = list(journal.saved.artifacts)
+
+    def start_streaming(self) -> None:
+        """Note that someone reads the text as it arrives."""
+        self._streaming = True
 
     def listen(self, listener: Listener) -> None:
         """Send `listener` the events of this run, and of those that start inside it from now on."""
@@ -295,13 +382,6 @@ class RunNode:
         with self._lock:
             for run in self.lineage():
                 run._state.effects.append(effect)
-
-    def drop_effect(self, effect: Effect) -> None:
-        """Remove a ledger entry whose call took no effect."""
-        with self._lock:
-            for run in self.lineage():
-                effects = run._state.effects
-                del effects[next(n for n in reversed(range(len(effects))) if effects[n] is effect)]
 
     def next_serial(self) -> int:
         """A number that this run has not given before."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -26,6 +27,8 @@ class OpenCall:
         keys: The call keys under which it was counted as a repeat.
         in_reply: A model's reply asked for it. Otherwise it came from code.
         is_nested: It belongs to an agent that runs inside another tool.
+        may_pause: In a saved request, all that it is inside can start again after a pause.
+        may_restart: Its action can start again after a call inside it has paused.
         is_claimed: An action is running for it.
         failure: How that action failed, if it did. Frameworks often pass a failure on as plain text.
     """
@@ -34,8 +37,14 @@ class OpenCall:
     keys: list[str] = field(default_factory=list)
     in_reply: bool = True
     is_nested: bool = False
+    may_pause: bool = False
+    may_restart: bool = False
     is_claimed: bool = False
-    failure: Literal["failed", "unknown"] | None = None
+    failure: Literal["failed", "unknown", "paused"] | None = None
+
+
+enclosing_call: ContextVar[OpenCall | None] = ContextVar("portact_enclosing_call", default=None)
+"""The call of an action that the calling code is inside, if any."""
 
 
 class OpenCalls:
@@ -48,6 +57,11 @@ class OpenCalls:
 
     def __bool__(self) -> bool:
         return bool(self._by_record)
+
+    def enclosing(self) -> OpenCall | None:
+        """The one among these calls whose action the calling code is inside, if any."""
+        call = enclosing_call.get()
+        return call if call is not None and id(call.record) in self._by_record else None
 
     @property
     def expects_any(self) -> bool:

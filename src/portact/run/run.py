@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from portact import events
 from portact.concurrency.cancel_scope import current_scope, time_left
@@ -85,6 +86,10 @@ class Run(RunNode):
         """Whether a model request is under way and no tool is, so an HTTP request now is a model's."""
         return bool(self._open_requests) and not self._open_calls
 
+    def awaits_reply(self, step: Step) -> bool:
+        """Whether the request of `step` is still under way."""
+        return id(step) in self._open_requests
+
     def is_innermost(self) -> bool:
         """Whether what happens now is for this run's driver to report.
 
@@ -119,6 +124,21 @@ class Run(RunNode):
         call = self._start_call(name, arguments, call_id, in_reply=in_reply).record
         return ToolReport(call, self.after_tool, self.tool_raised, self.pause_tool)
 
+    def restart_call(self, earlier: ToolCall) -> ToolReport:
+        """Report again a call that an earlier worker left unfinished. It keeps its id, step and path."""
+        self._count_call(earlier.name, None)
+        record = ToolCall(name=earlier.name, arguments=earlier.arguments, id=earlier.id, step=earlier.step)
+        record.depth, record.path = self.depth, earlier.path
+        self._add_call(OpenCall(record, may_pause=True))
+        return ToolReport(record, self.after_tool, self.tool_raised, self.pause_tool)
+
+    def on_progress(
+        self, call: ToolCall, message: str, done: float | None = None, total: float | None = None
+    ) -> None:
+        """Tell the listeners how far a running tool is."""
+        if not self.abandoned:
+            self.emit(events.ToolProgress, call, message, done, total)
+
     def on_text(self, text: str) -> None:
         """Pass text to the listeners as it arrives. Text from inside a tool is not for the user."""
         is_for_user = self.depth == 0 and not self._open_calls
@@ -134,8 +154,10 @@ class Run(RunNode):
     def before_request(self, model: str, prompt: Any) -> Step:
         """The start of `model_request`."""
         with self._lock:
+            if not self._open_calls and self.is_waiting:
+                self.suspend()
             self._enforce(Budget.check_request)
-            step = Step(model=model, index=len(self.lineage()[-1].steps))
+            step = Step(model=model, index=self._next_step_index(), path=self._position()[0])
             if self._open_calls:
                 self._nested_steps.add(step.index)
             for run in self.lineage():
@@ -155,7 +177,7 @@ class Run(RunNode):
             self._last_reply = reply
             request = self._close_request(step)
             if reply is not None and request is not None:
-                step.text, step.calls = reply.text, calls
+                step.text, step.calls, step.provider_data = reply.text, calls, reply.provider_data
                 self._spend(step, request.prompt, reply)
         self._tell_observers(id(step), reply)
         if reply is None:
@@ -181,6 +203,9 @@ class Run(RunNode):
         """The end of `tool_call`, for a tool that returned."""
         with self._lock:
             opened = self._open_calls.remove(call)
+        if opened.failure == "paused":
+            self.pause_tool(call)
+            return
         call.result = result
         if opened.failure is not None:
             call.status = opened.failure
@@ -231,10 +256,11 @@ class Run(RunNode):
     ) -> OpenCall:
         """Report an action that no driver has. Inside another tool it is listed, and not counted."""
         self.check()
-        key = self._repeat_key(get_key(), caller) if self._detects_loops() else None
+        needs_key = self._detects_loops() or self._journal is not None
+        key = self._repeat_key(get_key(), caller) if needs_key else None
         if not self.reports_tools:
             self._count_call(name, key)
-        call = self._list_call(name, arguments, call_id, key, in_reply=self.reports_tools)
+        call = self._list_call(name, arguments, call_id, key, in_reply=self.reports_tools, by_driver=False)
         call.is_claimed = True
         return call
 
@@ -256,7 +282,7 @@ class Run(RunNode):
     def absorb(self, steps: Sequence[Step], calls: Sequence[ToolCall]) -> None:
         """Count what happened inside a tool that is replayed, and so does not run."""
         with self._lock:
-            first = len(self.lineage()[-1].steps)
+            first = self._next_step_index()
             positions: dict[int | None, int] = {step.index: n for n, step in enumerate(steps, first)}
             for index, step in enumerate(steps, first):
                 step.index = index
@@ -277,11 +303,22 @@ class Run(RunNode):
                 if run is self or self.abandoned:  # A run inside may notice the stop only after our result.
                     run._close_request(step)
                     run._spend(step, prompt, Reply())
+        if self.is_waiting and self._journal is not None:
+            self._journal.remember(f"seconds:{self._path}", self.cancel_scope.seconds_used)
         for key in list(self._on_end):
             self._tell_observers(key)
 
     def _is_in_tool(self) -> bool:
         return bool(self._open_calls)
+
+    def _position(self) -> tuple[str, bool]:
+        if (outer := self._open_calls.enclosing()) is not None:
+            return outer.record.path, outer.may_pause and outer.may_restart
+        # Any other open call is a framework's own tool, which may not be safe to start again.
+        return self._path, self._may_pause and not (self.reports_tools and self._open_calls)
+
+    def _next_step_index(self) -> int:
+        return max(run.steps[-1].index + 1 if run.steps else 0 for run in self.lineage())
 
     def _check_turn(self, reply: Reply, keys: list[str]) -> None:
         """A turn that would pass a limit runs none of its calls."""
@@ -327,7 +364,7 @@ class Run(RunNode):
         if self._detects_loops() or self._open_calls.expects_any:
             key = self._repeat_key(call_key(name, as_dict(arguments)))
         self._count_call(name, None if in_reply else key)  # A reply's calls were counted as repeats with it.
-        return self._list_call(name, arguments, call_id, key, in_reply=in_reply)
+        return self._list_call(name, arguments, call_id, key, in_reply=in_reply, by_driver=True)
 
     def _count_call(self, name: str, repeat_key: str | None) -> None:
         with self._lock:
@@ -338,15 +375,41 @@ class Run(RunNode):
                 run._state.budget.count_call(name)
 
     def _list_call(
-        self, name: str, arguments: Any, call_id: str | None, key: str | None, *, in_reply: bool
+        self, name: str, arguments: Any, id: str | None, key: str | None, *, in_reply: bool, by_driver: bool
     ) -> OpenCall:
         with self._lock:
             step = next((run.turn for run in self.lineage() if run.turn is not None), None)
-            call_id = self._open_calls.choose_id(name, key, call_id)
-            record = ToolCall(name=name, arguments=arguments, id=call_id, step=step)
+            record = ToolCall(
+                name=name, arguments=arguments, id=self._open_calls.choose_id(name, key, id), step=step
+            )
             call = OpenCall(
                 record, [key] if key else [], in_reply=in_reply, is_nested=step in self._nested_steps
             )
+            self._place(call, by_driver=by_driver)
+        return self._add_call(call)
+
+    def _place(self, call: OpenCall, *, by_driver: bool) -> None:
+        """Give a call its depth and, in a saved request, its path."""
+        record, outer = call.record, self._open_calls.enclosing()
+        if outer is not None:
+            record.depth = outer.record.depth + 1
+        else:
+            is_in_native_tool = not by_driver and self.reports_tools and bool(self._open_calls)
+            record.depth = self.depth + (call.is_nested or is_in_native_tool)
+        if self._journal is None:
+            return
+        is_own = by_driver and outer is None
+        path, call.may_pause = (self._path, self._may_pause) if is_own else self._position()
+        if is_own and self.can_continue:
+            label = f"#{record.step}:{quote(record.id, safe='')}"
+        else:  # The call will be made afresh, under another id.
+            key = call.keys[0] if call.keys else call_key(record.name, as_dict(record.arguments))
+            label = sha256(ascii(key).encode()).hexdigest()[:12]
+        record.path = self._journal.unique_path(path + label)
+
+    def _add_call(self, call: OpenCall) -> OpenCall:
+        record = call.record
+        with self._lock:
             self._open_calls.add(call)
             for run in self.lineage():
                 run._state.tool_calls.append(record)

@@ -16,6 +16,7 @@ from typing import Any
 from uuid import UUID
 
 from portact.text.rendering import as_data
+from portact.types.media import Media
 
 VERSION = 1
 
@@ -34,6 +35,7 @@ _TYPES: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     timedelta: (lambda span: [span.days, span.seconds, span.microseconds], lambda parts: timedelta(*parts)),
     Decimal: (str, Decimal),
     UUID: (str, UUID),
+    Media: (lambda media: [media.data, media.media_type, media.name], lambda parts: Media(*parts)),
 }
 _BUILDERS = {kind.__name__: build for kind, (_, build) in _TYPES.items()}
 
@@ -110,6 +112,15 @@ class LenientCodec(Codec):
 
 
 _CODEC = Codec()
+
+
+def is_plain_data(value: Any) -> bool:
+    """Whether `value` comes back from the codec as it was."""
+    try:
+        _CODEC.to_data(value)
+    except (RecursionError, TypeError):
+        return False
+    return True
 
 
 def encode(value: Any) -> str:

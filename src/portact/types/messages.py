@@ -6,9 +6,11 @@ Users and providers hold messages as Chat Completions dicts. Inside portact they
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from portact.types.media import Media
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -22,6 +24,9 @@ ROLES: dict[str, Role] = {
     "tool": "tool",
 }
 """The role that each accepted spelling stands for."""
+
+EXTRA_KEY = "portact"
+"""The one key of a stored message that Chat Completions lacks. It is never sent to a provider."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,8 @@ class Message:
         content: Text, or a list of Chat Completions parts. `None` for a message of only tool calls.
         calls: The tool calls that an assistant's message asks for.
         call_id: The call that a tool's message answers.
-        extra: Any other keys, such as a provider's record of the model's thinking.
+        extra: Any other keys of the dict.
+        provider_data: What only the model that wrote the message may be sent back. See `Reply`.
     """
 
     role: Role
@@ -67,35 +73,76 @@ class Message:
     calls: tuple[MessageCall, ...] = ()
     call_id: str | None = None
     extra: Mapping[str, Any] = field(default_factory=dict)
+    provider_data: Any = None
+
+    @classmethod
+    def with_media(cls, role: Role, text: str, media: Sequence[Media], call_id: str | None = None) -> Message:
+        """A message of some text and some files."""
+        if not media:
+            return cls(role, text, call_id=call_id)
+        words = [{"type": "text", "text": text}] if text else []
+        return cls(role, [*words, *(each.to_part() for each in media)], call_id=call_id)
+
+    @property
+    def attachments(self) -> list[Any]:
+        """The parts of the content that are not text: files, and links to them."""
+        parts = self.content if isinstance(self.content, list) else []
+        return [part for part in parts if not _is_text(part)]
+
+    @property
+    def media(self) -> list[Media]:
+        """The files that the message holds. A link to one is only in `attachments`."""
+        return [media for media in map(Media.from_part, self.attachments) if media is not None]
 
     @property
     def text(self) -> str:
         """The words of the message, without its pictures or calls."""
         if not isinstance(self.content, list):
             return str(self.content or "")
-        return "\n".join(part if isinstance(part, str) else part.get("text", "") for part in self.content)
+        return "\n".join(
+            part if isinstance(part, str) else part["text"] for part in self.content if _is_text(part)
+        )
 
     @classmethod
     def from_dict(cls, message: Mapping[str, Any]) -> Message:
         """Read a Chat Completions message. Any role that is not in `ROLES` is taken for the user's."""
+        ours, content = message.get(EXTRA_KEY) or {}, message.get("content")
+        if attachments := ours.get("attachments"):
+            content = [{"type": "text", "text": content}, *attachments]
         return cls(
             role=ROLES.get(message.get("role", ""), "user"),
-            content=message.get("content"),
+            content=content,
             calls=tuple(map(MessageCall.from_dict, message.get("tool_calls") or ())),
             call_id=message.get("tool_call_id"),
-            extra=_without(message, "role", "content", "tool_calls", "tool_call_id"),
+            extra=_without(message, "role", "content", "tool_calls", "tool_call_id", EXTRA_KEY),
+            provider_data=ours.get("provider_data"),
         )
 
-    def to_dict(self) -> dict[str, Any]:
-        """Write the message in the Chat Completions form."""
+    def to_dict(self, *, for_storage: bool = False) -> dict[str, Any]:
+        """Write the message in the Chat Completions form, in which a tool's result is only text.
+
+        Args:
+            for_storage: Keep what that form lacks under `EXTRA_KEY`, for `from_dict` to read again.
+        """
         message = {"role": self.role, **self.extra}
-        if self.content is not None:
+        ours = {} if self.provider_data is None else {"provider_data": self.provider_data}
+        if self.role == "tool":
+            message["content"] = self.text
+            if self.attachments:
+                ours["attachments"] = self.attachments
+        elif self.content is not None or for_storage:
             message["content"] = self.content
         if self.calls:
             message["tool_calls"] = [call.to_dict() for call in self.calls]
         if self.call_id is not None:
             message["tool_call_id"] = self.call_id
+        if ours and for_storage:
+            message[EXTRA_KEY] = ours
         return message
+
+
+def _is_text(part: Any) -> bool:
+    return isinstance(part, str) or (isinstance(part, Mapping) and isinstance(part.get("text"), str))
 
 
 def _without(fields: Mapping[str, Any], *names: str) -> dict[str, Any]:

@@ -68,6 +68,8 @@ class Step:
     Attributes:
         calls: The name and arguments of each tool call that the reply asked for.
         index: Its position in `RunResult.steps`.
+        provider_data: What only this model may be sent back of its reply, such as a thinking signature.
+        path: Its place among the runs and calls of a saved request.
     """
 
     model: str
@@ -75,6 +77,8 @@ class Step:
     calls: list[tuple[str, Any]] = field(default_factory=list)
     usage: Usage = Usage(requests=1)
     index: int = field(default=0, compare=False, repr=False)
+    provider_data: Any = field(default=None, compare=False, repr=False)
+    path: str = field(default="", compare=False, repr=False)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -89,9 +93,14 @@ class ToolCall:
         result: What the tool gave the agent, or raised. For an action in a framework, that is text.
         id: The model's id for the call, or a fresh one if it gave none.
         step: The position in `RunResult.steps` of the request that led to the call, if one did.
-        is_action: Whether the tool is an action. Only then are the next two fields filled.
+        is_action: Whether the tool is an action. Only then are the next five fields filled.
         validated_arguments: The arguments as `execute` got them. `None` if they were refused.
         value: What `execute` returned, if it succeeded.
+        note: The action's remark for the model, if it made one.
+        is_artifact: The value is for the user alone.
+        is_repeat: The action did not run again, and the ledger gave the result of an earlier call.
+        depth: 0 for the agent's own call, 1 for a call inside one of its tools, and so on.
+        path: Its place among the runs and calls of a saved request.
     """
 
     name: str
@@ -103,6 +112,11 @@ class ToolCall:
     is_action: bool = field(default=False, repr=False)
     validated_arguments: dict[str, Any] | None = field(default=None, repr=False)
     value: Any = field(default=None, repr=False)
+    note: str | None = field(default=None, repr=False)
+    is_artifact: bool = field(default=False, repr=False)
+    is_repeat: bool = field(default=False, repr=False)
+    depth: int = field(default=0, repr=False)
+    path: str = field(default="", repr=False)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, ToolCall):
@@ -113,6 +127,21 @@ class ToolCall:
         # An exception is equal only to itself, so it is compared by what it says.
         result = repr(self.result) if isinstance(self.result, BaseException) else self.result
         return self.name, self.arguments, self.status, result
+
+
+@dataclass(frozen=True)
+class PendingApproval:
+    """A call that waits for a person's decision.
+
+    Attributes:
+        id: Names the call in the answer to `resume`.
+        tool: The name of the tool.
+        arguments: What it will be called with, as JSON data.
+    """
+
+    id: str
+    tool: str
+    arguments: dict[str, Any]
 
 
 class FailureText(str):
@@ -126,6 +155,9 @@ class UnknownOutcomeText(FailureText):
 
     __slots__ = ()
 
+
+WAITING = FailureText("Error: This call has not run yet. It waits for a person's approval.")
+"""The result to put in a conversation for a call that has paused."""
 
 INTERRUPTED = UnknownOutcomeText(
     "Error: The run was stopped before this call returned. Its outcome is unknown."

@@ -38,7 +38,12 @@ class AskedCall(_AskedCallFields):
 
 @dataclass(kw_only=True)
 class Reply:
-    """A model's reply, as a driver reports it. Token counts that are left out are estimated."""
+    """A model's reply, as a driver reports it. Token counts that are left out are estimated.
+
+    Attributes:
+        provider_data: JSON data that only this model may be sent back, such as a thinking signature. It comes
+            back as `Message.provider_data`.
+    """
 
     text: str = ""
     calls: Sequence[AskedCall] = ()
@@ -47,6 +52,7 @@ class Reply:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int = 0
+    provider_data: Any = None
 
     @property
     def truncated(self) -> bool:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
-from portact.types.records import Step, StopReason, ToolCall, Usage
+from portact.types.records import PendingApproval, Step, StopReason, ToolCall, Usage
 
 OutputT = TypeVar("OutputT", default=Any, covariant=True)
 
@@ -28,7 +29,7 @@ class Attempt:
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult(Generic[OutputT]):
-    """How a run ended. It is the same for every agent. `==` leaves out `error`, `native` and times.
+    """How a run ended. It is the same for every agent. `==` leaves out exceptions, `native`, ids and times.
 
     Attributes:
         output: The answer, of the agent's `output_type`. Check `status` first: for a failed run it is
@@ -40,6 +41,8 @@ class RunResult(Generic[OutputT]):
         attempts: The agent, and then each fallback that was tried.
         artifacts: What actions made for the user, such as charts.
         native: The framework's own result, from the agent that answered or paused.
+        approvals: The calls that a paused run waits for a decision on.
+        token: For a paused run that is saved in a store, the text by which any worker can resume it.
     """
 
     status: Status
@@ -52,7 +55,18 @@ class RunResult(Generic[OutputT]):
     usage: Usage = field(default_factory=Usage)
     artifacts: list[Any] = field(default_factory=list, repr=False)
     native: Any = field(default=None, repr=False, compare=False)
+    approvals: Sequence[PendingApproval] = field(default=(), repr=False, compare=False)
+    token: str | None = field(default=None, repr=False, compare=False)
     _pause: object = field(default=None, repr=False, compare=False)
+    _messages: Callable[[], list[dict[str, Any]]] = field(default=list, repr=False, compare=False)
+
+    @cached_property
+    def messages(self) -> list[dict[str, Any]]:
+        """The whole conversation as JSON data: the history, the query, each call with its result, the answer.
+
+        It is in the Chat Completions form, and any agent takes it as `history`.
+        """
+        return self._messages()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -96,6 +96,9 @@ class _Planning:
         self._output = task.output
         self._system_parts = [agent.instructions, *system_prompts(task.history)]
         self._history = without_tools(CallNormalizer().repair_history(task.history))
+        self._media = task.media
+        made = "\n".join(each.text for each in without_tools(task.progress))
+        self._made_before = made and f"Another agent has made these calls for this task already:\n{made}"
         self._finished: list[PlanStep] = []
         self._outputs: dict[str, ActionOutput] = {}
         self._failures: list[str] = []
@@ -121,7 +124,7 @@ class _Planning:
     async def execute(self, steps: list[PlanStep]) -> PlanResult:
         agent, own, plan = (
             self._agent,
-            Run(parent=self._run, reports_tools=True),
+            Run(parent=self._run, reports_tools=True, label="plan"),
             Plan(steps=[*self._finished, *steps]),
         )
         questions = Questions(agent.writer, self._wait, self._query, self._system_parts, self._history)
@@ -149,4 +152,5 @@ class _Planning:
 
     def _messages(self, guide: str | None, *notes: str | None) -> list[Message]:
         system = [message("system", *self._system_parts, guide)] if guide or any(self._system_parts) else []
-        return [*system, *self._history, message("user", self._query, *notes)]
+        text = message("user", self._query, self._made_before, *notes).text
+        return [*system, *self._history, Message.with_media("user", text, self._media)]

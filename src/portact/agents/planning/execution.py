@@ -18,6 +18,7 @@ from portact.calls.path import ainvoke
 from portact.concurrency.fanout import Fanout
 from portact.concurrency.waiting import Waiter
 from portact.errors import ActionError
+from portact.run.journal import Suspended
 from portact.run.reports import ToolReport
 from portact.run.run import Run
 from portact.stores.references import InlineRef
@@ -47,6 +48,8 @@ class Execution:
             with self.run.entered():
                 self._admit(left)
                 await self._schedule(left, outputs)
+            if self.run.is_waiting:  # The steps that do not depend on the waiting one have run.
+                raise Suspended
         except BaseException as interruption:
             self.run.stop("error", interruption)
             raise

@@ -37,6 +37,8 @@ class ReActAgent(BuiltinAgent[OutputT]):
         limits: Those of `SafeReactAgent`. By default `max_steps=10`, `max_repeats=3` and `timeout=600`.
     """
 
+    _can_continue = True
+
     def __init__(
         self,
         llm: LLM,
@@ -61,7 +63,7 @@ class ReActAgent(BuiltinAgent[OutputT]):
             system_parts.append(
                 f"Give your final answer as only JSON that fits: {render(task.output.schema)}"
             )
-        conversation = Conversation(task.query, task.history)
+        conversation = Conversation(task.query, task.history, task.media, task.progress)
         while True:  # The run ends this at a limit.
             if self._summarize_after is not None:
                 await conversation.shorten(self._summarize_after, self.llm, wait)
@@ -79,7 +81,10 @@ class ReActAgent(BuiltinAgent[OutputT]):
         if task.output is not None and output.strip():
             output = await self._as_typed(output, task.output, system_parts, conversation, wait)
             reply = message("assistant", render(output))
-        return Outcome(output, [each.to_dict() for each in [*conversation.messages, reply]])
+        return Outcome(
+            output,
+            [each.to_dict(for_storage=bool(each.attachments)) for each in [*conversation.messages, reply]],
+        )
 
     async def _as_typed(
         self,

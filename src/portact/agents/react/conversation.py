@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from portact.calls.output import ActionOutput
 from portact.concurrency.waiting import Waiter
 from portact.models.conversation import CallNormalizer, clipped, message, tool_result, without_tools
 from portact.models.llm import LLM
 from portact.stores.references import HANDLE
-from portact.types.messages import Message, MessageCall
+from portact.types.media import Media
+from portact.types.messages import Message, MessageCall, Role
 
 _CHARACTERS_PER_TOKEN = 3  # English has about four, and JSON fewer.
 _TOKENS_PER_MESSAGE = 4
@@ -31,24 +33,22 @@ class _Turn(NamedTuple):
 class Conversation:
     """The history, the task, and the turns since. A summary stands for the turns that were dropped."""
 
-    def __init__(self, task: str, history: Sequence[Message]) -> None:
+    def __init__(
+        self, task: str, history: Sequence[Message], media: Sequence[Media], progress: Sequence[Message]
+    ) -> None:
         self._normalizer = CallNormalizer()
-        exchanges: list[list[Message]] = []
-        for each in self._normalizer.repair_history(history):
-            if each.role == "user" or not exchanges:
-                exchanges.append([])
-            exchanges[-1].append(each)
-        self._earlier = [_turn(messages) for messages in exchanges]
-        self._task = task
+        self._earlier = _split(self._normalizer.repair_history(history), starts_at="user")
+        self._since = _split(self._normalizer.repair_history(progress), starts_at="assistant")
+        self._task, self._media = task, media
         self._summary = ""
-        self._since: list[_Turn] = []
 
     @property
     def messages(self) -> list[Message]:
         """What the model is sent, after the system prompt."""
         # The summary holds what tools returned, so it must not get the authority of a system message.
         summary = self._summary and f"A summary of the turns that are no longer shown:\n{self._summary}"
-        return [*_flat(self._earlier), message("user", self._task, summary), *_flat(self._since)]
+        task = Message.with_media("user", message("user", self._task, summary).text, self._media)
+        return [*_flat(self._earlier), task, *_flat(self._since)]
 
     def normalize(self, reply: Message) -> tuple[Message, list[MessageCall]]:
         """The reply as it will be sent back, and its calls as the model wrote them, with distinct ids."""
@@ -60,9 +60,10 @@ class Conversation:
         """Add one turn."""
         self._since.append(_turn(list(messages)))
 
-    def add_results(self, reply: Message, results: Sequence[str]) -> None:
+    def add_results(self, reply: Message, outputs: Sequence[ActionOutput]) -> None:
         """Add a reply, with the result of each of its calls."""
-        self.add(reply, *map(tool_result, reply.calls, results))
+        pairs = zip(reply.calls, outputs, strict=True)
+        self.add(reply, *(tool_result(call, output.text, output.media) for call, output in pairs))
 
     async def shorten(self, budget: int, llm: LLM, wait: Waiter) -> None:
         """Past `budget` tokens, keep the latest turns that fit in half of it, and summarise the rest."""
@@ -89,6 +90,16 @@ class Conversation:
         request = message("user", f"The task: {self._task}", before, "\n".join(lines))
         reply = await llm._complete([message("system", _SUMMARY_INSTRUCTIONS), request], wait)
         return reply.text.strip()
+
+
+def _split(messages: list[Message], starts_at: Role) -> list[_Turn]:
+    """`messages` as turns, each of which starts with a message of that role."""
+    groups: list[list[Message]] = []
+    for each in messages:
+        if each.role == starts_at or not groups:
+            groups.append([])
+        groups[-1].append(each)
+    return [_turn(group) for group in groups]
 
 
 def _turn(messages: list[Message]) -> _Turn:

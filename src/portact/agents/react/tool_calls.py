@@ -22,8 +22,10 @@ from portact.types.messages import MessageCall
 _AT_ONCE = 64
 
 
-async def run_tool_calls(calls: Sequence[MessageCall], actions: Toolkit, run: Run, wait: Waiter) -> list[str]:
-    """Run the calls, and return what the model reads of each, in the order in which it asked."""
+async def run_tool_calls(
+    calls: Sequence[MessageCall], actions: Toolkit, run: Run, wait: Waiter
+) -> list[ActionOutput]:
+    """Run the calls, and return their outputs in the order in which the model asked."""
     turn = _Turn(actions, run, wait)
     outputs: list[ActionOutput] = []
     for only_reads, group in groupby(calls, turn.only_reads):
@@ -32,7 +34,7 @@ async def run_tool_calls(calls: Sequence[MessageCall], actions: Toolkit, run: Ru
             outputs += await turn.run_together(neighbours)
         else:
             outputs += [await turn.start(call)() for call in neighbours]
-    return [output.text for output in outputs]
+    return outputs
 
 
 class _Turn:

@@ -1,0 +1,1 @@
+"""Saved requests: pauses that outlive their process, and requests that can safely be sent again."""

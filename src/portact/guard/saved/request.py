@@ -1,0 +1,266 @@
+"""`SavedRequest`: a request whose guard has a store. Any worker can resume it, or take it over."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from portact import events
+from portact.concurrency.cancel_scope import CancelScope, Stop, active_scope, check_cancelled
+from portact.concurrency.waiting import Waiter
+from portact.errors import AgentStopped, RequestConflict
+from portact.guard.driver import Question
+from portact.guard.engine import Candidate, Pause, Request
+from portact.guard.saved.log import ProgressLog
+from portact.guard.saved.pauses import SavedPause, new_token
+from portact.guard.saved.results import result_from_data, result_to_data
+from portact.guard.saved.storage import RequestStore, digest
+from portact.log import logger
+from portact.run.budget import Budget, Limits
+from portact.run.journal import Journal, SavedApproval
+from portact.run.run import Run
+from portact.run.state import RunState
+from portact.stores.base import StoreUnavailable
+from portact.stores.leases import Lease
+from portact.stores.operations import start_store_op
+from portact.types.records import StopReason
+from portact.types.results import RunResult
+
+_LEAST_SECONDS_TO_SAVE = 0.2
+
+
+class Claim(NamedTuple):
+    """What makes a request one that may be sent again: its id, or the token that it resumes.
+
+    Attributes:
+        name: Its name in the store's keys.
+        pause: The pause that it resumes, with the decisions.
+    """
+
+    name: str
+    pause: SavedPause | None = None
+
+
+class KeptDeps(NamedTuple):
+    """The `deps` of a paused result, for a `resume` of that very object. A copy of the result has none."""
+
+    deps: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
+
+
+class SavedRequest(Request):
+    """A request that saves its pauses. With a `claim`, it runs only once, however often it is sent."""
+
+    def __init__(
+        self,
+        run: Run,
+        question: Question,
+        candidates: Sequence[Candidate],
+        storage: RequestStore,
+        claim: Claim | None,
+        output_type: Any = None,
+    ) -> None:
+        super().__init__(run, question, candidates)
+        self._drivers = [candidate.driver for candidate in candidates]
+        self._storage, self._claim, self._output_type = storage, claim, output_type
+        self._owner = storage.owner(run.deps)
+
+    async def answer(self, wait: Waiter, resumed: Question | None = None) -> RunResult:
+        if resumed is not None:  # The framework's own pause could not be saved, and stayed in this process.
+            return await self._saving_pause(await super().answer(wait, resumed), wait)
+        if self._claim is None:
+            return await self._run_from(Journal(_no_state(), self.run.caller), wait)
+        lease = Lease(self._storage.store, f"worker:{self._claim.name}")
+        try:
+            return await self._run_once(self._claim, lease, wait)
+        finally:
+            if lease.is_held:
+                lease.stop_renewing()
+                start_store_op(self._storage.store, lease.release)
+
+    async def _run_once(self, claim: Claim, lease: Lease, wait: Waiter) -> RunResult:
+        try:
+            opened = await self._open(claim, lease, wait)
+        except StoreUnavailable:
+            if claim.pause is not None:
+                raise
+            logger.warning("The store is unavailable, so this request may have no side effects")
+            return await self._run_from(Journal(_no_state(), self.run.caller, _refuse_to_write), wait)
+        if isinstance(opened, RunResult):
+            self._announce(opened)
+            return opened
+        journal, log = opened
+        result = await self._run_from(journal, wait)
+        if log.is_taken_over or isinstance(result._pause, Pause):
+            return result
+        try:
+            ttl = max(self._storage.request_ttl, self._storage.pause_ttl if result.token else 0)
+            await self._save(
+                wait, lambda: self._storage.write("result", claim.name, result_to_data(result), ttl)
+            )
+        except StoreUnavailable:
+            logger.warning("A result was not saved. If its request is sent again, it goes on from its record")
+        return result
+
+    async def _open(
+        self, claim: Claim, lease: Lease, wait: Waiter
+    ) -> tuple[Journal, ProgressLog] | RunResult:
+        """Become the request's worker, or else return the result that its worker gives."""
+        storage, started = self._storage, time.monotonic()
+        head = self._head(claim)
+        first = await storage.call(wait, partial(self._add_head, claim.name, head))
+        with _bounded(storage.store_timeout):
+            is_fresh = first["log"] == head["log"] and await lease.acquire(wait, 0)
+        if not is_fresh:
+            _check_same_request(first, head)
+            if (result := await self._await_other_worker(claim.name, lease, wait)) is not None:
+                return result
+        pause = first["pause"] and SavedPause.from_data(first["pause"])  # The first decisions count.
+        state = RunState.from_data(pause.state) if pause else _no_state()
+        log = ProgressLog(storage.store, first["log"], storage.request_ttl)
+        if is_fresh:
+            log.start_from(state)
+            self._seconds_spent = time.monotonic() - started
+        else:
+            state = await storage.call(wait, partial(log.take_over, state), storage.worker_timeout)
+
+        async def write(wait: Waiter) -> None:
+            await storage.call(wait, partial(log.write, self.run, journal))
+
+        journal = Journal(state, self.run.caller, write, pause.approvals if pause else ())
+        return journal, log
+
+    def _head(self, claim: Claim) -> dict[str, Any]:
+        """The entry that says what was asked. A pause is copied into it, as the pause may expire first."""
+        question, caller = self._question, self.run.caller
+        is_unscoped = claim.pause is None and self._storage.scope is None and caller.is_by_value
+        return {
+            "log": os.urandom(16).hex(),
+            "query": digest(question.query, [digest(each.data_url) for each in question.media]),
+            "caller": digest(caller.key) if is_unscoped else None,
+            "pause": claim.pause and claim.pause.to_data(),
+        }
+
+    def _add_head(self, name: str, head: dict[str, Any]) -> dict[str, Any]:
+        """Add the request's first entry, and return the one that the store then holds."""
+        # It outlives the result and the progress, which are written later and would be lost without it.
+        ttl = max(self._storage.request_ttl, self._storage.pause_ttl) + self._storage.worker_timeout
+        if self._storage.add("request", name, head, ttl):
+            return head
+        return self._storage.read("request", name) or self._add_head(name, head)
+
+    async def _await_other_worker(self, name: str, lease: Lease, wait: Waiter) -> RunResult | None:
+        """The result of whoever runs the request. `None` if nobody does any more, and the lease is ours."""
+        seconds = self._storage.worker_timeout
+        with _bounded(seconds):
+            entry = await lease.acquire_or_get_result(partial(self._latest_result, name), wait, seconds)
+        if entry is not None:
+            return result_from_data(entry, self._output_type)
+        if lease.is_held:
+            return None
+        error = AgentStopped(f"another worker is still running this request after {seconds:g} s")
+        return self._failure(self.empty_result(), "timeout", error)
+
+    def _latest_result(self, name: str) -> dict[str, Any] | None:
+        """The stored result. If a request with an id paused and has been resumed, the result of that."""
+        entry = self._storage.read("result", name)
+        while entry is not None and self._claim is not None and self._claim.pause is None:
+            token = entry["fields"]["token"]
+            later = None if token is None else self._storage.read("result", digest(token))
+            if later is None:
+                break
+            entry = later
+        return entry
+
+    async def _run_from(self, journal: Journal, wait: Waiter) -> RunResult:
+        self.run.start_saving(journal)
+        return await self._saving_pause(await super().answer(wait), wait)
+
+    async def _saving_pause(self, result: RunResult, wait: Waiter) -> RunResult:
+        """`result`, with a token and approvals if it is paused."""
+        journal = self.run.journal
+        if result.status != "paused" or journal is None or not (questions := journal.open_questions()):
+            return result
+        token, pause = new_token(), self._pause([*journal.answered, *questions])
+        try:
+            ttl = self._storage.pause_ttl
+            await self._save(wait, lambda: self._storage.write("pause", digest(token), pause.to_data(), ttl))
+        except StoreUnavailable as error:
+            return self._failure(result, "error", error)
+        approvals = [each.pending for each in questions]
+        result = replace(result, token=token, approvals=approvals, _pause=KeptDeps(self.run.deps))
+        self._announce(result)
+        return result
+
+    def _pause(self, approvals: list[SavedApproval]) -> SavedPause:
+        question, driver = self._question, self._drivers[0]
+        waiting = {approval.tool for approval in approvals if approval.key and approval.decision is None}
+        return SavedPause(
+            guard=self._storage.name,
+            owner=self._owner,
+            query=question.query,
+            media=list(question.media),
+            history=list(driver.plain_history(question.history)),
+            options=driver.saved_options(question.options),
+            state=replace(self.run.snapshot(), messages=[]).to_data(),
+            approvals=approvals,
+            actions=[name for name in waiting if any(each.action_named(name) for each in self._drivers)],
+        )
+
+    async def _save(self, wait: Waiter, write: Callable[[], None]) -> None:
+        """Wait for a last write, though hardly past the request's deadline."""
+        seconds = self._storage.store_timeout
+        if self.time_left is not None:
+            seconds = min(seconds, max(self.time_left, _LEAST_SECONDS_TO_SAVE))
+        await self._storage.call(wait, write, seconds)
+
+    def _announce(self, result: RunResult) -> None:
+        """Send the events for a result that no agent has announced."""
+        for approval in result.approvals:
+            self.run.emit(events.ApprovalRequested, approval)
+        if isinstance(result.output, str):
+            self.run.on_text(result.output)
+
+    def _failure(self, result: RunResult, reason: StopReason, error: BaseException) -> RunResult:
+        self.run.emit(events.Stopped, reason, error)
+        attempts = [replace(attempt, stop_reason=reason, error=error) for attempt in result.attempts[-1:]]
+        attempts = result.attempts[:-1] + attempts
+        return replace(
+            result, status="failed", stop_reason=reason, error=error, attempts=attempts, approvals=()
+        )
+
+
+def _no_state() -> RunState:
+    return RunState(budget=Budget(Limits()))
+
+
+async def _refuse_to_write(wait: Waiter) -> None:
+    raise StoreUnavailable("the request's record could not be read")
+
+
+def _check_same_request(first: dict[str, Any], again: dict[str, Any]) -> None:
+    if first["query"] != again["query"]:
+        raise RequestConflict("This request_id was used for another query. Give each request its own id.")
+    if None not in (first["caller"], again["caller"]) and first["caller"] != again["caller"]:
+        raise RequestConflict(
+            "This request_id was used with other deps, perhaps by another caller. "
+            "Give the guard a scope= that says which callers are the same."
+        )
+
+
+@contextmanager
+def _bounded(seconds: float) -> Iterator[None]:
+    """Give a lease's waits a deadline. One answer of the store may take half the time that is left."""
+    try:
+        with CancelScope(2 * seconds, active_scope()).entered():
+            yield
+    except Stop:
+        check_cancelled()
+        raise StoreUnavailable("The store did not answer in time.") from None
