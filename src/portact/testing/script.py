@@ -9,6 +9,10 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
+from portact.models.conversation import FILES_OF_CALL
+
+# The label of a tool's files, which travel in a user's message although the user did not send them.
+_FILES_LABEL = re.compile(rf"\n?^{re.escape(FILES_OF_CALL)}.*:$", re.MULTILINE)
 _OBSERVATION = re.compile(r"^(?:Observation:\n|Call id: \S+\n(?=Error:\n)|(?=Error:\n))", re.MULTILINE)
 # What smolagents and CrewAI put around the query.
 _BEFORE_QUERY, _AFTER_QUERY = re.compile("New task:\n|Current Task: "), "Provide your complete response:"
@@ -83,7 +87,7 @@ class Request:
             if message["role"] == "tool":
                 results.append(text)
             elif message["role"] == "user":
-                asked, *observed = _OBSERVATION.split(text)
+                asked, *observed = _OBSERVATION.split(_FILES_LABEL.sub("", text))
                 if asked.strip():
                     query, results = _BEFORE_QUERY.split(asked)[-1].removesuffix(_AFTER_QUERY).strip(), []
                 results += [_printed(observation) for observation in observed if observation]
