@@ -20,7 +20,7 @@ PUBLIC = {
     "portact": """
         ActionContext ActionError ActionOutput AgentFailed AgentPaused AgentStopped BaseAction CircuitBreaker
         DataError DefinitionError LLM Media MissingExtra ModelError OutcomeUnknown Plan PlanAndExecuteAgent
-        PortactError ReActAgent ResumeError Route RouterAgent RunResult SafeReactAgent Toolkit
+        PortactError ProgressReport ReActAgent ResumeError Route RouterAgent RunResult SafeReactAgent Toolkit
         RequestConflict UnsupportedVersion action current_run instrument""",
     "portact.adapter": """
         Adapter ApprovalNeeded ApprovedContext ArgumentsRejected AskedCall Driver FrameworkDriver

@@ -27,6 +27,7 @@ from portact.types.media import Media
 if TYPE_CHECKING:
     from portact.agents.planning.agent import PlanAndExecuteAgent
     from portact.agents.planning.plan import Plan
+    from portact.agents.progress_report import ProgressReport
     from portact.agents.react.agent import ReActAgent
     from portact.agents.route import Route
     from portact.agents.router import RouterAgent
@@ -43,6 +44,7 @@ _LAZY = {
     "LLM": "portact.models.llm",
     "Plan": "portact.agents.planning.plan",
     "PlanAndExecuteAgent": "portact.agents.planning.agent",
+    "ProgressReport": "portact.agents.progress_report",
     "ReActAgent": "portact.agents.react.agent",
     "Route": "portact.agents.route",
     "RouterAgent": "portact.agents.router",
@@ -71,6 +73,7 @@ __all__ = [
     "Plan",
     "PlanAndExecuteAgent",
     "PortactError",
+    "ProgressReport",
     "ReActAgent",
     "RequestConflict",
     "ResumeError",

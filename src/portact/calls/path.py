@@ -164,6 +164,7 @@ def _open(call: Call, run: Run, reported: OpenCall | None) -> OpenCall:
         _adopt(call, run, reported)
     record = opened.record
     record.is_action, record.validated_arguments = True, call.arguments
+    record.action_name, record.is_side_effect = action.name, not (action.read_only or action._is_agent)
     opened.may_restart = action.read_only or action.idempotent or action._is_agent
     on_progress = partial(_report_progress, run, record, call.origin)
     call.context = ActionContext(call.context.deps, call.origin.call_id or record.id, on_progress=on_progress)

@@ -101,6 +101,9 @@ class ToolCall:
         is_repeat: The action did not run again, and the ledger gave the result of an earlier call.
         depth: 0 for the agent's own call, 1 for a call inside one of its tools, and so on.
         path: Its place among the runs and calls of a saved request.
+        action_name: The action's own name. A framework may have given its tool another.
+        is_side_effect: False for a read-only action, and for an agent, whose calls are listed themselves.
+        effect_key: For an action in a guarded run, a text that is equal for the same side effect.
     """
 
     name: str
@@ -117,6 +120,9 @@ class ToolCall:
     is_repeat: bool = field(default=False, repr=False)
     depth: int = field(default=0, repr=False)
     path: str = field(default="", repr=False)
+    action_name: str = field(default="", repr=False)
+    is_side_effect: bool = field(default=True, repr=False)
+    effect_key: str = field(default="", repr=False)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, ToolCall):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from hashlib import sha256
 from typing import Any
 
 from portact.calls.call import Call, Proceed
@@ -20,6 +21,8 @@ def new_effect(call: Call, keys: list[str]) -> Effect:
     """The ledger's entry for a call that is about to start."""
     effect = Effect(action=call.action.name, keys=keys, is_read=call.action.read_only)
     opened = enclosing_call.get()
+    if opened is not None and keys:  # The ledger's key may spell out a scope, which a record must not show.
+        opened.record.effect_key = sha256(ascii(keys[0]).encode()).hexdigest()[:32]
     if call.run is not None and call.run.journal is not None and opened is not None:
         effect.path, effect.caller = opened.record.path, call.run.journal.label_of(call.caller)
     return effect
