@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import pytest
 
-from portact.stores import MemoryStore, RedisStore
+from portact.stores import MemoryStore, RedisStore, SQLiteStore
 
 
 class RedisServer:
@@ -79,10 +79,15 @@ def own_redis(serve_redis):
         yield server
 
 
-@pytest.fixture(params=["memory", "redis"])
+@pytest.fixture(params=["memory", "sqlite", "redis"])
 def new_store(request):
     """Makes an empty store, of each kind in turn."""
-    return MemoryStore if request.param == "memory" else request.getfixturevalue("redis_server").store
+    if request.param == "memory":
+        return MemoryStore
+    if request.param == "redis":
+        return request.getfixturevalue("redis_server").store
+    folder = request.getfixturevalue("tmp_path")
+    return lambda **options: SQLiteStore(folder / f"{uuid4().hex}.db", **{"timeout": 20, **options})
 
 
 @pytest.fixture

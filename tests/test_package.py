@@ -31,7 +31,7 @@ PUBLIC = {
         Event FallbackStarted Finished ModelReplied ModelRequested Stopped TextArrived
         ApprovalRequested ToolEnded ToolProgress ToolStarted""",
     "portact.policies": "ApprovalRequest Call Decision Policy Proceed ask_in_terminal",
-    "portact.stores": "MemoryStore RedisStore Store StoreUnavailable dereference",
+    "portact.stores": "MemoryStore RedisStore SQLiteStore Store StoreUnavailable dereference",
     "portact.testing": """
         Endpoint FAULTS Fault Harness ReplayError Reply Request Script ScriptedModel call calls go_offline
         harnesses record replay say turns""",

@@ -1,4 +1,4 @@
-"""What every store does, in memory and on Redis."""
+"""What every store does, in memory, on SQLite and on Redis."""
 
 import copy
 import math
