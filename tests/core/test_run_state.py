@@ -4,6 +4,7 @@ import json
 import threading
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -88,3 +89,9 @@ def test_a_fault_of_resuming_has_its_own_class_which_is_still_a_definition_error
     with pytest.raises(ResumeError) as raised:
         guard.resume(guard.run("Go."), True)
     assert isinstance(raised.value, DefinitionError)
+
+
+def test_objects_in_a_set_are_written_as_a_list():
+    run = Run()
+    run.after_tool(run.before_tool("users", {}), {Path("ann")})
+    assert RunState.from_json(run.snapshot().to_json()).tool_calls[0].result == ["ann"]

@@ -1,6 +1,7 @@
 """A search for runs that break a promise, over generated agents, fallbacks, callers, nesting and faults.
 
 The engine, the policies and LangGraph are real. An agent is a list of calls, and a bank counts effects.
+Some requests are saved in a store, and are sent again or resumed after their worker has lost it.
 """
 
 import asyncio
@@ -16,7 +17,7 @@ from typing import Annotated
 from uuid import uuid4
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -33,6 +34,7 @@ from pydantic import Field
 from portact import (
     ActionContext,
     ActionError,
+    ResumeError,
     Route,
     RouterAgent,
     SafeReactAgent,
@@ -41,6 +43,7 @@ from portact import (
     current_run,
 )
 from portact.stores import MemoryStore, StoreUnavailable
+from tests.conversations.shop import JsonStore
 
 SHORT = 0.04  # The deadline of an agent that hangs. On a busy machine, more agents are stopped early.
 request_id = ContextVar("request_id")
@@ -103,6 +106,7 @@ def guards(steps, *, is_outermost):
 
 
 requests = guards(st.one_of(calls, calls, guards(calls, is_outermost=False)), is_outermost=True)
+lives = st.none() | st.integers(0, 4)
 
 
 class FlakyStore(MemoryStore):
@@ -134,6 +138,26 @@ class FlakyStore(MemoryStore):
             return result
 
         return flaky
+
+
+class MortalStore(JsonStore):
+    """After some writes, no more of a request's progress arrives, as if its worker had been killed."""
+
+    writes_left = None
+
+    def add(self, key, value, ttl):
+        self._count(key)
+        return super().add(key, value, ttl)
+
+    def set(self, key, value, ttl, *, size=None):
+        self._count(key)
+        super().set(key, value, ttl)
+
+    def _count(self, key):
+        if self.writes_left is not None and not key.startswith("request:"):
+            self.writes_left -= 1
+            if self.writes_left < 0:
+                raise StoreUnavailable("the worker is dead")
 
 
 @dataclass
@@ -206,7 +230,8 @@ class Promises(RuleBasedStateMachine):
         self.tools = {tool.name: tool for tool in self.kit.as_langchain_tools()}
         self.numbers = count()
         self.handle = "none yet"
-        self.paused = []
+        self.paused, self.sent, self.tokens = [], [], []
+        self.requests = MortalStore()
 
     @rule(spec=requests, caller=st.sampled_from(["sync", "sync", "async", "cancels"]))
     def request(self, spec, caller):
@@ -219,14 +244,45 @@ class Promises(RuleBasedStateMachine):
             patience = SHORT / 4 if caller == "cancels" else None
             self.note(guard, asyncio.run(asyncio.wait_for(guard.arun("Go.", deps=spec.user), patience)))
 
-    @precondition(lambda self: self.paused)
     @rule(is_approved=st.sampled_from([True, True, False]), form=st.sampled_from([bool, dict]))
     def resume(self, is_approved, form):
+        if not self.paused:  # That depends on timing, which a precondition must not.
+            return
         number, guard, paused = self.paused.pop()
         request_id.set(number)
         for question in paused.output:
             self.bank.approved[number, question.value["arguments"]["order"]] += is_approved
         self.note(guard, guard.resume(paused, is_approved if form is bool else {"approved": is_approved}))
+
+    @rule(spec=requests, writes=lives, caller=st.sampled_from(["sync", "sync", "cancels"]))
+    def request_with_an_id(self, spec, writes, caller):
+        self.sent.append((next(self.numbers), spec))
+        self.send_again(writes, caller)
+
+    @precondition(lambda self: self.sent)
+    @rule(writes=lives, caller=st.just("sync"))
+    def send_again(self, writes, caller):
+        number, spec = self.sent[-1]
+        run = self.worker(number, spec, writes).arun("Go.", deps=spec.user, request_id=str(number))
+        with suppress(TimeoutError):
+            self.note_token(
+                spec, asyncio.run(asyncio.wait_for(run, SHORT / 4 if caller == "cancels" else None))
+            )
+
+    @rule(writes=lives, is_approved=st.sampled_from([True, True, False]))
+    def resume_by_token(self, writes, is_approved):
+        if not self.tokens:
+            return
+        number, spec, paused = self.tokens[-1]
+        guard = self.worker(number, spec, None)
+        for approval in guard.pending(paused.token) if is_approved else ():
+            self.bank.approved[number, approval.arguments["order"]] += 1
+        stranger = User("elsewhere", "eve")
+        with pytest.raises(ResumeError):
+            guard.resume(paused.token, True, deps=stranger)
+        self.requests.writes_left = writes
+        with suppress(StoreUnavailable):
+            self.note_token(spec, guard.resume(paused.token, is_approved, deps=spec.user))
 
     @rule(faults=st.lists(st.sampled_from([None, None, "before", "after"]), min_size=1, max_size=8))
     def store_fails(self, faults):
@@ -251,6 +307,19 @@ class Promises(RuleBasedStateMachine):
     def note(self, guard, result):
         if result.status == "paused":
             self.paused.append((request_id.get(), guard, result))
+
+    def note_token(self, spec, result):
+        if result.token is not None:
+            self.tokens.append((request_id.get(), spec, result))
+
+    def worker(self, number, spec, writes):
+        """A guard that shares only the store with earlier ones. It loses the store after `writes` writes."""
+        request_id.set(number)
+        self.requests.writes_left = writes
+        inner = self.build(spec, spec.user, set())
+        return SafeReactAgent(
+            inner, None, None, max_repeats=None, store=self.requests, scope=lambda u: u.tenant
+        )
 
     def build(self, spec, user, seen):
         """`seen` holds the effects that the agent around this one knows of, and so does not ask for again."""
@@ -346,4 +415,7 @@ def hangs(spec):
 @pytest.mark.parametrize("examples", [25, pytest.param(200, marks=pytest.mark.slow)])
 def test_no_generated_run_breaks_a_promise(examples, caplog):
     caplog.set_level("CRITICAL", "portact")
-    run_state_machine_as_test(Promises, settings=settings(max_examples=examples, stateful_step_count=8))
+    # A failing run is not shrunk: that takes minutes, and one that depends on timing may not fail again.
+    run_state_machine_as_test(
+        Promises, settings=settings(max_examples=examples, stateful_step_count=8, phases=[Phase.generate])
+    )

@@ -104,7 +104,9 @@ class LenientCodec(Codec):
             self._path.discard(id(value))
 
     def write_tagged(self, value: Any) -> Any:
-        if type(value) in _TYPES:
+        # As JSON data, an object could not be a key or a member of a set again.
+        has_objects_as_keys = type(value) in (dict, set, frozenset) and not is_plain_data(list(value))
+        if type(value) in _TYPES and not has_objects_as_keys:
             return super().write_tagged(value)
         if isinstance(value, str):
             return str.__str__(value)
