@@ -32,7 +32,7 @@ class AgentFrameworkHarness(Harness):
         return FunctionTool(name=name, description=description, func=function, input_model=schema)
 
     def ask(self, agent: Any, query: str) -> Any:
-        return self._aask_and_wait(agent, query)  # The framework has no sync entry.
+        return self.aask_and_wait(agent, query)  # The framework has no sync entry.
 
     async def aask(self, agent: Any, query: str) -> Any:
         return (await agent.run(query)).text

@@ -38,7 +38,7 @@ class GoogleADKHarness(Harness):
         return FunctionTool(function)
 
     def ask(self, agent: Any, query: str) -> Any:
-        return self._aask_and_wait(agent, query)  # `Runner.run` would start a new loop each time.
+        return self.aask_and_wait(agent, query)  # `Runner.run` would start a new loop each time.
 
     async def aask(self, agent: Any, query: str) -> Any:
         events = await InMemoryRunner(agent, app_name="harness").run_debug(query, quiet=True)

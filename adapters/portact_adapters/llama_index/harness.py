@@ -43,7 +43,7 @@ class LlamaIndexHarness(Harness):
         return FunctionTool.from_defaults(function, name, description, fn_schema=schema_model(schema))
 
     def ask(self, agent: Any, query: str) -> Any:
-        return self._aask_and_wait(agent, query)
+        return self.aask_and_wait(agent, query)
 
     async def aask(self, agent: Any, query: str) -> Any:
         return str(await agent.run(user_msg=query))

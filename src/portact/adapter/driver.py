@@ -187,16 +187,3 @@ def fresh_call_id() -> str:
     else:
         position = (len(run.history), [each.query for each in run.lineage()], run.next_serial())
     return sha256(ascii(position).encode()).hexdigest()[:9]  # Mistral takes only nine characters.
-
-
-def distinct_ids(ids: Iterable[str | None]) -> Iterator[str]:
-    """The ids of one turn's calls, with a fresh one for each repeat."""
-    calls = [{"id": call_id} for call_id in ids]
-    give_distinct_ids(calls, "id")
-    return (str(call["id"]) for call in calls)
-
-
-def said(turn: Mapping[str, Any]) -> tuple[str, str]:
-    """The role and the text of a turn."""
-    message = Message.from_dict(turn)
-    return "user" if message.role == "tool" else message.role, message.text

@@ -62,7 +62,7 @@ class Harness(ABC):
     async def aask(self, agent: Any, query: str) -> Any:
         return await asyncio.to_thread(self.ask, agent, query)
 
-    def _aask_and_wait(self, agent: Any, query: str) -> Any:
+    def aask_and_wait(self, agent: Any, query: str) -> Any:
         """`ask` for a framework that has no sync entry."""
         return asyncio.run_coroutine_threadsafe(self.aask(agent, query), _bare_loop()).result()
 

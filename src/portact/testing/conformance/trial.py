@@ -31,7 +31,7 @@ class Trial:
         """Play `replies`, then an answer, which the agent must reach. Returns the model's last request."""
         self.model.play([*replies, say(_ANSWER)])
         agent = self.harness.agent(actions, self.model.endpoint, **options)
-        answer = (self.harness._aask_and_wait if self.is_async else self.harness.ask)(agent, _QUERY)
+        answer = (self.harness.aask_and_wait if self.is_async else self.harness.ask)(agent, _QUERY)
         assert answer == _ANSWER, f"the run ended with {answer!r}"
         return self.model.requests[-1]
 
