@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from portact.calls.path import ainvoke
-from portact.calls.spec import parameters_of
-from portact.concurrency.job import Job, is_async
+from portact.agents.planning.plan import Plan
+from portact.agents.route_reply import Wording
+from portact.agents.route_targets import ActionTarget, AgentTarget, PlanTarget, Target
+from portact.concurrency.job import is_async
 from portact.concurrency.patterns import BoundedPattern
 from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
 from portact.guard.agent_types import AgentLike
-from portact.guard.driver import Driver, Outcome, Question
-from portact.guard.drivers import driver_for, outcome_of
-from portact.run.run import Run
-from portact.schema.names import tool_name
+from portact.guard.driver import Driver
 from portact.tools.action import BaseAction
 
 Arguments = dict[str, Any]
@@ -28,37 +26,40 @@ class Route:
     """One destination of a `RouterAgent`.
 
     Args:
-        target: An action, a function of the query, or an agent.
+        target: An action, a `Plan`, a function of the query, or an agent.
         match: A regular expression that is searched for in the query, or a predicate on the query. Named
             groups become an action's arguments. If one required text parameter is left, it gets the query.
             With no `match`, only the router's model can choose the route. A search that takes over a second
             of CPU time fails the routing, so that the router's `default` answers.
         description: What the router's model is told. By default, the target's own.
+        reply: Words the answer: a format string over the arguments and `result`, or a function, sync or
+            async, whose parameters are named after some of them. A plan's also gets each step's value by id.
+        error_reply: Makes an `ActionError` the answer, in place of a failure. It is written as `reply` is,
+            with `error` for the message. It is never used for an internal error or an unknown outcome.
+        actions: Those that a plan calls. In the plan, `{"$step": name}` with the name of a group, and of no
+            step, is a placeholder for that group's text.
     """
 
     def __init__(
         self,
-        target: BaseAction | AgentLike | Driver,
+        target: BaseAction | Plan | AgentLike | Driver,
         match: str | re.Pattern[str] | Callable[[str], Any] | None = None,
         description: str | None = None,
+        *,
+        reply: Wording | None = None,
+        error_reply: Wording | None = None,
+        actions: Iterable[Any] | None = None,
     ) -> None:
         self.target: Any = target
         self.match, self._pattern = _compile_rule(match)
         self.description = description or _own_description(target)
+        self._target = _as_target(target, actions, reply, error_reply)
+        self._name = self._target.name
         self._groups = list(self.match.groupindex) if isinstance(self.match, re.Pattern) else []
-        self._action: BaseAction | None = None
-        self._driver: Driver | None = None
-        self._missing: list[str] = []  # The required parameters that only a model can fill.
+        self._missing = self._target.unfilled(self._groups)  # The arguments that only a model can fill.
         self._gets_query: str | None = None  # The parameter that is given the whole query.
-        if isinstance(target, BaseAction):
-            self._action, self._name = target, target.tool_name
-            self._missing = self._unfilled_parameters(target)
-            properties = target.parameters["properties"]
-            if len(self._missing) == 1 and _is_free_text(properties.get(self._missing[0])):
-                self._gets_query = self._missing.pop()
-        else:
-            self._driver = target if isinstance(target, Driver) else driver_for(target)
-            self._name = tool_name(self._driver.name)
+        if len(self._missing) == 1 and self._target.takes_query_as(self._missing[0]):
+            self._gets_query = self._missing.pop()
 
     def __repr__(self) -> str:
         return f"Route({self.target!r}, match={self.match!r})"
@@ -73,40 +74,19 @@ class Route:
             return None
         return arguments | {name: text for name, text in found.groupdict().items() if text is not None}
 
-    def _driver_with(self, arguments: Any) -> Driver:
-        return self._driver or _ActionDriver(self.target, arguments)
 
-    def _unfilled_parameters(self, action: BaseAction) -> list[str]:
-        """The required parameters that no named group fills."""
-        parameters = parameters_of(action)
-        known = {name: name for name in parameters.names} | {a: n for n, a in parameters.aliases.items()}
-        if unknown := [group for group in self._groups if group not in known]:
-            raise DefinitionError(
-                f"Route to {action.name!r}: the group {unknown[0]!r} is no parameter of it. "
-                f"Name groups after: {', '.join(parameters.names) or 'nothing, as it has no parameters'}."
-            )
-        filled = {known[group] for group in self._groups}
-        return [name for name in parameters.schema.get("required", ()) if name not in filled]
-
-
-class _ActionDriver(Driver):
-    """Answers by calling one action with fixed arguments."""
-
-    reports = False
-
-    def __init__(self, action: BaseAction, arguments: Any) -> None:
-        super().__init__(action)
-        self._arguments = arguments
-
-    def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
-        async def work() -> Outcome:
-            output = await ainvoke(self.agent, self._arguments, wait=wait)
-            run.answer_came_from(None)  # A reply that the action got from a model is not the answer.
-            if output.ok and output.output_value is None:  # It took effect, which is no empty answer.
-                return Outcome(output.note or f"{output.action_name} is done.", output)
-            return outcome_of(run, output)
-
-        return wait.job(work)
+def _as_target(
+    target: Any, actions: Iterable[Any] | None, reply: Wording | None, error_reply: Wording | None
+) -> Target:
+    if isinstance(target, Plan):
+        if actions is None:
+            raise DefinitionError("A route to a plan needs the plan's actions. Pass actions=[...].")
+        return PlanTarget(target, actions, reply, error_reply)
+    if actions is not None:
+        raise DefinitionError("Only a route to a Plan takes actions. Leave them out.")
+    if isinstance(target, BaseAction):
+        return ActionTarget(target, reply, error_reply)
+    return AgentTarget(target, reply, error_reply)
 
 
 def _own_description(target: Any) -> str:
@@ -128,9 +108,3 @@ def _compile_rule(match: Any) -> tuple[Rule, BoundedPattern | None]:
     if match is None or (callable(match) and not is_async(match)):
         return match, None
     raise DefinitionError(f"match is {match!r}. Give a regular expression, or a sync predicate on the query.")
-
-
-def _is_free_text(schema: Any) -> bool:
-    return (
-        isinstance(schema, dict) and schema.get("type") == "string" and not schema.keys() & {"enum", "format"}
-    )

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from portact.agents.route import Route
-from portact.calls.spec import parameters_of
+from portact.agents.route_targets import NO_ARGUMENTS
 from portact.concurrency.waiting import Waiter
-from portact.errors import ActionError
-from portact.guard.driver import Driver, Question
+from portact.guard.driver import Question
 from portact.models.llm import LLM
-from portact.schema.inline import inline
+from portact.run.run import Run
 from portact.schema.walk import Schema
 from portact.text.rendering import render
 from portact.types.messages import Message
 
 _NONE = "none"
-_NO_ARGUMENTS: Schema = {"type": "object", "properties": {}, "additionalProperties": False}
 _INSTRUCTIONS = f"""Choose the one route that serves the user's last message, and fill in its arguments.
 Reply with JSON: {{"route": <name>, "arguments": {{...}}}}. If no route fits, choose "{_NONE}".
 
 Routes:"""
+
+
+class Choice(NamedTuple):
+    """A route, and the arguments with which it answers one query."""
+
+    route: Route
+    arguments: Any
 
 
 class RouteSelector:
@@ -33,10 +38,10 @@ class RouteSelector:
             if not any(_same(route, other) for other in self._routes.values()):
                 taken = route._name in self._routes or route._name == _NONE
                 self._routes[f"{route._name}_{number}" if taken else route._name] = route
-        shapes = {name: _shape(route) for name, route in self._routes.items()}
+        shapes = {name: route._target.schema() for name, route in self._routes.items()}
         lines = [f"- {n}: {r.description} Arguments: {render(shapes[n])}" for n, r in self._routes.items()]
         self._instructions = "\n".join([_INSTRUCTIONS, *lines])
-        distinct = {render(shape): shape for shape in [*shapes.values(), _NO_ARGUMENTS]}
+        distinct = {render(shape): shape for shape in [*shapes.values(), NO_ARGUMENTS]}
         self._schema: Schema = {
             "type": "object",
             "properties": {
@@ -50,29 +55,34 @@ class RouteSelector:
     def __len__(self) -> int:
         return len(self._routes)
 
-    async def choose(self, llm: LLM, question: Question, wait: Waiter) -> Driver | None:
-        """The driver of the chosen route, or `None` if the model finds that none fits."""
-        system, user = (
-            Message("system", self._instructions),
-            Message.with_media("user", question.query, question.media),
-        )
-        return await llm._structured(
-            [system, *_spoken(question.history), user], self._schema, self._read, wait
-        )
+    async def choose(self, llm: LLM, run: Run, question: Question, wait: Waiter) -> Choice | None:
+        """The chosen route, or `None` if the model finds that none fits.
 
-    def _read(self, choice: Any) -> Driver | None:
+        A saved request keeps the model's reply. Asked again after a pause, it might choose another route.
+        """
+        journal, memo = run.journal, f"route:{run.path}"
+        if journal is not None and (saved := journal.recall(memo)) is not None:
+            return self._read(saved)
+
+        def read(reply: Any) -> Choice | None:
+            choice = self._read(reply)
+            if journal is not None:
+                journal.remember(memo, reply)
+            return choice
+
+        system = Message("system", self._instructions)
+        user = Message.with_media("user", question.query, question.media)
+        return await llm._structured([system, *_spoken(question.history), user], self._schema, read, wait)
+
+    def _read(self, choice: Any) -> Choice | None:
         name = choice.get("route") if isinstance(choice, dict) else None
         if name == _NONE:
             return None
         if not isinstance(name, str) or name not in self._routes:
             raise ValueError(f'"route" must be one of: {", ".join([*self._routes, _NONE])}')
         route, arguments = self._routes[name], choice.get("arguments")
-        if route._action is not None:
-            try:
-                parameters_of(route._action).bind(arguments)
-            except ActionError as error:
-                raise ValueError(str(error)) from None
-        return route._driver_with(arguments)
+        route._target.check_arguments(arguments)
+        return Choice(route, arguments or {})
 
 
 def _same(route: Route, other: Route) -> bool:
@@ -85,8 +95,3 @@ def _spoken(history: Sequence[Any]) -> list[Message]:
         turn for turn in history if isinstance(turn, Mapping) and turn.get("role") in ("user", "assistant")
     ]
     return [Message(turn["role"], turn["content"]) for turn in turns if turn.get("content")]
-
-
-def _shape(route: Route) -> Schema:
-    action = route._action
-    return _NO_ARGUMENTS if action is None else inline(parameters_of(action).exported(), action.name)

@@ -57,6 +57,8 @@ class RouterAgent(Agent):
                     f"Route to {route._name!r}: nothing fills {', '.join(route._missing)}. "
                     "Add a named group for each, or give the router an llm."
                 )
+            if llm is None and route._target.needs_model:
+                raise DefinitionError("A route's plan has a question for a model. Give the router an llm.")
         self._selector = RouteSelector(self.routes) if llm is not None else None
         self._default = _default_driver(default)
 
@@ -66,18 +68,19 @@ class RouterAgent(Agent):
         if self._default is not None and routing.chosen is not self._default:
             yield Candidate(self._default, self._limits)
 
-    async def _choose(self, question: Question, wait: Waiter) -> Driver | None:
+    async def _choose(self, run: Run, question: Question, wait: Waiter) -> Driver | None:
         """The first route whose rule fits, or the one that the model picks, or else the default."""
         selector = self._selector
         for route in self.routes:
             if (arguments := await route._arguments(question.query, wait)) is not None:
                 if not route._missing:
-                    return route._driver_with(arguments)
+                    return route._target.driver(arguments, self.llm)
                 selector = RouteSelector([route])  # The model only has to fill in the arguments.
                 break
         if self.llm is None or not selector:
             return self._default
-        return await selector.choose(self.llm, question, wait) or self._default
+        choice = await selector.choose(self.llm, run, question, wait)
+        return self._default if choice is None else choice.route._target.driver(choice.arguments, self.llm)
 
 
 class _RoutingDriver(Driver):
@@ -97,7 +100,7 @@ class _RoutingDriver(Driver):
 
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
         async def work() -> Outcome:
-            self.chosen = self.chosen or await self.agent._choose(question, wait)
+            self.chosen = self.chosen or await self.agent._choose(run, question, wait)
             if self.chosen is None:
                 run.refuse("rejected", _NO_ROUTE)
             run.answer_came_from(None)  # The model's reply was the choice of a route.

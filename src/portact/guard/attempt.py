@@ -30,8 +30,8 @@ from portact.types.results import Attempt, RunResult, Status
 
 T = TypeVar("T")
 
-AnswerCheck = Callable[[Run, Outcome, Waiter], Job[None] | None]
-"""Stops the run if its answer is to be rejected, or returns the work that will decide that."""
+AnswerCheck = Callable[[Run, Outcome, Waiter], Job[Outcome] | None]
+"""Stops the run if its answer is to be rejected, or returns the work that will decide, and may convert it."""
 
 
 class AttemptResult(NamedTuple):
@@ -77,7 +77,7 @@ async def run_attempt(
         if journal is not None:
             outcome = _settle_pause(driver, run, journal, question, outcome)
         if outcome is not None and not outcome.paused:
-            await _check_answer(run, outcome, wait, check)
+            outcome = await _check_answer(run, outcome, wait, check)
     finally:
         run.finish()
     if (outer := run.cancel_scope.parent) is not None and outer.cancelled:
@@ -146,14 +146,15 @@ def build_result(
     )
 
 
-async def _check_answer(run: Run, outcome: Outcome, wait: Waiter, check: AnswerCheck | None) -> None:
+async def _check_answer(run: Run, outcome: Outcome, wait: Waiter, check: AnswerCheck | None) -> Outcome:
     if breach := find_false_success(run, outcome.output):
         run.stop(*breach)
     job = None if run.abandoned or check is None else check(run, outcome, wait)
     if job is not None:
-        await _run_until_stopped(run, job, wait)
+        outcome = await _run_until_stopped(run, job, wait) or outcome
     if isinstance(outcome.output, str) and not run.text_was_streamed:
         run.on_text(outcome.output)
+    return outcome
 
 
 async def _run_until_stopped(run: Run, job: Job[T], wait: Waiter) -> T | None:

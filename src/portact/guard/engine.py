@@ -20,12 +20,13 @@ from portact.guard.breaker import CircuitBreaker
 from portact.guard.driver import Driver, Outcome, Question
 from portact.guard.ledger import Ledger
 from portact.guard.saved.results import attempt_from_data, attempt_to_data, error_summary
-from portact.guard.transcript import as_messages, own_calls
+from portact.guard.transcript import Transcript, as_messages, own_calls
 from portact.log import logger
 from portact.run.budget import Limits
 from portact.run.journal import ROOT, Suspended
 from portact.run.observers import Listener
 from portact.run.run import Run
+from portact.run.state import RunState
 from portact.stores.codec import is_plain_data
 from portact.text.rendering import render
 from portact.types.messages import Message
@@ -78,6 +79,7 @@ class Request:
         self._failed: list[AttemptResult] = []
         self._stored_history: list[dict[str, Any]] = []
         self._seconds_spent = 0.0  # On this request before its first agent started, whose time it counts as.
+        run.transcribe_with(self._transcript)
 
     async def answer(self, wait: Waiter, resumed: Question | None = None) -> RunResult:
         """Try candidates until one answers or pauses. With `resumed`, the latest one goes on first."""
@@ -159,6 +161,9 @@ class Request:
     def _conversation_before(self) -> list[Message]:
         turns = [turn for turn in self._plain_history() if isinstance(turn, Mapping)]
         return [*map(Message.from_dict, turns), *self._question.new_messages]
+
+    def _transcript(self, state: RunState) -> Transcript:
+        return Transcript(self._conversation_before, state.steps, state.tool_calls, self.run.depth, (), None)
 
     async def _start_next(self, wait: Waiter) -> bool:
         """Set up the next candidate's run. Returns `False` if there is none left."""

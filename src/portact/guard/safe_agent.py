@@ -54,6 +54,8 @@ class SafeReactAgent(Agent):
         max_repeats: Identical calls with an unchanged result. One more is a loop.
         required_tools: Names or actions. An answer is rejected unless each of them succeeded.
         accept: A predicate on the `RunResult`, sync or async, that may reject the agent's answer.
+        output_type: The type of every answer, a fallback's too. An answer is validated into it, from JSON if
+            it is text. One that does not fit is rejected, and the next fallback is tried.
         breaker: Skips the agent while it keeps failing.
         blocked_by: Exception classes by which your own code refuses a request. Like a framework's guardrail,
             they end the run as `"blocked"`, and no fallback starts.
@@ -84,6 +86,7 @@ class SafeReactAgent(Agent):
         max_repeats: int | None = 3,
         required_tools: Iterable[str | BaseAction] = (),
         accept: Callable[[RunResult], Any] | None = None,
+        output_type: Any = None,
         breaker: CircuitBreaker | None = None,
         blocked_by: ErrorTypes = (),
         store: Store | None = None,
@@ -107,17 +110,21 @@ class SafeReactAgent(Agent):
             raise DefinitionError(f"breaker is {breaker!r}. Give a CircuitBreaker().")
         self.agent: Any = agent
         self._blocked_by = _error_types(blocked_by)
-        self._chain = [Candidate(driver_for(agent), limits, Acceptance(required_tools, accept), breaker)]
+        acceptance = Acceptance(required_tools, accept, output_type)
+        fallback_check = Acceptance(output_type=output_type)
+        self._chain = [Candidate(driver_for(agent), limits, acceptance, breaker)]
         for driver in self._fallback_drivers(fallback):
             own_limits = limits if driver.reports else Limits()
-            self._chain.append(Candidate(driver, replace(own_limits, timeout=fallback_timeout)))
+            self._chain.append(
+                Candidate(driver, replace(own_limits, timeout=fallback_timeout), fallback_check)
+            )
         for candidate in self._chain:
             if isinstance(candidate.driver, FunctionDriver):  # It may well call a model, or an agent.
                 prepare_clients(candidate.driver.agent)
         if any(candidate.driver.reports for candidate in self._chain):
             load_prices()
         self.name = name
-        self._output_type = self._chain[0].driver.output_type
+        self._output_type = self._chain[0].driver.output_type if output_type is None else output_type
         self._storage = _request_store(self._chain, store, scope, name, pause_ttl, request_ttl)
 
     def run_with_fallback(

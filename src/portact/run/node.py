@@ -170,6 +170,11 @@ class RunNode:
         return self._streaming
 
     @property
+    def has_listeners(self) -> bool:
+        """Whether anyone is given the run's events."""
+        return bool(self._listeners)
+
+    @property
     def reports_tools(self) -> bool:
         """Whether the agent's driver reports its tool calls."""
         return self._reports_tools

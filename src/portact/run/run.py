@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
+from weakref import WeakMethod
 
 from portact import events
 from portact.concurrency.cancel_scope import current_scope, time_left
@@ -12,6 +13,7 @@ from portact.run.budget import Budget, Limits
 from portact.run.node import NO_LIMITS, current
 from portact.run.observers import observers
 from portact.run.reports import RequestReport
+from portact.run.state import RunState
 from portact.run.tool_calls import ToolCallTracker
 from portact.run.usage import measure
 from portact.schema.payload import as_dict
@@ -19,6 +21,9 @@ from portact.stores.keys import call_key
 from portact.types.records import Step, ToolCall
 from portact.types.replies import Reply
 from portact.types.results import RunSoFar
+
+Transcriber = Callable[[RunState], Callable[[], list[dict[str, Any]]]]
+"""Takes a snapshot of a run, and returns the function that writes it out as a conversation."""
 
 
 class _OpenRequest(NamedTuple):
@@ -48,6 +53,7 @@ class Run(ToolCallTracker):
         self._last_reply: Reply | None = None
         self._offered_tools: Collection[str] = ()
         self._text_was_streamed = False
+        self._transcriber: WeakMethod[Transcriber] | None = None
 
     @property
     def last_reply(self) -> Reply | None:
@@ -68,6 +74,22 @@ class Run(ToolCallTracker):
     def awaits_model(self) -> bool:
         """Whether a model request is under way and no tool is, so an HTTP request now is a model's."""
         return bool(self._open_requests) and not self._open_calls
+
+    def transcribe_with(self, method: Transcriber) -> None:
+        """Say how `so_far` gets the conversation. The method's owner holds this run, so it is held weakly."""
+        self._transcriber = WeakMethod(method)
+
+    def so_far(self) -> RunSoFar:
+        """What has happened in the request that this run may answer."""
+        outermost = self.same_depth_runs()[-1]
+        state, transcribe = outermost.snapshot(), outermost._transcriber and outermost._transcriber()
+        return RunSoFar(
+            tool_calls=state.tool_calls,
+            deps=self.deps,
+            history=self.history,
+            time_left=time_left(),
+            _messages=transcribe(state) if transcribe else list,
+        )
 
     def awaits_reply(self, step: Step) -> bool:
         """Whether the request of `step` is still under way."""
@@ -197,10 +219,8 @@ def active_run() -> Run | None:
 
 def current_run() -> RunSoFar | None:
     """What has happened so far, for a fallback or a tool. `None` outside a run."""
-    if (run := active_run()) is None:
-        return None
-    calls = run.same_depth_runs()[-1].snapshot().tool_calls
-    return RunSoFar(tool_calls=calls, deps=run.deps, history=run.history, time_left=time_left())
+    run = active_run()
+    return None if run is None else run.so_far()
 
 
 @contextmanager

@@ -82,3 +82,9 @@ class RunSoFar:
     deps: Any
     history: Sequence[Any]
     time_left: float | None
+    _messages: Callable[[], list[dict[str, Any]]] = field(default=list, repr=False, compare=False)
+
+    @cached_property
+    def messages(self) -> list[dict[str, Any]]:
+        """The conversation so far, in the form of `RunResult.messages`. A saved thread is in it."""
+        return self._messages()
