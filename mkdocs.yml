@@ -17,8 +17,10 @@ nav:
       - MCP: mcp.md
   - Agents:
       - Guarding an agent: guard.md
+      - Conversations: conversations.md
       - Side effects: side-effects.md
       - Approvals and pauses: approvals.md
+      - Approvals over HTTP: approvals-over-http.md
       - Choosing an agent: agents.md
       - Models and routers: models.md
   - Data:
