@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -10,6 +11,7 @@ from portact.types.records import Usage
 from portact.types.replies import Reply
 
 _CHARACTERS_PER_TOKEN = 3  # English has about four. A budget should err high.
+_FLAT_RATES_UP_TO = 16_000  # Input tokens. Some models cost more for each token of a longer prompt.
 
 _Listed = tuple[str, str | None]
 
@@ -44,9 +46,26 @@ def _estimate(content: Any) -> int:
 
 def _listed_cost(models: list[str], sent: int, received: int, cached: int) -> float | None:
     for model in models:
-        if (listed := _listed_as(model)) is not None:
+        if (listed := _listed_as(model)) is None:
+            continue
+        if sent > _FLAT_RATES_UP_TO:
             return _price(listed, sent, received, cached)
+        fee, per_sent, per_received, per_cached = _rates(listed, minute=int(time.time() // 60))
+        return fee + per_sent * sent + per_received * received + per_cached * cached
     return None
+
+
+@lru_cache(maxsize=256)
+def _rates(listed: _Listed, minute: int) -> tuple[float, float, float, float]:
+    """The fee for a request, and what each token adds that is sent, received, or sent from the cache.
+
+    They are cached, as one look-up takes as long as all the rest of the guard. That lasts only for a minute,
+    as some prices change with the time of day.
+    """
+    fee, with_one_sent = _price(listed, 0, 0, 0), _price(listed, 1, 0, 0)
+    per_received = _price(listed, 0, 1, 0) - fee
+    per_cached = _price(listed, 1, 0, 1) - with_one_sent
+    return fee, with_one_sent - fee, per_received, per_cached
 
 
 def _price(listed: _Listed, sent: int, received: int, cached: int) -> float:
