@@ -69,6 +69,13 @@ class ProgressLog:
             if changes := self._changes(run, journal):
                 self._send({"writer": self._writer, **changes})
 
+    def confirm_ownership(self) -> None:
+        """Write an empty entry. Raises `TakenOver` if another worker has the request now."""
+        with self._lock:
+            if self._unconfirmed is not None:
+                self._send(self._unconfirmed)
+            self._send({"writer": self._writer})
+
     def _send(self, entry: dict[str, Any]) -> None:
         # If the reply is lost, the same entry is sent again, and may then find itself.
         self._unconfirmed = entry

@@ -16,7 +16,7 @@ from portact.concurrency.waiting import Waiter
 from portact.errors import AgentStopped, RequestConflict
 from portact.guard.driver import Question
 from portact.guard.engine import Candidate, Pause, Request
-from portact.guard.saved.log import ProgressLog
+from portact.guard.saved.log import ProgressLog, TakenOver
 from portact.guard.saved.pauses import SavedPause, new_token
 from portact.guard.saved.results import result_from_data, result_to_data
 from portact.guard.saved.storage import RequestStore, digest
@@ -71,6 +71,8 @@ class SavedRequest(Request):
         self._drivers = [candidate.driver for candidate in candidates]
         self._storage, self._claim, self._output_type = storage, claim, output_type
         self._owner = storage.owner(run.deps)
+        self._log: ProgressLog | None = None  # Set once this worker has the request's claim.
+        self._has_paused = False
 
     async def answer(self, wait: Waiter, resumed: Question | None = None) -> RunResult:
         if resumed is not None:  # The framework's own pause could not be saved, and stayed in this process.
@@ -96,12 +98,12 @@ class SavedRequest(Request):
         if isinstance(opened, RunResult):
             self._announce(opened)
             return opened
-        journal, log = opened
+        journal, self._log = opened
         result = await self._run_from(journal, wait)
-        if log.is_taken_over or isinstance(result._pause, Pause):
+        if self._log.is_taken_over or self._has_paused or isinstance(result._pause, Pause):
             return result
         try:
-            ttl = max(self._storage.request_ttl, self._storage.pause_ttl if result.token else 0)
+            ttl = self._record_ttl(claim)
             await self._save(
                 wait, lambda: self._storage.write("result", claim.name, result_to_data(result), ttl)
             )
@@ -124,7 +126,7 @@ class SavedRequest(Request):
                 return result
         pause = first["pause"] and SavedPause.from_data(first["pause"])  # The first decisions count.
         state = RunState.from_data(pause.state) if pause else _no_state()
-        log = ProgressLog(storage.store, first["log"], storage.request_ttl)
+        log = ProgressLog(storage.store, first["log"], self._record_ttl(claim))
         if is_fresh:
             log.start_from(state)
             self._seconds_spent = time.monotonic() - started
@@ -136,6 +138,10 @@ class SavedRequest(Request):
 
         journal = Journal(state, self.run.caller, write, pause.approvals if pause else ())
         return journal, log
+
+    def _record_ttl(self, claim: Claim) -> float:
+        """How long progress and the result are kept. A token works for as long as its first entry lasts."""
+        return self._storage.request_ttl if claim.pause is None else self._storage.head_ttl
 
     def _head(self, claim: Claim) -> dict[str, Any]:
         """The entry that says what was asked. A pause is copied into it, as the pause may expire first."""
@@ -150,9 +156,7 @@ class SavedRequest(Request):
 
     def _add_head(self, name: str, head: dict[str, Any]) -> dict[str, Any]:
         """Add the request's first entry, and return the one that the store then holds."""
-        # It outlives the result and the progress, which are written later and would be lost without it.
-        ttl = max(self._storage.request_ttl, self._storage.pause_ttl) + self._storage.worker_timeout
-        if self._storage.add("request", name, head, ttl):
+        if self._storage.add("request", name, head, self._storage.head_ttl):
             return head
         return self._storage.read("request", name) or self._add_head(name, head)
 
@@ -188,16 +192,30 @@ class SavedRequest(Request):
         journal = self.run.journal
         if result.status != "paused" or journal is None or not (questions := journal.open_questions()):
             return result
-        token, pause = new_token(), self._pause([*journal.answered, *questions])
+        self._has_paused = True
+        pause, approvals = self._pause([*journal.answered, *questions]), [each.pending for each in questions]
+        paused = replace(result, token=new_token(), approvals=approvals, _pause=KeptDeps(self.run.deps))
         try:
-            ttl = self._storage.pause_ttl
-            await self._save(wait, lambda: self._storage.write("pause", digest(token), pause.to_data(), ttl))
+            await self._save(wait, partial(self._write_pause, pause, paused))
         except StoreUnavailable as error:
             return self._failure(result, "error", error)
-        approvals = [each.pending for each in questions]
-        result = replace(result, token=token, approvals=approvals, _pause=KeptDeps(self.run.deps))
-        self._announce(result)
-        return result
+        self._announce(paused)
+        return paused
+
+    def _write_pause(self, pause: SavedPause, paused: RunResult) -> None:
+        """Save the pause. With a claim, its token is valid only as the request's one stored result.
+
+        Otherwise the same request, sent again, would get a second token, and each could be approved.
+        """
+        storage = self._storage
+        storage.write("pause", digest(paused.token), pause.to_data(), storage.pause_ttl)
+        if self._claim is None:
+            return
+        if self._log is None:
+            raise StoreUnavailable("The run cannot pause, as its record could not be read. Send it again.")
+        self._log.confirm_ownership()
+        if not storage.add("result", self._claim.name, result_to_data(paused), storage.head_ttl):
+            raise TakenOver("another worker has answered the request")
 
     def _pause(self, approvals: list[SavedApproval]) -> SavedPause:
         question, driver = self._question, self._drivers[0]

@@ -45,6 +45,11 @@ class RequestStore:
     store_timeout: float
     worker_timeout: float
 
+    @property
+    def head_ttl(self) -> float:
+        """How long a `request` entry is kept. The progress and the result would be lost without it."""
+        return max(self.request_ttl, self.pause_ttl) + self.worker_timeout
+
     def owner(self, deps: Any) -> str:
         """A hash of the guard's name and the caller's scope. Only the owner of an entry may use it."""
         scope = None if self.scope is None else self.scope(deps)
