@@ -84,6 +84,10 @@ class Guard:
     user: User | None
     is_router: bool
 
+    def _repr_pretty_(self, printer, cycle):
+        """Hypothesis' own way to print a failing example takes minutes for nested ones."""
+        printer.text(repr(self))
+
 
 users = st.sampled_from([User("north", "ann"), User("north", "bob"), User("south", "ann")])
 faults = st.sampled_from(["none"] * 4 + ["fails", "refused", "lost reply", "late", "late error"])
