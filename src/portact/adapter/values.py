@@ -1,5 +1,6 @@
 """For adapters: reading the arguments that a model wrote, and writing values as text or as JSON data."""
 
+from portact.calls.media import split_media
 from portact.calls.output import preview
 from portact.calls.truncation import is_binary
 from portact.schema.payload import NOT_AN_OBJECT, UNPARSED, as_dict, decode
@@ -20,4 +21,5 @@ __all__ = [
     "preview",
     "printable",
     "render",
+    "split_media",
 ]

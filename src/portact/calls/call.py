@@ -51,7 +51,10 @@ class Call:
         self.action, self.payload, self.origin, self.wait = action, payload, origin, wait
         self.run = run = active_run()
         deps = run.deps if origin.deps is None and run is not None else origin.deps
-        self.context = ActionContext(deps, origin.call_id, on_progress=origin.on_progress)
+        is_heard = type(origin).on_progress is not Origin.on_progress
+        self.context = ActionContext(
+            deps, origin.call_id, on_progress=origin.on_progress if is_heard else None
+        )
         self.caller = _caller(run, deps)
         self.scope = definition.scope_of(deps)
         self.arguments = definition.bind(payload, self.scope)

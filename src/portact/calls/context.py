@@ -47,6 +47,11 @@ class ActionContext(Generic[Deps]):
         """Seconds to the action's `timeout` or the run's deadline, whichever is nearer."""
         return time_left()
 
+    @property
+    def wants_progress(self) -> bool:
+        """Whether `progress` may reach anyone. If not, an action can skip the work of measuring it."""
+        return self._on_progress is not None
+
     def progress(self, message: str, done: float | None = None, total: float | None = None) -> None:
         """Say how far the call is. A guard gives a `ToolProgress` event, and an MCP server tells its client.
 

@@ -137,7 +137,9 @@ async def _ask_if_tool_wants(call: Call, proceed: Proceed) -> ActionOutput:
     """A policy that asks for approval when the tool raises `ApprovalNeeded`, and then calls it again."""
 
     async def proceed_as_approved() -> ActionOutput:
-        call.context = ApprovedContext(call.context.deps, call.context.call_id)
+        context = call.context
+        on_progress = context.progress if context.wants_progress else None
+        call.context = ApprovedContext(context.deps, context.call_id, on_progress=on_progress)
         return await proceed()
 
     if call.action.requires_approval is True:  # The policy further in asks before anything runs.
