@@ -10,7 +10,7 @@ import uvicorn
 from mcp import Client, types
 from mcp.server import MCPServer, Server
 
-from portact import ActionOutput, BaseAction, DefinitionError, MissingExtra, SafeReactAgent, Toolkit
+from portact import ActionOutput, BaseAction, DefinitionError, Media, MissingExtra, SafeReactAgent, Toolkit
 from portact.testing import call, say
 from tests.importing.signatures import CASES, TARGETS, check_in_agent, got
 from tests.mcp.servers import answering, by_hand
@@ -154,13 +154,18 @@ def test_text_links_and_text_resources_are_read():
     assert received().ok
 
 
-def test_files_are_artifacts():
-    one = received(text("A photo."), IMAGE, structured_content={"width": 3})
-    assert (one.output_value, one.artifact) == (PNG, True)
+def test_files_for_the_user_are_artifacts():
+    private = IMAGE.model_copy(update={"annotations": types.Annotations(audience=["user"])})
+    one = received(text("A photo."), private, structured_content={"width": 3})
+    assert (one.output_value, one.artifact) == (Media(PNG, "image/png"), True)
     assert one.text.startswith('{"width":3}\nA photo.\n[Attached for the user: image/png.]')
     sound = types.AudioContent(data="AAE=", mime_type="audio/wav")
     blob = types.EmbeddedResource(resource=types.BlobResourceContents(uri="file:///b", blob="Ag=="))
-    assert received(IMAGE, sound, blob).output_value == [PNG, b"\0\1", b"\2"]
+    assert received(IMAGE, sound, blob).output_value == [
+        Media(PNG, "image/png"),
+        Media(b"\0\1", "audio/wav"),
+        b"\2",
+    ]
     assert "not valid base64" in received(types.ImageContent(data="A", mime_type="image/png")).text
 
 

@@ -73,7 +73,7 @@ def test_files_are_sent_as_what_they_are(ask):
 
     assert (sent(PNG).mime_type, base64.b64decode(sent(PNG).data)) == ("image/png", PNG)
     assert Image.open(BytesIO(base64.b64decode(sent(Image.new("CMYK", (3, 2))).data))).size == (3, 2)
-    assert sent(ActionOutput("give", base64.b64encode(PNG).decode(), artifact=True)) == sent(PNG)
+    assert sent(ActionOutput("give", base64.b64encode(PNG).decode(), artifact=True)).data == sent(PNG).data
     assert sent(b"RIFF\n\0\0\0WAVE").type == "audio"
     assert sent(b"\0\1").resource.blob == "AAE="
 

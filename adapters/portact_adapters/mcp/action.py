@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from portact import ActionContext, ActionError, ActionOutput
@@ -27,15 +28,17 @@ class MCPAction(ImportedAction):
 
     def call(self, arguments: dict[str, Any], context: ActionContext) -> ActionOutput:
         """Call the server's tool, and block until it answers."""
-        return complete(self._request(arguments, BLOCKING))
+        return complete(self._request(arguments, context, BLOCKING))
 
     async def acall(self, arguments: dict[str, Any], context: ActionContext) -> ActionOutput:
         """Call the server's tool, and await its answer."""
-        return await self._request(arguments, AWAITING)
+        return await self._request(arguments, context, AWAITING)
 
-    async def _request(self, arguments: dict[str, Any], wait: Waiter) -> ActionOutput:
+    async def _request(self, arguments: dict[str, Any], context: ActionContext, wait: Waiter) -> ActionOutput:
         connection, delivery = self._connection, Delivery()
         timeout = None if self.timeout else connection.timeout
+        if context.wants_progress:
+            delivery.on_progress = partial(_pass_on_progress, context)
         if connection.is_open:
             try:
                 result = await connection.call(
@@ -46,3 +49,9 @@ class MCPAction(ImportedAction):
                 raise failure_for(self, error, delivery, timeout) from None
             return to_output(self.name, result)
         raise ActionError(f"{self.name} did not run: the connection to its MCP server is closed.")
+
+
+async def _pass_on_progress(
+    context: ActionContext, progress: float, total: float | None, message: str | None
+) -> None:
+    context.progress(message or "", progress, total)

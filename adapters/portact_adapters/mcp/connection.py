@@ -106,7 +106,7 @@ class Connection:
         token = current_delivery.set(delivery)
         try:
             with outside_any_run():  # The server may be in this process.
-                return await self._client.call_tool(tool, arguments)
+                return await self._client.call_tool(tool, arguments, progress_callback=delivery.on_progress)
         except ConnectionClosedError as error:
             if error.message == _TRANSPORT_CLOSED:  # Later calls are never sent, so their outcome is known.
                 self.is_open = False

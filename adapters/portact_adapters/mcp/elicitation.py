@@ -1,8 +1,10 @@
-"""Approval through elicitation: the client asks its user, in the way of its protocol version."""
+"""The client of a served call: it asks its user for approval by elicitation, and is told of progress."""
 
 from __future__ import annotations
 
+import asyncio
 import json
+from contextlib import suppress
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +14,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from portact.adapter import Origin
 from portact.adapter.values import printable, render
+from portact_adapters.mcp.progress import ProgressSender
 
 if TYPE_CHECKING:
     from portact.policies import ApprovalRequest
@@ -27,12 +30,32 @@ class ApprovalAsked(Exception):
 class ClientOrigin(Origin):
     """The MCP request that a served call comes from."""
 
+    has_progress = False
+    _sender: ProgressSender | None = None
+
     def __init__(
         self, ctx: ServerRequestContext[Any], params: types.CallToolRequestParams, deps: Any
     ) -> None:
         super().__init__(deps)
         self._ctx, self._params = ctx, params
         self._answer: object = None
+        self._loop = asyncio.get_running_loop()
+
+    def on_progress(self, message: str, done: float | None, total: float | None) -> None:
+        """Send the client a progress notification, if it asked for them. Any thread may call this."""
+        self.has_progress = True
+        with suppress(RuntimeError):  # The server has stopped.
+            self._loop.call_soon_threadsafe(self._send_progress, message, done, total)
+
+    async def finish_progress(self) -> None:
+        """Send the reports that still wait. A client ignores any that come after the result."""
+        await asyncio.sleep(0)  # The loop first takes the reports that `on_progress` has handed it.
+        if self._sender is not None:
+            await self._sender.flush()
+
+    def _send_progress(self, message: str, done: float | None, total: float | None) -> None:
+        self._sender = self._sender or ProgressSender(self._ctx.session)
+        self._sender.send(message, done, total)
 
     @property
     def answers_by_calling_again(self) -> bool:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import httpx2
 from mcp import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError, types
+from mcp.shared.dispatcher import ProgressFnT
 
 from portact import ActionError, BaseAction, OutcomeUnknown
 
@@ -37,10 +38,12 @@ class Delivery:
     Attributes:
         never_sent: The connection was found closed before anything was written to it.
         error_status: The HTTP status of the reply, if it is known and is no success.
+        on_progress: Takes the server's progress notifications. Without it, none is asked for.
     """
 
     never_sent: bool = False
     error_status: int | None = None
+    on_progress: ProgressFnT | None = None
 
 
 current_delivery: ContextVar[Delivery | None] = ContextVar("portact_mcp_delivery", default=None)

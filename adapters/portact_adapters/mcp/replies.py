@@ -6,16 +6,21 @@ import re
 from base64 import b64encode
 from io import BytesIO
 from typing import Any
+from urllib.parse import quote
 
 from mcp import types
 
 from portact import ActionOutput
-from portact.adapter.values import as_data, is_binary, render
+from portact.adapter.values import as_data, is_binary, render, split_media
 
 # Some clients show structured content to the model, so an artifact travels in `_meta`.
 ARTIFACT = "portact/artifact"
 # `isError` cannot say that a call may have taken effect, so `_meta` has "unknown" under this key.
 OUTCOME = "portact/outcome"
+# In the `_meta` of a file that was plain bytes. A portact client shows those to no model.
+PLAIN_BYTES = "portact/bytes"
+# The address of an embedded file. Its name follows after a slash.
+RESULT_URI = "portact://result"
 
 _PNG_AS_TEXT = re.compile(r"(?:data:image/png;base64,)?(iVBORw0KGgo[A-Za-z0-9+/]*+={0,2})")
 _SIGNATURES = {
@@ -61,22 +66,35 @@ def _json(value: Any) -> Any:
 
 def _files(output: ActionOutput) -> list[types.ContentBlock]:
     value = output.output_value
+    if not output.artifact and type(value) in (str, int):
+        return []
+    fields: dict[str, Any] = {}
+    if output.artifact:
+        fields["annotations"] = types.Annotations(audience=["user"])
+    if media := split_media(value)[1]:
+        return [_block(each.data, each.media_type, each.name, fields) for each in media]
+    fields["_meta"] = {PLAIN_BYTES: True}
     if output.artifact and isinstance(value, str) and (png := _PNG_AS_TEXT.fullmatch(value)):
-        return [types.ImageContent(data=png[1], mime_type="image/png")]
+        return [types.ImageContent(data=png[1], mime_type="image/png", **fields)]
     values = value if output.artifact and isinstance(value, list) else [value]
-    return [_file(each) for each in values] if all(map(is_binary, values)) else []
+    return [_bytes_block(each, fields) for each in values] if all(map(is_binary, values)) else []
 
 
-def _file(value: Any) -> types.ContentBlock:
+def _bytes_block(value: Any, fields: dict[str, Any]) -> types.ContentBlock:
     content = _as_png(value) if hasattr(value, "getpixel") else bytes(value)
     kinds = (kind for kind, start in _SIGNATURES.items() if re.match(start, content, re.DOTALL))
-    kind, data = next(kinds, "application/octet-stream"), b64encode(content).decode()
+    return _block(content, next(kinds, "application/octet-stream"), None, fields)
+
+
+def _block(content: bytes, kind: str, name: str | None, fields: dict[str, Any]) -> types.ContentBlock:
+    data = b64encode(content).decode()
     if kind.startswith("image/"):
-        return types.ImageContent(data=data, mime_type=kind)
+        return types.ImageContent(data=data, mime_type=kind, **fields)
     if kind.startswith("audio/"):
-        return types.AudioContent(data=data, mime_type=kind)
-    blob = types.BlobResourceContents(uri="portact://result", mime_type=kind, blob=data)
-    return types.EmbeddedResource(resource=blob)
+        return types.AudioContent(data=data, mime_type=kind, **fields)
+    uri = f"{RESULT_URI}/{quote(name, safe='', errors='replace')}" if name else RESULT_URI
+    blob = types.BlobResourceContents(uri=uri, mime_type=kind, blob=data)
+    return types.EmbeddedResource(resource=blob, **fields)
 
 
 def _as_png(image: Any) -> bytes:

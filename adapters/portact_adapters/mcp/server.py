@@ -66,7 +66,10 @@ def build(toolkit: Toolkit, *, name: str, instructions: str | None, deps: Any) -
 async def _call(action: BaseAction, arguments: Any, origin: ClientOrigin) -> types.CallToolResult:
     """Call an action. If it exits, as argparse does for a bad flag, only this call fails."""
     try:
-        return to_result(await ainvoke(action, arguments, origin))
+        output = await ainvoke(action, arguments, origin)
+        if origin.has_progress:
+            await origin.finish_progress()
+        return to_result(output)
     except (SystemExit, BaseExceptionGroup) as error:
         if isinstance(error, BaseExceptionGroup) and error.subgroup(SystemExit) is None:
             raise
