@@ -2,11 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-slow lint docs bench chaos matrices eval
+.PHONY: demo chat test test-slow lint docs bench chaos matrices eval
 .PRECIOUS: .venv-%/.ready
 
 demo: $(READY)
 	$(BIN)/portact demo --chart portact-demo.html
+
+# make chat CHAT_FRAMEWORK=langchain
+chat: $(READY)
+	$(BIN)/python -m examples.chat
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2 -m 'not slow'

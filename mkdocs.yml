@@ -32,6 +32,7 @@ nav:
       - Record and replay: replay.md
   - Production:
       - Running in production: production.md
+      - The example chat: example-chat.md
       - Events and tracing: observing.md
       - Stores: stores.md
       - Performance: performance.md

@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -37,3 +38,16 @@ def shared(unavailable):
     if not SHARED.is_dir():
         unavailable("../shared is not there")
     return SHARED
+
+
+@pytest.fixture(scope="module")
+def browser(unavailable):
+    """Headless Chromium, which makes no requests of its own."""
+    from playwright.sync_api import sync_playwright
+
+    if (chromium := shutil.which("chromium")) is None:
+        unavailable("chromium is not on PATH")
+    quiet = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    quiet += ["--disable-background-networking", "--disable-component-update"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)

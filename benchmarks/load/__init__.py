@@ -1,1 +1,1 @@
-"""examples/service.py under load, on loopback, with a scripted model of which a fifth of the replies fail."""
+"""examples/chat under load, on loopback, with a scripted model of which a fifth of the replies fail."""

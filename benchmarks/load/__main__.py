@@ -17,7 +17,7 @@ from benchmarks.model_process import model_process
 from portact.testing import go_offline
 from tests.servers import RedisServer
 
-APPS = {"guarded": "examples.service:app", "unguarded": "benchmarks.load.unguarded:app"}
+APPS = {"guarded": "examples.chat.app:create_app", "unguarded": "benchmarks.load.unguarded:create_app"}
 GOOD, BAD = ("answered", "fallback"), ("wrong answer", "no answer", "late", "server error")
 MOST_GROWTH = 0.05
 
@@ -27,7 +27,7 @@ def main():
     parser.add_argument("--clients", type=positive, default=200)
     parser.add_argument("--seconds", type=positive, default=120, help="for each of the two services")
     parser.add_argument("--workers", type=positive, default=2)
-    parser.add_argument("--timeout", type=positive, default=10, help="the agent's; its fallback gets half")
+    parser.add_argument("--timeout", type=positive, default=10, help="the agent's; its fallbacks share half")
     options = parser.parse_args()
     if shutil.which("redis-server") is None:
         sys.exit("redis-server is not installed.")

@@ -5,6 +5,7 @@ import json
 import time
 from itertools import count
 from typing import NamedTuple
+from uuid import uuid4
 
 import httpx
 
@@ -33,11 +34,17 @@ async def crowd(url, clients, seconds, deadline):
     return outcomes
 
 
+def question(order):
+    """The request that opens a new conversation, by asking about `order`."""
+    url = f"/api/shops/books/conversations/{uuid4()}/messages"
+    return {"url": url, "json": {"request_id": str(uuid4()), "text": f"Where is order {order}?"}}
+
+
 async def ask(http, order, deadline):
     started, reason = time.monotonic(), None
     try:
         async with asyncio.timeout(deadline):
-            response = await http.post("/ask", json={"query": f"Where is order {order}?"})
+            response = await http.post(**question(order))
         kind, reason = judge(response, order)
     except TimeoutError:
         kind = "late"
@@ -52,8 +59,10 @@ def judge(response, order):
         name, data = (line.partition(": ")[2] for line in block.split("\n"))
         if name == "done":
             done = json.loads(data)
-        else:
-            shown = "" if name == "reset" else shown + json.loads(data)["text"]
+        elif name == "reset":
+            shown = ""
+        elif name == "text":
+            shown += json.loads(data)["text"]
     if done is None:
         return "server error", None
     if done["status"] == "failed":

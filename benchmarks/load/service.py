@@ -36,14 +36,15 @@ class Service:
 def serve(app, *, workers, model, redis, timeout):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "uvicorn", app, "--host", "127.0.0.1", "--port", str(port)]
+    command = [sys.executable, "-m", "uvicorn", "--factory", app, "--host", "127.0.0.1", "--port", str(port)]
     command += ["--workers", str(workers), "--no-access-log", "--timeout-worker-healthcheck", "60"]
     settings = {
         "OPENAI_BASE_URL": model.base_url,
         "OPENAI_API_KEY": model.api_key,
-        "AGENT_MODEL": f"openai-chat:{model.model}",
-        "AGENT_TIMEOUT": str(timeout),
-        "REDIS_URL": redis.url,
+        "CHAT_FRAMEWORK": "pydantic_ai",
+        "CHAT_MODEL": model.model,
+        "CHAT_TIMEOUT": str(timeout),
+        "CHAT_REDIS_URL": redis.url,
         "PYDANTIC_DISABLE_PLUGINS": "1",
     }
     with tempfile.NamedTemporaryFile() as log:

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from benchmarks.load import model as faulty
-from benchmarks.load.clients import crowd, judge
+from benchmarks.load.clients import crowd, judge, question
 from benchmarks.load.service import serve
 from portact.testing import Reply, ScriptedModel, say
 
@@ -19,13 +19,13 @@ def test_the_example_service_streams_falls_back_and_shares_its_state(own_redis):
     with (
         ScriptedModel(faulty.healthy) as model,
         serve(
-            "examples.service:app", workers=2, model=model.endpoint, redis=own_redis, timeout=30
+            "examples.chat.app:create_app", workers=2, model=model.endpoint, redis=own_redis, timeout=30
         ) as service,
         httpx.Client(base_url=service.url, timeout=60, trust_env=False) as http,
     ):
 
         def ask(order):
-            return http.post("/ask", json={"query": f"Where is order {order}?"})
+            return http.post(**question(order))
 
         healthy = ask(42)
         assert healthy.headers["content-type"].startswith("text/event-stream")
@@ -36,11 +36,12 @@ def test_the_example_service_streams_falls_back_and_shares_its_state(own_redis):
         model.play([cut_off])
         replaced = ask(43)
         assert judge(replaced, 43) == ("fallback", "truncated") and "It is probably" in replaced.text
-        assert http.post("/ask", json={"query": ""}).status_code == 422
+        empty = question(43)
+        assert http.post(empty["url"], json=empty["json"] | {"text": ""}).status_code == 422
 
         asked = threading.Event()
         model.play(lambda request: asked.set() or Reply(delay=math.inf))
-        with http.stream("POST", "/ask", json={"query": "Where is order 44?"}):
+        with http.stream("POST", **question(44)):
             assert asked.wait(30)  # This client leaves in mid-run.
 
         model.play([Reply(status=401, text="Incorrect API key.")])

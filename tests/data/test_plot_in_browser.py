@@ -1,22 +1,9 @@
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 from portact_actions import PlotAction
 
 CELLS = ["</script><b id=x>", "<!--<script>", "<img src=x.png>", 'a & b\'s "c"']
 ROWS = [{"</title><b id=x>": cell, "</script><b id=x>": n + 1} for n, cell in enumerate(CELLS)]
-QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-QUIET += ["--disable-background-networking", "--disable-component-update"]
-
-
-@pytest.fixture(scope="module")
-def browser(unavailable):
-    if (chromium := shutil.which("chromium")) is None:
-        unavailable("chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 @pytest.fixture
