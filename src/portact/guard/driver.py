@@ -31,6 +31,8 @@ class Question:
             come after the query, and the model's next reply comes after them.
         is_continued: This agent has started on the query before, so its saved conversation may hold the
             query and a part of `progress`, with results that are out of date.
+        stored_history: With `is_continued`, what `Driver.stored_history` read when the request began. It is
+            for a saved conversation that this worker has not been given.
     """
 
     query: str
@@ -41,6 +43,7 @@ class Question:
     media: Sequence[Media] = ()
     progress: Sequence[Message] = ()
     is_continued: bool = False
+    stored_history: Sequence[Message] = ()
 
     @property
     def new_messages(self) -> list[Message]:

@@ -14,6 +14,7 @@ from portact.policies.approval import Decision
 from portact.run.journal import Journal, SavedApproval
 from portact.run.run import Run
 from portact.run.state import has_id_path, is_unfinished
+from portact.types.messages import Message
 from portact.types.records import FailureText, ToolCall
 
 _CALL_AGAIN = FailureText("Error: This call did not run, as the run paused. Call it again, unchanged.")
@@ -34,7 +35,10 @@ async def continued(driver: Driver, run: Run, journal: Journal, question: Questi
     if run.is_waiting:  # An agent inside a call has paused again.
         run.suspend()
     progress = as_messages(own_calls(run.tool_calls, run.depth), run.steps)
-    return replace(question, progress=[*question.progress, *progress], is_continued=True)
+    stored = [Message.from_dict(turn) for turn in journal.recall(f"history:{run.path}") or ()]
+    return replace(
+        question, progress=[*question.progress, *progress], is_continued=True, stored_history=stored
+    )
 
 
 def save_native_pause(
