@@ -198,7 +198,7 @@ def test_imported_tool_keeps_approval_files_and_limits():
     assert "nobody" in BaseAction.from_tool(draw).invoke().text
     approved = BaseAction.from_tool(draw, approver=lambda request: True)
     output = approved.invoke()
-    assert (output.output_value, output.artifact, output.note) == (b"\x89PNG", True, "A dot.")
+    assert (output.media[0].data, output.artifact, output.note) == (b"\x89PNG", False, "A dot.")
     assert approved.invoke().text.startswith("Error: Function 'draw' has reached its maximum")
 
 

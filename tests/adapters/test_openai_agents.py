@@ -238,7 +238,8 @@ class TestImport:
 
         schema = {"type": "object", "properties": {"size": {"type": "integer"}}}
         output = BaseAction.from_tool(FunctionTool("draw", "Draw.", schema, draw)).invoke({"size": "3"})
-        assert (output.artifact, output.output_value, output.note) == (True, image, '{"size": 3}')
+        assert (output.artifact, output.output_value, output.note) == (False, image, '{"size": 3}')
+        assert [file.media_type for file in output.media] == ["image/png"]
 
     def test_hosted_tool_is_refused(self):
         with pytest.raises(DefinitionError, match="WebSearchTool"):

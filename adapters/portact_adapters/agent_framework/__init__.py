@@ -15,4 +15,5 @@ class AgentFrameworkAdapter(Adapter):
     importer = ".importer:as_action"
     driver_class = ".driver:AgentFrameworkDriver"
     interceptor = ".recording:intercept"
+    media_reader = ".messages:read_media"
     harness_classes = (".harness:AgentFrameworkHarness",)

@@ -1,6 +1,5 @@
 """Importing an `agent_framework.FunctionTool` as an action."""
 
-from base64 import b64decode
 from copy import copy
 from typing import Any
 
@@ -8,11 +7,12 @@ from agent_framework import Content, FunctionInvocationContext, FunctionTool
 from agent_framework.exceptions import ToolException
 from pydantic import ValidationError
 
-from portact import ActionContext, ActionError, BaseAction, DefinitionError
-from portact.adapter import ArgumentsRejected, ImportedAction, Options, with_artifacts
+from portact import ActionContext, ActionError, ActionOutput, BaseAction, DefinitionError, Media
+from portact.adapter import ArgumentsRejected, ImportedAction, Options
 from portact.adapter.runtime import prepare_loop
 from portact.adapter.schemas import from_signature
 from portact.adapter.values import render
+from portact_adapters.agent_framework.messages import read_media
 from portact_adapters.agent_framework.tool import ActionTool, current_call
 
 
@@ -61,14 +61,16 @@ def _result(name: str, returned: Any) -> Any:
     if not any(isinstance(item, Content) for item in items):
         return returned
     values = list(map(_plain, items))
-    files = [value for value in values if isinstance(value, bytes)]
-    text = "\n".join(render(value) for value in values if not isinstance(value, bytes))
-    return with_artifacts(name, text, files)
+    files = [value for value in values if isinstance(value, Media)]
+    text = "\n".join(render(value) for value in values if not isinstance(value, Media))
+    if not files:
+        return text
+    return ActionOutput(name, files[0] if len(files) == 1 else files, note=text or None)
 
 
 def _plain(item: Any) -> Any:
     if not isinstance(item, Content):
         return item
-    if item.type == "data" and item.uri:
-        return b64decode(item.uri.partition(",")[2])
+    if media := read_media(item):
+        return media
     return item.text if item.type == "text" else item.to_dict()

@@ -9,8 +9,11 @@ import agent_framework as framework
 from agent_framework import ChatContext, ChatResponse, Content, FunctionInvocationContext, FunctionTool
 
 from portact.adapter import AskedCall, Reply, RequestReport, Run, give_distinct_ids
+from portact_adapters.agent_framework.messages import provider_data, read_media, with_calls_answered
 
 Next = Callable[[], Awaitable[None]]
+
+_REACHED_TOOL = "portact_reached_tool"
 
 
 class ModelReporter(framework.ChatMiddleware):
@@ -26,6 +29,7 @@ class ModelReporter(framework.ChatMiddleware):
         if self._requests and options.get("tool_choice") == "none":
             self._refuse_forced_answer(context)
         self._requests += 1
+        context.messages = with_calls_answered(context.messages)
         model = options.get("model") or getattr(context.client, "model", None) or "unknown"
         prompt = partial(_prompt, list(context.messages), options)
         names = [tool.name for tool in options.get("tools") or () if isinstance(tool, FunctionTool)]
@@ -37,7 +41,7 @@ class ModelReporter(framework.ChatMiddleware):
             context.stream_result_transforms.append(partial(self._report, self.request))
 
     def _report(self, request: RequestReport, response: ChatResponse[Any]) -> None:
-        contents = (content for message in response.messages for content in message.contents)
+        contents = [content for message in response.messages for content in message.contents]
         calls = [each for each in contents if each.type == "function_call" and not each.informational_only]
         give_distinct_ids(calls, "call_id")
         usage: Any = response.usage_details or {}
@@ -49,6 +53,7 @@ class ModelReporter(framework.ChatMiddleware):
             input_tokens=usage.get("input_token_count"),
             output_tokens=usage.get("output_token_count"),
             cached_tokens=usage.get("cache_read_input_token_count") or 0,
+            provider_data=provider_data(contents),
         )
         request.reply(reply)
 
@@ -73,9 +78,15 @@ class ToolReporter(framework.FunctionMiddleware):
 
     async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
         call_id = context.metadata.get("call_id")
+        context.metadata[_REACHED_TOOL] = True
         with self._run.tool_call(context.function.name, context.arguments, call_id=call_id) as call:
             await call_next()
             call.result(_as_read(context.result))
+
+
+def is_for_functions(middleware: Any) -> bool:
+    """Whether middleware may stand around tool calls. A plain function does not say, and so may."""
+    return not isinstance(middleware, framework.AgentMiddleware | framework.ChatMiddleware)
 
 
 def report_refusals(agent: Any, run: Run) -> None:
@@ -102,6 +113,9 @@ async def _stop_if_refused(run: Run, context: Any, call_next: Next) -> None:
         if result is None or (isinstance(result, dict) and "error" in result):
             run.refuse("blocked", termination)
         raise
+    finally:
+        if isinstance(context, FunctionInvocationContext) and _REACHED_TOOL not in context.metadata:
+            run.note_denied_call()  # Middleware has kept the call from its tool.
     if context.result is None and not isinstance(context, FunctionInvocationContext):
         run.refuse("blocked", "middleware did not pass the request on")
 
@@ -118,5 +132,5 @@ def _prompt(messages: list[framework.Message], options: Mapping[str, Any]) -> An
 def _as_read(result: Any) -> Any:
     if not isinstance(result, list) or not all(isinstance(item, Content) for item in result):
         return result
-    parts = [item.text if item.type == "text" else item.to_dict() for item in result]
+    parts = [item.text if item.type == "text" else read_media(item) or item.to_dict() for item in result]
     return parts[0] if len(parts) == 1 else parts

@@ -14,6 +14,7 @@ from portact.adapter import Origin, ainvoke
 from portact.adapter.runtime import active_run
 from portact.adapter.schemas import tool_schema
 from portact.adapter.values import as_data
+from portact_adapters.agent_framework.messages import as_content
 
 _CALL_ID = "portact_call_id"
 _FIRST_KEY = re.compile(r"""\s*(?:```\w*\s*)?\{\s*["']?([\w.-]+)""")
@@ -35,7 +36,7 @@ class ActionTool(FunctionTool):
     DEFAULT_EXCLUDE = FunctionTool.DEFAULT_EXCLUDE | {"declared_approval_mode"}
 
     def __init__(self, action: BaseAction, **options: Any) -> None:
-        async def function(portact_context: FunctionInvocationContext | None, payload: Any) -> Content:
+        async def function(portact_context: FunctionInvocationContext | None, payload: Any) -> Any:
             origin = Origin() if portact_context is None else _LoopOrigin(portact_context)
             token = current_call.set(portact_context or current_call.get())
             try:
@@ -44,7 +45,9 @@ class ActionTool(FunctionTool):
                 current_call.reset(token)
             # A failure is text too: after three flagged ones in a row, the framework takes the tools away.
             properties = {"artifact": as_data(output.output_value)} if output.artifact else None
-            return Content.from_text(output.text, additional_properties=properties)
+            text = Content.from_text(output.text, additional_properties=properties)
+            files = [as_content(media.to_part()) for media in output.media]
+            return [text, *files] if files else text
 
         self._get_action: Callable[[], BaseAction] = lambda: action  # A deep copy shares a closure.
         self._schema = tool_schema(action)

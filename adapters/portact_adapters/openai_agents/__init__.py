@@ -19,4 +19,5 @@ class OpenAIAgentsAdapter(Adapter):
     importer = ".importer:as_action"
     driver_class = ".driver:OpenAIAgentsDriver"
     interceptor = ".recording:intercept"
+    media_reader = ".items:read_media"
     harness_classes = (".harness:OpenAIAgentsHarness",)

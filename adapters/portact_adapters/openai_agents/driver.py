@@ -1,16 +1,31 @@
 """Running an agent of the OpenAI Agents SDK for the guard."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
-from agents import Agent, MaxTurnsExceeded, ModelSettings, RunConfig, Runner, RunState
+from agents import (
+    Agent,
+    FunctionTool,
+    MaxTurnsExceeded,
+    ModelSettings,
+    RunConfig,
+    RunContextWrapper,
+    Runner,
+    RunState,
+    UserError,
+)
 
 from portact import ResumeError
-from portact.adapter import FrameworkDriver, Job, Message, Outcome, Paused, Question, Run
+from portact.adapter import FrameworkDriver, Job, Message, Outcome, Paused, PendingApproval, Question, Run
+from portact.adapter.runtime import reachable
 from portact.adapter.values import as_dict
+from portact_adapters.openai_agents.items import as_items, read_items
 from portact_adapters.openai_agents.reporter import Reporter, checked_first
+from portact_adapters.openai_agents.saving import continue_in_session, decide, state_as_data
+from portact_adapters.openai_agents.tool import ActionInvoker
 
 
 class OpenAIAgentsDriver(FrameworkDriver):
@@ -18,16 +33,21 @@ class OpenAIAgentsDriver(FrameworkDriver):
 
     agent_types = Agent
     stop_reasons = {MaxTurnsExceeded: "max_steps"}
+    can_continue = True
+
+    def __init__(self, agent: Agent[Any]) -> None:
+        super().__init__(agent)
+        self.output_type = agent.output_type if isinstance(agent.output_type, type) else None
 
     async def arun(self, run: Run, question: Question) -> Outcome:
-        if question.resume is not None:
+        start: Any
+        if isinstance(question.resume, _SavedPause):
+            invocation = _Invocation(self.agent, run, question)
+            start = await invocation.restore(question.resume)
+        elif question.resume is not None:
             invocation, start = question.resume
         else:
-            invocation, history = (
-                _Invocation(self.agent, run, question),
-                self.native_history(question.history),
-            )
-            start = [*history, {"role": "user", "content": question.query}] if history else question.query
+            invocation, start = _Invocation(self.agent, run, question), await self._input(question)
         result = await invocation.run(start)
         for each in result.interruptions:
             run.tool_call(each.name, as_dict(each.arguments), call_id=each.call_id).pause()
@@ -39,9 +59,9 @@ class OpenAIAgentsDriver(FrameworkDriver):
         state = answer
         if isinstance(answer, bool):
             state = paused.native.to_state()
-            decide = state.approve if answer else state.reject
+            apply = state.approve if answer else state.reject
             for interruption in paused.output:
-                decide(interruption)
+                apply(interruption)
         if not isinstance(state, RunState):
             raise ResumeError(f"The answer is {answer!r}. Give True, False or the decided RunState.")
         return replace(question, resume=(paused.state, state))
@@ -55,11 +75,62 @@ class OpenAIAgentsDriver(FrameworkDriver):
         """The SDK's own items are dicts too. They have a type, or parts whose type starts with `input_`."""
         parts = turn["content"] if isinstance(turn.get("content"), list) else []
         kinds = [part.get("type", "") for part in parts if isinstance(part, dict)]
-        return "type" in turn or any(kind.startswith("input_") for kind in kinds)
+        return "type" in turn or any(kind.startswith("input_") for kind in kinds if kind != "input_audio")
 
-    def to_messages(self, native: Any) -> Iterable[Message]:
-        message = Message.from_dict(native)
-        return [Message(message.role, message.text)] if "role" in native else []
+    def from_messages(self, messages: list[Message]) -> Iterable[Any]:
+        return [item for message in messages for item in as_items(message)]
+
+    def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
+        plain: list[Any] = []
+        for is_native, turns in groupby(history, self.is_native):  # One turn may be several items.
+            plain += [each.to_dict(for_storage=True) for each in read_items(turns)] if is_native else turns
+        return plain
+
+    def stored_history(self, question: Question) -> Job[list[Message]] | None:
+        if (session := question.options.get("session")) is None:
+            return None
+
+        async def read() -> list[Message]:
+            return read_items(await session.get_items())
+
+        return Job(read)
+
+    def action_named(self, name: str) -> Any:
+        """Only the SDK runs a tool's output guardrails, so the model is asked to call such a tool again."""
+        for tool in reachable(self.agent):
+            if type(tool) is FunctionTool and tool.tool_output_guardrails:
+                invoker = tool.on_invoke_tool
+                if isinstance(invoker, ActionInvoker) and invoker.action.name == name:
+                    return None
+        return super().action_named(name)
+
+    def save_pause(self, question: Question, paused: Outcome) -> tuple[Any, list[PendingApproval]] | None:
+        try:
+            state = state_as_data(paused.native.to_state())
+        except UserError:  # The SDK has no JSON form for some states.
+            return None
+        return state, [
+            PendingApproval(each.call_id, each.name, as_dict(each.arguments)) for each in paused.output
+        ]
+
+    def resume_saved(self, question: Question, saved: Any, answers: Mapping[str, Any]) -> Question:
+        return replace(question, resume=_SavedPause(saved, answers))
+
+    async def _input(self, question: Question) -> Any:
+        """The query alone as text, which is what input guardrails expect, or else a list of items."""
+        session = question.options.get("session")
+        if question.is_continued and session is not None:
+            question = await continue_in_session(session, question)
+        elif question.is_continued:
+            question = replace(question, history=[*question.stored_history, *question.history])
+        if question.history or question.media or question.progress:
+            return self.native_input(question)
+        return question.query
+
+
+class _SavedPause(NamedTuple):
+    state: Any
+    answers: Mapping[str, Any]
 
 
 class _Invocation:
@@ -84,6 +155,13 @@ class _Invocation:
         limits = {} if run.limits.max_steps is None else {"max_turns": None}
         self._options = {"context": question.deps, **limits, **question.options}
         self._options |= {"run_config": config, "hooks": reporter}
+
+    async def restore(self, saved: _SavedPause) -> RunState[Any]:
+        """The state of a saved pause, with the person's answers and this caller's context."""
+        context = RunContextWrapper(self._options["context"])
+        state = await RunState.from_json(self._agent, saved.state, context_override=context)
+        decide(state, saved.answers)
+        return state
 
     async def run(self, start: Any) -> Any:
         """The SDK's result, from a query, a list of items or a paused state."""

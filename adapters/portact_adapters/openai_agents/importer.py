@@ -12,8 +12,10 @@ from agents.strict_schema import ensure_strict_json_schema
 from agents.tool_context import ToolContext
 from pydantic import ValidationError
 
-from portact import ActionContext, ActionError, BaseAction, adapter
+from portact import ActionContext, ActionError, ActionOutput, BaseAction, adapter
+from portact.adapter.runtime import active_run
 from portact.adapter.schemas import Schema, from_signature
+from portact_adapters.openai_agents.items import read_media
 from portact_adapters.openai_agents.tool import ActionInvoker, resolve
 
 
@@ -72,6 +74,8 @@ class _Caller:
             raise adapter.ApprovalNeeded(tool.name)
         for before in tool.tool_input_guardrails or ():
             verdict = await before.run(agents.ToolInputGuardrailData(ctx, self._agent))
+            if verdict.behavior["type"] == "reject_content" and (run := active_run()) is not None:
+                run.note_denied_call()
             _obey(before, verdict, agents.ToolInputGuardrailTripwireTriggered)
         value = await tool.on_invoke_tool(ctx, text)
         for after in tool.tool_output_guardrails or ():
@@ -104,4 +108,6 @@ def _result(name: str, value: Any) -> Any:
         return value
     text = "\n".join(part.text for part in parts if isinstance(part, ToolOutputText))
     media = [part for part in parts if not isinstance(part, ToolOutputText)]
+    if media and all(map(read_media, media)):
+        return ActionOutput(name, media[0] if len(media) == 1 else media, note=text or None)
     return adapter.with_artifacts(name, text, media)

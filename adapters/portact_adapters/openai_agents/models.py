@@ -8,6 +8,7 @@ from agents import ModelProvider
 from portact.adapter import fresh_call_id
 from portact.adapter.runtime import prepare_client
 from portact_adapters.openai_agents._compat import wrap_fetch
+from portact_adapters.openai_agents.items import with_files_shown
 
 
 class ReplyReader(ModelProvider):
@@ -31,6 +32,10 @@ class ReplyReader(ModelProvider):
         return wrap_fetch(model, self._fetch)
 
     async def _fetch(self, fetch: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(kwargs.get("input"), list):
+            kwargs["input"] = with_files_shown(kwargs["input"])
+        elif len(args) > 1 and isinstance(args[1], list):  # After the system prompt comes the input.
+            args = (args[0], with_files_shown(args[1]), *args[2:])
         fetched = await fetch(*args, **kwargs)
         if isinstance(fetched, tuple):
             return fetched[0], _Stream(fetched[1], self)

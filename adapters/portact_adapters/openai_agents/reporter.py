@@ -12,6 +12,7 @@ from agents.tool import set_function_tool_failure_error_function
 
 from portact.adapter import AskedCall, Reply, RequestReport, Run, ToolReport
 from portact.adapter.values import as_dict
+from portact_adapters.openai_agents.items import provider_data
 from portact_adapters.openai_agents.models import ReplyReader
 
 
@@ -72,7 +73,19 @@ class Reporter(RunHooks[Any]):
 
         tool = set_function_tool_failure_error_function(copy(original), on_error)
         tool.timeout_error_function = on_timeout
+        if guardrails := original.tool_input_guardrails:
+            tool.tool_input_guardrails = [
+                replace(each, guardrail_function=partial(self._check_call, each), name=each.get_name())
+                for each in guardrails
+            ]
         return tool
+
+    async def _check_call(self, guardrail: Any, data: Any) -> Any:
+        """Run a tool's input guardrail. No hook tells of a call that one has rejected."""
+        verdict = await guardrail.run(data)
+        if verdict.behavior["type"] == "reject_content":
+            self._run.note_denied_call()
+        return verdict
 
     def filter_input(self, asked: Any) -> Any:
         """The run's `call_model_input_filter`, to count an agent used as a tool, which has no hooks."""
@@ -98,6 +111,7 @@ class Reporter(RunHooks[Any]):
             input_tokens=response.usage.input_tokens,
             output_tokens=response.usage.output_tokens,
             cached_tokens=response.usage.input_tokens_details.cached_tokens or 0,
+            provider_data=provider_data(response.output),
         )
         if self.request is not None:
             self.request.reply(reply)

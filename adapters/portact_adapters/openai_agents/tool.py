@@ -5,13 +5,14 @@ from inspect import isawaitable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from agents import FunctionTool, RunContextWrapper
+from agents import FunctionTool, RunContextWrapper, ToolOutputText
 from agents.tool_context import ToolContext
 
 from portact import BaseAction
 from portact.adapter import Origin, ainvoke, needs_approval
 from portact.adapter.schemas import tool_schema
 from portact.adapter.values import as_data
+from portact_adapters.openai_agents.items import as_tool_output
 
 _artifacts: WeakKeyDictionary[ToolContext[Any], dict[str, Any]] = WeakKeyDictionary()
 
@@ -22,10 +23,12 @@ class ActionInvoker:
     def __init__(self, action: BaseAction) -> None:
         self.action = action
 
-    async def __call__(self, context: ToolContext[Any], arguments: str) -> str:
+    async def __call__(self, context: ToolContext[Any], arguments: str) -> Any:
         output = await ainvoke(self.action, arguments, _ToolOrigin(context))
         if output.artifact:
             _artifacts[context] = {"artifact": as_data(output.output_value)}
+        if files := output.media:
+            return [ToolOutputText(text=output.text), *map(as_tool_output, files)]
         return output.text
 
     async def needs_approval(self, context: RunContextWrapper[Any], arguments: Any, call_id: str) -> bool:

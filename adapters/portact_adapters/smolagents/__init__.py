@@ -12,4 +12,5 @@ class SmolagentsAdapter(Adapter):
     importer = ".importer:as_action"
     driver_class = ".driver:SmolagentsDriver"
     interceptor = ".recording:intercept"
+    media_reader = ".memory:read_media"
     harness_classes = (".harness:ToolCallingHarness", ".harness:CodeHarness")

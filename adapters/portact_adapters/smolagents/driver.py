@@ -1,17 +1,17 @@
 """Running a smolagents agent for the guard."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
-from smolagents import ChatMessage, MessageRole, MultiStepAgent
+from smolagents import MultiStepAgent
 from smolagents.agent_types import AgentText
-from smolagents.memory import ActionStep, MemoryStep, TaskStep
 from smolagents.utils import AgentGenerationError
 
 from portact.adapter import FrameworkDriver, Message, Outcome, Question, Run
 from portact.adapter.runtime import prepare_clients
 from portact_adapters.smolagents.isolation import blocked_if_interrupted, isolated
+from portact_adapters.smolagents.memory import as_step, check_files, read_step
 
 _DEFAULT_MAX_STEPS = 20
 
@@ -20,6 +20,7 @@ class SmolagentsDriver(FrameworkDriver):
     """Runs a copy of an agent, and of those that it manages."""
 
     agent_types = MultiStepAgent
+    can_continue = True
 
     def __init__(self, agent: MultiStepAgent) -> None:
         super().__init__(agent)
@@ -30,7 +31,9 @@ class SmolagentsDriver(FrameworkDriver):
         agent.provide_final_answer = lambda _: run.refuse("max_steps", "the agent reached its own max_steps")
         if agent.max_steps == _DEFAULT_MAX_STEPS:
             agent.max_steps = max(agent.max_steps, run.limits.max_steps or 0)
-        agent.memory.steps = [turn if self.is_native(turn) else _Turn(turn) for turn in question.history]
+        agent.memory.steps.extend(self.native_history(question.history))
+        files = [Message.with_media("user", "", question.media)] if question.media else []
+        agent.memory.steps.following.extend(self.native_history([*files, *question.progress]))
         options = {**question.options, "reset": False, "return_full_result": True}
         try:
             with blocked_if_interrupted(agent, run):
@@ -40,30 +43,20 @@ class SmolagentsDriver(FrameworkDriver):
             run.refuse("error", error.__cause__ or error)
         if _is_caught_error(run, result.output):
             run.refuse("error", "the answer was a tool's error message")
+        if (reply := run.last_reply) and isinstance(result.output, str) and result.output in reply.text:
+            run.answer_came_from(replace(reply, text=result.output))  # The model's code spells it out.
         return Outcome(str(result.output) if isinstance(result.output, AgentText) else result.output, result)
 
+    def check_question(self, question: Question) -> None:
+        super().check_question(question)
+        given = [Message.from_dict(turn) for turn in question.history if not self.is_native(turn)]
+        check_files([*given, *question.new_messages], self.agent.model)
+
+    def from_messages(self, messages: list[Message]) -> Iterable[Any]:
+        return [as_step(message, self.agent) for message in messages]
+
     def to_messages(self, native: Any) -> Iterable[Message]:
-        if isinstance(native, _Turn):
-            yield Message.from_dict(native.turn)
-        elif isinstance(native, TaskStep):
-            yield Message("user", native.task)
-        elif isinstance(native, ActionStep) and native.is_final_answer:
-            yield Message("assistant", str(native.action_output or native.observations))
-
-
-@dataclass
-class _Turn(MemoryStep):
-    """A turn of `history` as a step of the agent's memory. It keeps its parts, such as pictures."""
-
-    turn: Mapping[str, Any]
-
-    def to_messages(self, summary_mode: bool = False) -> list[ChatMessage]:
-        message = Message.from_dict(self.turn)
-        role = MessageRole("user" if message.role == "tool" else message.role)
-        parts = (
-            message.content if isinstance(message.content, list) else [{"type": "text", "text": message.text}]
-        )
-        return [ChatMessage(role=role, content=parts)] if message.content else []
+        return read_step(native)
 
 
 def _is_caught_error(run: Run, answer: Any) -> bool:

@@ -8,25 +8,26 @@ from functools import partial
 from typing import Any
 
 from smolagents import LocalPythonExecutor
-from smolagents.memory import CallbackRegistry
+from smolagents.memory import ActionStep, CallbackRegistry
 from smolagents.monitoring import Monitor
 
-from portact import AgentStopped
-from portact.adapter import Run
+from portact import ActionOutput, AgentStopped, Media
+from portact.adapter import Message, Run
 from portact.adapter.runtime import Stop, exempt_thread_from_join
 from portact.adapter.values import as_dict
 from portact_adapters.smolagents._compat import step_callbacks
+from portact_adapters.smolagents.memory import Steps, as_step
 from portact_adapters.smolagents.model import FINAL_ANSWER, ReportingModel
 
 _LONGEST_LOG = 20_000  # Rich takes seconds to lay out a megabyte.
 
 
-def isolated(original: Any, run: Run) -> Any:
+def isolated(original: Any, run: Run, *, is_managed: bool = False) -> Any:
     """A copy of an agent that shares no state with it, and reports to `run`."""
     agent = copy.copy(original)
     agent.state = dict(original.state)
     agent.memory = copy.copy(original.memory)
-    agent.memory.steps = []
+    agent.memory.steps = Steps()
     agent.model = ReportingModel(original.model, run, [*original.tools, *original.managed_agents])
     agent.logger = copy.copy(original.logger)
     agent.logger.log = partial(_log_briefly, original.logger.log)
@@ -36,10 +37,11 @@ def isolated(original: Any, run: Run) -> Any:
         is_monitor = callback == original.monitor.update_metrics
         agent.step_callbacks.register(kind, agent.monitor.update_metrics if is_monitor else callback)
     agent.managed_agents = {name: _Worker(worker, run) for name, worker in original.managed_agents.items()}
+    report = partial(_reported, run, partial(_show, agent.memory.steps, original), is_managed)
     if hasattr(agent, "execute_tool_call"):
-        agent.execute_tool_call = partial(_execute, agent.execute_tool_call, agent, run)
+        agent.execute_tool_call = partial(_execute, agent.execute_tool_call, agent, run, report)
     if isinstance(getattr(agent, "python_executor", None), LocalPythonExecutor):
-        agent.python_executor = _executor(original.python_executor, run)
+        agent.python_executor = _executor(original.python_executor, run, report)
     return agent
 
 
@@ -71,36 +73,51 @@ class _Variables(dict[str, Any]):
         return _Variables(self, self._run)
 
 
-def _executor(original: LocalPythonExecutor, run: Run) -> LocalPythonExecutor:
+def _executor(original: LocalPythonExecutor, run: Run, report: Any) -> LocalPythonExecutor:
     executor: Any = copy.copy(original)
     executor.state, executor.custom_tools = _Variables(original.state, run), dict(original.custom_tools)
     if run.time_left is not None:
         executor.timeout_seconds = None  # It stops nothing, and its thread would keep the process alive.
     send = executor.send_tools
     executor.send_tools = lambda tools: send(
-        {name: tool if name == FINAL_ANSWER else _InCode(tool, run) for name, tool in tools.items()}
+        {name: tool if name == FINAL_ANSWER else _InCode(tool, run, report) for name, tool in tools.items()}
     )
     return executor  # type: ignore[no-any-return]
 
 
-def _execute(execute: Any, agent: Any, run: Run, name: str, arguments: Any) -> Any:
+def _execute(execute: Any, agent: Any, run: Run, report: Any, name: str, arguments: Any) -> Any:
     if name not in agent.tools and name not in agent.managed_agents:
         return execute(name, arguments)  # It is refused. As in other frameworks, no tool has started.
     if name != FINAL_ANSWER:
         work = partial(execute, name, arguments)
-        return _reported(run, name, as_dict(arguments), work, agent.model.asked_for_calls)
+        return report(name, as_dict(arguments), work, agent.model.asked_for_calls)
     if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
         run.refuse("error", "the model's last turn was a tool call that could not be parsed")
     return execute(name, arguments)
 
 
-def _reported(run: Run, name: str, arguments: Any, work: partial[Any], in_reply: bool) -> Any:
+def _reported(
+    run: Run, show: Any, is_nested: bool, name: str, arguments: Any, work: partial[Any], in_reply: bool
+) -> Any:
     exempt_thread_from_join()
-    with run.tool_call(name, arguments, in_reply=in_reply) as call:
-        result = work()
+    with run.tool_call(name, arguments, in_reply=in_reply, is_nested=is_nested) as call:
+        try:
+            result = work()
+        except _WorkerWaits:
+            call.pause()
+            raise Stop from None
         call.result(result)
     run.check()
+    record = call.call
+    if record.is_action and record.status == "ok":
+        show(ActionOutput(name, record.value, artifact=record.is_artifact).media)
     return result
+
+
+def _show(steps: Steps, agent: Any, files: list[Media]) -> None:
+    """Show the model an action's files after this step's observation, which can hold only text."""
+    if files:
+        steps.following.append(as_step(Message.with_media("user", "", files), agent))
 
 
 class _Proxy:
@@ -118,16 +135,16 @@ class _Proxy:
 class _InCode(_Proxy):
     """A tool as the model's code calls it, perhaps from a thread that has lost the agent's context."""
 
-    __slots__ = ("_context",)
+    __slots__ = ("_context", "_report")
 
-    def __init__(self, original: Any, run: Run) -> None:
+    def __init__(self, original: Any, run: Run, report: Any) -> None:
         super().__init__(original, run)
-        self._context = copy_context()
+        self._context, self._report = copy_context(), report
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         arguments = {**dict(zip(self.inputs, args, strict=False)), **kwargs}
         work = partial(self._original, *args, **kwargs)
-        return self._context.copy().run(_reported, self._run, self.name, arguments, work, False)
+        return self._context.copy().run(self._report, self.name, arguments, work, False)
 
 
 class _Worker(_Proxy):
@@ -136,10 +153,20 @@ class _Worker(_Proxy):
     __slots__ = ()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        worker = isolated(self._original, self._run)
+        worker = isolated(self._original, self._run, is_managed=True)
         worker.provide_final_answer = _refuse_to_guess
+        worker.step_callbacks.register(ActionStep, self._stop_if_waiting)
         with blocked_if_interrupted(worker, self._run):
             return worker(*args, **kwargs)
+
+    def _stop_if_waiting(self, step: Any, agent: Any) -> None:
+        """Keep a worker's model from reading that a call has not run, and reporting that as its answer."""
+        if self._run.is_waiting:
+            raise _WorkerWaits
+
+
+class _WorkerWaits(Stop):
+    """Unwinds a managed agent, as a call waits for a person. Its manager calls it again afterwards."""
 
 
 def _refuse_to_guess(task: str) -> None:

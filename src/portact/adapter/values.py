@@ -3,6 +3,7 @@
 from portact.calls.media import split_media
 from portact.calls.output import preview
 from portact.calls.truncation import is_binary
+from portact.models.conversation import with_tool_media_shown
 from portact.schema.payload import NOT_AN_OBJECT, UNPARSED, as_dict, decode
 from portact.stores.references import InlineRef
 from portact.text.printable import printable
@@ -22,4 +23,5 @@ __all__ = [
     "printable",
     "render",
     "split_media",
+    "with_tool_media_shown",
 ]

@@ -41,15 +41,22 @@ class ToolCallTracker(RunNode):
         return None if self._last_step is None else self._last_step.index
 
     def tool_call(
-        self, name: str, arguments: Any, *, call_id: str | None = None, in_reply: bool = True
+        self,
+        name: str,
+        arguments: Any,
+        *,
+        call_id: str | None = None,
+        in_reply: bool = True,
+        is_nested: bool = False,
     ) -> ToolReport:
         """Check the limits, and report a tool call. Use it in a `with` block, and call its `result`.
 
         Args:
             call_id: The model's id for the call, if the framework tells it.
             in_reply: False for a call that no reply listed, such as one from code that a model wrote.
+            is_nested: True for a call from the code of an agent inside a tool, which no reply lists.
         """
-        call = self._start_call(name, arguments, call_id, in_reply=in_reply).record
+        call = self._start_call(name, arguments, call_id, in_reply=in_reply, is_nested=is_nested).record
         return ToolReport(call, self.after_tool, self.tool_raised, self.pause_tool)
 
     def restart_call(self, earlier: ToolCall) -> ToolReport:
@@ -204,12 +211,16 @@ class ToolCallTracker(RunNode):
         """If not, no key is needed, and a large value that only passes through a plan is never read."""
         return any(run.limits.max_repeats is not None for run in self.same_depth_runs())
 
-    def _start_call(self, name: str, arguments: Any, call_id: str | None, *, in_reply: bool) -> OpenCall:
+    def _start_call(
+        self, name: str, arguments: Any, call_id: str | None, *, in_reply: bool, is_nested: bool = False
+    ) -> OpenCall:
         key = None
         if self._detects_loops() or self._open_calls.expects_any:
             key = self._repeat_key(call_key(name, as_dict(arguments)))
         self._count_call(name, None if in_reply else key)  # A reply's calls were counted as repeats with it.
-        return self._list_call(name, arguments, call_id, key, in_reply=in_reply, by_driver=True)
+        return self._list_call(
+            name, arguments, call_id, key, in_reply=in_reply, by_driver=True, is_nested=is_nested
+        )
 
     def _count_call(self, name: str, repeat_key: str | None) -> None:
         with self._lock:
@@ -220,7 +231,15 @@ class ToolCallTracker(RunNode):
                 run._state.budget.count_call(name)
 
     def _list_call(
-        self, name: str, arguments: Any, id: str | None, key: str | None, *, in_reply: bool, by_driver: bool
+        self,
+        name: str,
+        arguments: Any,
+        id: str | None,
+        key: str | None,
+        *,
+        in_reply: bool,
+        by_driver: bool,
+        is_nested: bool = False,
     ) -> OpenCall:
         with self._lock:
             step = next((run.turn for run in self.lineage() if run.turn is not None), None)
@@ -228,7 +247,10 @@ class ToolCallTracker(RunNode):
                 name=name, arguments=arguments, id=self._open_calls.choose_id(name, key, id), step=step
             )
             call = OpenCall(
-                record, [key] if key else [], in_reply=in_reply, is_nested=step in self._nested_steps
+                record,
+                [key] if key else [],
+                in_reply=in_reply,
+                is_nested=is_nested or step in self._nested_steps,
             )
             self._place(call, by_driver=by_driver)
         return self._add_call(call)
@@ -245,7 +267,7 @@ class ToolCallTracker(RunNode):
             return
         is_own = by_driver and outer is None
         path, call.may_pause = (self._path, self._may_pause) if is_own else self._position()
-        if is_own and self.can_continue:
+        if is_own and self.can_continue and not call.is_nested:
             label = f"#{record.step}:{quote(record.id, safe='')}"
         else:  # The call will be made afresh, under another id.
             key = call.keys[0] if call.keys else call_key(record.name, as_dict(record.arguments))
