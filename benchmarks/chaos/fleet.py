@@ -21,6 +21,7 @@ class Exchange:
     seconds: float | None = None
     status: str = "no reply"
     texts: list[str] = field(default_factory=list)
+    token: str | None = None
 
 
 class Worker:
@@ -67,7 +68,11 @@ class Worker:
                     return
                 reply = json.loads(line)
                 exchange = self.unanswered[reply["number"]]
-                exchange.status, exchange.texts = reply["status"], reply["texts"]
+                exchange.status, exchange.texts, exchange.token = (
+                    reply["status"],
+                    reply["texts"],
+                    reply["token"],
+                )
                 exchange.seconds = time.monotonic() - exchange.sent_at
                 del self.unanswered[reply["number"]]
                 self._on_reply(exchange)

@@ -1,5 +1,7 @@
 """One trial: requests arrive at a steady rate, while workers, Redis and the network fail."""
 
+import itertools
+import queue
 import random
 import signal
 import tempfile
@@ -17,7 +19,7 @@ from tests.stores.link import Link
 
 WORKERS = 4
 TENANTS = [f"tenant-{letter}" for letter in "abcde"]
-RATE = 60
+RATE = 40
 ROUND_SECONDS = 20
 """Each round kills a worker, stalls Redis and restarts it. A short trial is stretched to one round."""
 
@@ -26,6 +28,10 @@ LOST_REPLY, LOST_MARK = "Redis replies dropped", "Redis replies dropped, to a ke
 AGENT_FAULTS = ["agents that hung", "agents that raised"]
 FAULTS = [KILLED, STALLED, RESTARTED, LOST_REPLY, LOST_MARK, bank.DROPPED, bank.LATE, bank.DECLINED]
 FAULTS += AGENT_FAULTS
+
+# What keeps a request's payments from being repeated, and how many requests in ten rely on each.
+BY_KEY, BY_ID, BY_TOKEN = "an idempotency key", "a request id", "an id and a pause"
+KINDS = {BY_KEY: 8, BY_ID: 1, BY_TOKEN: 1}
 
 
 class Trial:
@@ -42,6 +48,8 @@ class Trial:
         self._seconds = max(requests / RATE, ROUND_SECONDS)
         self._handles, self._workers = {}, []
         self._lock = threading.Lock()
+        self._numbers, self._tokens = itertools.count(), set()
+        self._later = queue.PriorityQueue()  # When to send what, and to which workers.
         self._lost_replies = bank.fault_plan(self._random("replies"), [LOST_REPLY], every=300)
         self._lost_marks = bank.fault_plan(self._random("marks"), [LOST_MARK], every=30)
 
@@ -65,8 +73,8 @@ class Trial:
             with ThreadPoolExecutor(1) as background:
                 breaking = background.submit(self._break_things)
                 self._send_requests()
+                self._send_the_rest()
             breaking.result()
-            _wait_for(lambda: not any(worker.unanswered for worker in self._workers), 10)
 
     def _random(self, purpose):
         return random.Random(f"{self._seed} {purpose}")
@@ -75,20 +83,58 @@ class Trial:
         time.sleep(max(0, self._began + second - time.monotonic()))
 
     def _send_requests(self):
-        """All tenants use the same order numbers, and most orders are asked for more than once."""
+        """All tenants use the same order numbers and ids, and most orders are asked for more than once."""
         rng = self._random("requests")
         agent_faults = bank.fault_plan(self._random("agents"), AGENT_FAULTS, every=10)
+        ids = Counter()
         for number in range(self._count):
-            self._sleep_until(number * self._seconds / self._count)
+            self._send_repeats_until(self._began + number * self._seconds / self._count)
             tenant, other = rng.sample(TENANTS, 2)
             newest = number // (3 * len(TENANTS))
             age = rng.randrange(3) if rng.random() < 0.7 else rng.randrange(min(newest, 100) + 1)
-            request = {"number": number, "tenant": tenant, "order": f"order-{max(0, newest - age)}"}
+            [kind] = rng.choices(list(KINDS), KINDS.values())
+            request = {"kind": kind, "tenant": tenant, "id": None, "may_wait": False}
+            if kind == BY_KEY:
+                request["payments"] = [["pay", f"order-{max(0, newest - age)}"]]
+            else:
+                ids[tenant] += 1
+                request["id"] = name = f"request-{ids[tenant]}"
+                second_tool = "pay_if_approved" if kind == BY_TOKEN else "pay_with_no_key"
+                request["payments"] = [["pay_with_no_key", f"{name}-a"], [second_tool, f"{name}-b"]]
             request["foreign_handles"] = self._handles.get(other, []) if rng.random() < 0.2 else []
             request["fault"] = next(agent_faults)
-            self._send(request, first=rng.randrange(WORKERS))
+            if kind == BY_KEY:
+                self._send(request, first=rng.randrange(WORKERS))
+            else:
+                self._send_thrice(request, rng, is_race=rng.random() < 0.5)
+
+    def _send_thrice(self, request, rng, *, is_race):
+        """Plan to send a request now, then to another worker at once or soon after, and a last time later."""
+        now, first = time.monotonic(), rng.randrange(WORKERS)
+        delays = [0, 0 if is_race else rng.uniform(0.05, 1.5), rng.uniform(2, 8)]
+        for index, delay in enumerate(delays):
+            repeat = request | {"may_wait": is_race or index > 0}
+            self._later.put((now + delay, next(self._numbers), repeat, first + index))
+
+    def _send_repeats_until(self, moment):
+        while True:
+            while not self._later.empty() and self._later.queue[0][0] <= time.monotonic():
+                _, _, request, first = self._later.get()
+                self._send(request, first)
+            if (left := moment - time.monotonic()) <= 0:
+                return
+            time.sleep(min(left, 0.005))
+
+    def _send_the_rest(self):
+        """Send the repeats and resumes that are still due, and wait for their replies."""
+        give_up = time.monotonic() + 60
+        while time.monotonic() < give_up:
+            self._send_repeats_until(time.monotonic() + 0.1)
+            if not any(worker.unanswered for worker in self._workers) and self._later.empty():
+                return
 
     def _send(self, request, first):
+        request = request | {"number": next(self._numbers)}
         for index in range(first, first + WORKERS):
             if exchange := self._workers[index % WORKERS].send(request):
                 self.exchanges.append(exchange)
@@ -96,7 +142,15 @@ class Trial:
         raise SystemExit("No worker is ready. The machine is too slow for this trial.")
 
     def _note_reply(self, exchange):
-        """Keep a handle of each tenant, for the others to try. Count the agents that reached their fault."""
+        """Keep a handle of each tenant, for the others to try. Count the agents that reached their fault.
+
+        Every new token is approved, by two racing workers and later by a third.
+        """
+        with self._lock:
+            if exchange.token is not None and exchange.token not in self._tokens:
+                self._tokens.add(exchange.token)
+                rng = self._random(f"{exchange.request['tenant']} {exchange.request['id']}")
+                self._send_thrice(exchange.request | {"token": exchange.token}, rng, is_race=True)
         if handles := HANDLE.findall(" ".join(text for text in exchange.texts if "statement of" in text)):
             self._handles[exchange.request["tenant"]] = handles[:1]
             if exchange.request["fault"] and exchange.status != "answered":
