@@ -37,5 +37,6 @@ _NOT_ASKED = re.compile(rf"\b(?:{_NEGATED}|{_OTHER_SENSES})\b")
 
 
 def wants_chart(question: str) -> bool:
+    """Whether the question asks for a chart, in any of the languages listed above."""
     clauses = re.split("[.,;:!?]", question)
     return any(_ASKED.search(_NOT_ASKED.sub("-", fold(clause))) for clause in clauses)

@@ -15,11 +15,11 @@ from portact.amounts import check_amount
 from portact.calls.output import ActionOutput
 from portact.errors import ActionError, DefinitionError, MissingExtra
 from portact.tools.action import BaseAction
+from portact_actions.sql.cancellation import QueryCanceller, run_cancellable
+from portact_actions.sql.describe import describe, explain, nearest
 from portact_actions.sql.engine import Engine, QueryError
 from portact_actions.sql.results import Result
 from portact_actions.sql.schema import Table, quote
-from portact_actions.sql.watch import Watch, bounded
-from portact_actions.sql.wording import describe, explain, nearest
 from portact_actions.tables.report import LoadReport
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ class SQLExecutor(BaseAction):
     def check(self, sql: str) -> str | None:
         """Why `execute` would refuse the query, or `None`. The query is planned, but not run."""
         try:
-            self._attempt(sql, lambda watch: self._engine.check(sql, watch), self.timeout)
+            self._attempt(sql, lambda canceller: self._engine.check(sql, canceller), self.timeout)
         except ActionError as error:
             return str(error)
         return None
@@ -124,9 +124,9 @@ class SQLExecutor(BaseAction):
         Raises:
             DefinitionError: The source cannot be read. The tables are then as they were.
         """
-        from portact_actions.sql.store import Store
+        from portact_actions.sql.scratch_dir import ScratchEngine
 
-        if not isinstance(self._engine, Store):
+        if not isinstance(self._engine, ScratchEngine):
             raise DefinitionError("A database given by url is never written to. Use SQLExecutor() for files.")
         if not isinstance(name, str) or not name.strip() or not name.isprintable():
             raise DefinitionError(f"The table's name is {name!r}. Give some text, such as 'sales'.")
@@ -172,13 +172,13 @@ class SQLExecutor(BaseAction):
         return self.with_options()
 
     def _fetch(self, sql: str, max_rows: int, timeout: float | None) -> Result:
-        def work(watch: Watch) -> Result:
-            with self._engine.query(sql, watch) as (names, fetch):
-                return Result(names, fetch, watch, max_rows, self._memory // 2)
+        def work(canceller: QueryCanceller) -> Result:
+            with self._engine.query(sql, canceller) as (names, fetch):
+                return Result(names, fetch, canceller, max_rows, self._memory // 2)
 
         return self._attempt(sql, work, timeout)
 
-    def _attempt(self, sql: str, work: Callable[[Watch], T], timeout: float | None) -> T:
+    def _attempt(self, sql: str, work: Callable[[QueryCanceller], T], timeout: float | None) -> T:
         if self._closed.is_set():
             raise ActionError("This executor is closed.")
         if not isinstance(sql, str) or not sql.strip():
@@ -188,7 +188,7 @@ class SQLExecutor(BaseAction):
         if re.search(r"[\x00\ud800-\udfff]", sql):
             raise ActionError("The query holds a NUL or half of a character. Remove it.")
         try:
-            return bounded(work, timeout)
+            return run_cancellable(work, timeout)
         except QueryError as error:
             raise ActionError(explain(error, sql, self._engine.catalog())) from None
 

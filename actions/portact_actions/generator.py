@@ -14,8 +14,8 @@ from portact.models.llm import LLM
 from portact.tools.action import BaseAction
 from portact_actions.executor import SQLExecutor
 from portact_actions.generating import prompt, reply
-from portact_actions.generating.mending import requote, respell
-from portact_actions.generating.sheet import Sheet, by_relevance
+from portact_actions.generating.repair import requote, respell
+from portact_actions.generating.schema_prompt import SchemaPrompt, by_relevance
 from portact_actions.generating.values import ValueCache
 
 FAILED, ANSWER, SQL = 0, 1, 2
@@ -26,9 +26,11 @@ Metadata = str | PathLike[str] | Mapping[str, Any]
 
 
 class _Checked(NamedTuple):
+    """The result of checking a query: the query, perhaps repaired, and why it is invalid, if it is."""
+
     sql: str = ""
     fault: str | None = None
-    doubt: str | None = None
+    warning: str | None = None
     """Why a valid query may find nothing."""
 
 
@@ -73,40 +75,43 @@ class SQLGeneratorAction(BaseAction):
     async def _generate(self, question: str, wait: Waiter) -> ActionOutput:
         if not question.strip() or len(question) > MAX_QUESTION_CHARS:
             return self._output(f"Ask a question of 1 to {MAX_QUESTION_CHARS:,} characters.", FAILED)
-        sheet: Sheet = await wait.call(self._sheet, question)
-        messages, usable, fault = prompt.messages(sheet, self._metadata), None, None
+        schema_prompt: SchemaPrompt = await wait.call(self._schema_prompt, question)
+        messages = prompt.messages(schema_prompt, self._metadata)
+        usable: ActionOutput | None = None  # A valid query with a warning, in case the retry does worse.
+        fault = None
         for _ in range(2):
             try:
-                said = await self.llm._complete(messages, wait)
+                completion = await self.llm._complete(messages, wait)
             except ModelError as error:
                 return usable or self._output(str(error), FAILED)
-            draft = reply.Draft() if said.truncated else reply.read(said.text)
+            draft = reply.Draft() if completion.truncated else reply.read(completion.text)
             if draft.answer and not draft.sql:
                 return usable or self._output(draft.answer, ANSWER)
-            sql, fault, doubt = await wait.call(self._check, draft.sql, sheet)
-            if not fault and not doubt:
+            sql, fault, warning = await wait.call(self._check, draft.sql, schema_prompt)
+            if not fault and not warning:
                 return self._output(sql, SQL)
-            usable = usable or (None if fault else self._output(sql, SQL, doubt))
-            messages = prompt.again(messages, said.text, fault or doubt)
+            if not usable and not fault:
+                usable = self._output(sql, SQL, warning)
+            messages = prompt.retry_messages(messages, completion.text, fault or warning)
         return usable or self._output(f"No valid query was written. {fault}", FAILED)
 
-    def _sheet(self, question: str) -> Sheet:
+    def _schema_prompt(self, question: str) -> SchemaPrompt:
         tables = by_relevance(self.executor.tables(), question) if self.executor else []
         stored = self._values.of(tables) if self._values else {}
-        return Sheet(question, tables, stored, self.executor.dialect if self.executor else None)
+        return SchemaPrompt(question, tables, stored, self.executor.dialect if self.executor else None)
 
-    def _check(self, sql: str, sheet: Sheet) -> _Checked:
+    def _check(self, sql: str, schema_prompt: SchemaPrompt) -> _Checked:
         if not sql:
             return _Checked(fault="The reply was empty, cut off or not SQL.")
         if self.executor is None:
             return _Checked(sql, None if reply.is_query(sql) else "That is not a SELECT statement.")
         if fault := self.executor.check(sql):
-            mended = requote(sql, sheet.tables, sheet.stored)
-            if mended == sql or (fault := self.executor.check(mended)):
+            repaired = requote(sql, schema_prompt.tables, schema_prompt.stored)
+            if repaired == sql or (fault := self.executor.check(repaired)):
                 return _Checked(sql, fault)
-            sql = mended
-        sql, absent = respell(sql, sheet.tables, sheet.stored)
-        return _Checked(sql, doubt=" ".join(absent[:5]) or None)
+            sql = repaired
+        sql, absent = respell(sql, schema_prompt.tables, schema_prompt.stored)
+        return _Checked(sql, warning=" ".join(absent[:5]) or None)
 
     def _output(self, text: str, grade: int, note: str | None = None) -> ActionOutput:
         return ActionOutput(self.name, text, grade, note)

@@ -54,6 +54,8 @@ def data_router(
 
 
 class _Chain(Driver):
+    """The driver that runs the generator, the executor and the plotter in turn."""
+
     reports = False
     name = "data_router"
 
@@ -63,6 +65,8 @@ class _Chain(Driver):
         self._format = output_format
 
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
+        """The work of answering one question."""
+
         async def work() -> Outcome:
             output = await ainvoke(self.agent, {"query": _in_context(question)}, wait=wait)
             if output.grade == SQL:

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 __all__ = ["RunView", "watch"]
 
 _PREVIEW = 500
-_ENDINGS = {"ok": "green", "failed": "red", "paused": "yellow", "unknown": "yellow"}
-_STATUSES = {"answered": "green", "fallback": "yellow", "paused": "yellow", "failed": "red"}
+_CALL_COLOURS = {"ok": "green", "failed": "red", "paused": "yellow", "unknown": "yellow"}
+_RUN_COLOURS = {"answered": "green", "fallback": "yellow", "paused": "yellow", "failed": "red"}
 
 
 def watch(stream: Iterable[events.Event], console: Console | None = None) -> RunResult:
@@ -62,8 +62,8 @@ class RunView:
         self._lock = threading.Lock()
         self._began = time.monotonic()
         self._usage = Usage()
-        self._asked = self._text = ""
-        self._open: list[events.ToolStarted] = []
+        self._awaited_model = self._text = ""
+        self._open_calls: list[events.ToolStarted] = []
         self._spinner = Spinner("dots", style="cyan")
         self._live = Live(console=self._console, get_renderable=self._pending, transient=True)
 
@@ -83,19 +83,21 @@ class RunView:
     def _show(self, event: events.Event) -> None:
         match event:
             case events.ModelRequested(model):
-                self._asked, self._text = model, self._text if event.depth else ""
+                self._awaited_model = model
+                if not event.depth:
+                    self._text = ""
             case events.TextArrived(text):
                 self._text = (self._text + text)[-_PREVIEW:]
             case events.ModelReplied(step):
-                self._asked, self._usage = "", total([self._usage, step.usage])
-                depth = max(event.depth, bool(self._open))  # An action may ask a model of its own.
+                self._awaited_model, self._usage = "", total([self._usage, step.usage])
+                depth = max(event.depth, bool(self._open_calls))  # An action may ask a model of its own.
                 self._line(depth, "model", "blue", f"{step.model}, {_tokens(step.usage)}", step.text)
             case events.ToolStarted(call):
-                self._open = [*self._open, event]
+                self._open_calls = [*self._open_calls, event]
                 self._line(event.depth, "call", "cyan", call.name, call.arguments)
             case events.ToolEnded(call):
                 self._close(call)
-                self._line(event.depth, call.status, _ENDINGS[call.status], call.name, call.result)
+                self._line(event.depth, call.status, _CALL_COLOURS[call.status], call.name, call.result)
             case events.Stopped(reason, error):
                 self._abandon(event.depth)
                 self._line(event.depth, "stopped", "red", reason, str(error) or type(error).__name__)
@@ -105,15 +107,18 @@ class RunView:
                 self._finish(result)
 
     def _close(self, call: ToolCall) -> None:
-        named = [started for started in self._open if started.call.name == call.name]
+        named = [started for started in self._open_calls if started.call.name == call.name]
         ended = next((s for s in named if s.call.arguments is call.arguments), named[0] if named else None)
-        self._open = [started for started in self._open if started is not ended]
+        self._open_calls = [started for started in self._open_calls if started is not ended]
 
     def _abandon(self, depth: int) -> None:
-        for started in self._open:
+        for started in self._open_calls:
             if started.depth >= depth:
                 self._line(started.depth, "unknown", "yellow", started.call.name, "It has not returned.")
-        self._asked, self._open = "", [started for started in self._open if started.depth < depth]
+        self._awaited_model, self._open_calls = (
+            "",
+            [started for started in self._open_calls if started.depth < depth],
+        )
 
     def _fall_back(self, depth: int, agent: str) -> None:
         if self._text and not depth:
@@ -124,7 +129,7 @@ class RunView:
     def _finish(self, result: RunResult) -> None:
         self._live.stop()
         self._usage = result.usage
-        self._line(0, result.status, f"bold reverse {_STATUSES[result.status]}", self._totals())
+        self._line(0, result.status, f"bold reverse {_RUN_COLOURS[result.status]}", self._totals())
         if self._answer and result.status != "failed":
             self._console.print(_plain(render(result.output)))
 
@@ -138,10 +143,10 @@ class RunView:
         self._console.print(line, no_wrap=True, overflow="ellipsis")
 
     def _pending(self) -> RenderableType:
-        """Read by Rich's own thread, under Rich's lock. Taking ours here could deadlock."""
+        """The live part of the display. Rich's thread calls this under its lock, so ours is not taken."""
         from rich.console import Group
 
-        awaited = self._asked or ", ".join(started.call.name for started in self._open)
+        awaited = self._awaited_model or ", ".join(started.call.name for started in self._open_calls)
         status = f"{_preview(awaited)}  {time.monotonic() - self._began:.1f}s, {self._totals()}"
         self._spinner.update(text=_plain(status.strip(), "dim"))
         tail = "\n".join(self._text.splitlines()[-8:])
@@ -154,7 +159,7 @@ class RunView:
 
 
 def _plain(text: str, style: str = "") -> Text:
-    """Never read as markup, nor as a terminal's control codes."""
+    """`text` as Rich `Text`, which is never read as markup or as a terminal's control codes."""
     from rich.text import Text
 
     return Text(printable(text), style)
@@ -167,4 +172,5 @@ def _preview(value: Any) -> str:
 
 
 def _tokens(usage: Usage) -> str:
-    return f"{'about ' * usage.estimated}{usage.tokens:,} tokens"
+    prefix = "about " if usage.estimated else ""
+    return f"{prefix}{usage.tokens:,} tokens"

@@ -21,6 +21,7 @@ _COMMANDS = {
 
 
 def main() -> None:
+    """Run the command line. A `PortactError` is printed as a message, with exit status 1."""
     gc.set_threshold(50_000)  # At the default, collections take a fifth of the time to import frameworks.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A pipe or an old console may not take every letter.

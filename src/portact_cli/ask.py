@@ -1,4 +1,4 @@
-"""`portact ask`."""
+"""`portact ask`: answer a question about files or a database."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def command(
 
 
 def print_answer(console: Console, result: RunResult, file: ChartFile, most_rows: int) -> None:
-    """What a run of `data_router` found."""
+    """Print the SQL, the rows or text, and the chart's path from a run of `data_router`."""
     if sql := _sql(result):
         print_sql(console, sql)
     if isinstance(result.output, list):

@@ -1,4 +1,4 @@
-"""`portact call`."""
+"""`portact call`: call one action from the command line."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from portact import BaseAction, DefinitionError
+from portact.calls.spec import parameters_of
 from portact.policies import ask_in_terminal
 from portact.schema.payload import decode
 from portact.text.printable import printable
@@ -53,8 +54,8 @@ def _payload(action: BaseAction, words: list[str]) -> dict[str, Any] | str:
 
 
 def _value(action: BaseAction, name: str, text: str) -> Any:
-    """Text where the parameter takes text, so that `code=007` keeps its zeros. Otherwise JSON."""
-    if "string" not in action._parameters._shape.child(name).types:
+    """Parse a `name=value` argument as JSON, unless the parameter takes text: `code=007` keeps its zeros."""
+    if "string" not in parameters_of(action).types_of(name):
         with suppress(ValueError):
             return decode(text)
     return text

@@ -22,7 +22,10 @@ _FORMATS: dict[str, Format] = {".html": "html", ".png": "base64", ".svg": "svg"}
 
 
 class ChartFile:
-    """Checked before any model is paid. A default name never replaces a file that is there."""
+    """The path and format of a chart's file, checked before any model is called.
+
+    The default name is numbered, so that it never replaces an existing file.
+    """
 
     def __init__(self, path: Path | None, default: str) -> None:
         names = (Path(f"{default}-{n}.html" if n > 1 else f"{default}.html") for n in count(1))
@@ -34,6 +37,7 @@ class ChartFile:
         self.output_format = _FORMATS[self.path.suffix.lower()]
 
     def save(self, chart: str) -> None:
+        """Write the chart to the file. Raises `DefinitionError` if that fails."""
         try:
             self.path.write_bytes(
                 base64.b64decode(chart) if self.output_format == "base64" else chart.encode()

@@ -1,4 +1,4 @@
-"""What several commands print. Rich reads no markup in `Text`, so all that is not ours goes through it."""
+"""Terminal output that several commands share."""
 
 from __future__ import annotations
 
@@ -23,27 +23,35 @@ _NARROWEST_COLUMN = 10
 
 
 def plain(value: Any, style: str = "") -> Text:
+    """Any value as Rich `Text`, with no markup or control codes. Use it for all untrusted text."""
     return Text(printable(render(value)), style)
 
 
 def print_json(value: Any) -> None:
+    """Print `value` as indented JSON."""
     print(json.dumps(value, indent=2))
 
 
 def table() -> Table:
+    """An empty table in the style of all commands."""
     return Table(box=box.SIMPLE_HEAD, header_style="bold", show_edge=False, border_style="dim")
 
 
 def print_sql(console: Console, sql: str) -> None:
+    """Print a query with syntax highlighting."""
     code = Syntax(printable(sql), "sql", theme="ansi_dark", background_color="default", word_wrap=True)
     console.print(Padding(code, (1, 1)))
 
 
 def print_rows(console: Console, rows: list[dict[str, Any]], most: int) -> None:
+    """Print up to `most` rows as a table, and say how many rows or columns are left out."""
     if not rows:
         console.print(" No rows.")
         return
-    shown, names, grid = rows[:most], list(rows[0])[: max(4, console.width // _NARROWEST_COLUMN)], table()
+    shown = rows[:most]
+    max_columns = max(4, console.width // _NARROWEST_COLUMN)
+    names = list(rows[0])[:max_columns]
+    grid = table()
     for name in names:
         numeric = all(row[name] is None or type(row[name]) in (int, float) for row in shown)
         grid.add_column(plain(name), justify="right" if numeric else "left", overflow="fold")

@@ -1,10 +1,11 @@
-"""`portact list`."""
+"""`portact list`: list a toolkit's actions."""
 
 from __future__ import annotations
 
 from rich.console import Console
 
 from portact import BaseAction
+from portact.calls.spec import parameters_of
 from portact_cli.display import AsJson, plain, print_json, table
 from portact_cli.target import Target, load_toolkit
 
@@ -19,12 +20,17 @@ def command(target: Target, as_json: AsJson = False) -> None:
     for heading in ("action", "parameters", "effect", "description"):
         grid.add_column(heading, overflow="fold", no_wrap=heading in ("action", "effect"))
     for action in toolkit:
-        effect = "read only" if action.read_only else "idempotent" if action.idempotent else "side effect"
         summary = action.description.strip().partition("\n")[0]
-        grid.add_row(plain(action.name, "cyan"), plain(_signature(action)), effect, plain(summary))
+        grid.add_row(plain(action.name, "cyan"), plain(_signature(action)), _effect(action), plain(summary))
     return Console().print(grid)
 
 
+def _effect(action: BaseAction) -> str:
+    if action.read_only:
+        return "read only"
+    return "idempotent" if action.idempotent else "side effect"
+
+
 def _signature(action: BaseAction) -> str:
-    schema = action._parameters.exported()
+    schema = parameters_of(action).exported()
     return ", ".join(n if n in schema.get("required", ()) else f"[{n}]" for n in schema["properties"])

@@ -1,4 +1,4 @@
-"""`portact schema`."""
+"""`portact schema`: print tool definitions as JSON."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`portact serve`."""
+"""`portact serve`: serve a toolkit over MCP."""
 
 import os
 import re

@@ -19,7 +19,7 @@ from portact.text.printable import printable
 from portact.text.rendering import render
 
 _LONGEST = 300
-_SAID = {"content", "text", "name", "arguments", "args", "input", "partial_json", "message"}
+_TEXT_KEYS = {"content", "text", "name", "arguments", "args", "input", "partial_json", "message"}
 _STYLES = {"stop": "red", "failed": "red", "fallback": "yellow", "answered": "green", "model": "cyan"}
 
 
@@ -43,13 +43,13 @@ def _rows(entries: list[Entry]) -> Iterator[tuple[float, str, str]]:
     tools = {entry["id"]: entry["name"] for entry in entries if entry["event"] == "tool"}
     for number, entry in enumerate(entries, 2):
         with reading(f"Line {number}"):
-            yield from ((entry["at"], label, text) for label, text in _told(entry, tools))
+            yield from ((entry["at"], label, text) for label, text in _event_rows(entry, tools))
     begun = {e.get("id") for e in entries if e["event"] in ("request", "tool") or e.get("outermost")}
     if begun - {entry["id"] for entry in entries if entry["event"] in ("outcome", "result")}:
         yield entries[-1]["at"], "cut off", "The recording ends before the run does."
 
 
-def _told(entry: Entry, tools: dict[int, str]) -> Iterator[tuple[str, str]]:
+def _event_rows(entry: Entry, tools: dict[int, str]) -> Iterator[tuple[str, str]]:
     match entry["event"]:
         case "run":
             yield "query", f"{entry['query']} (to {entry['agent']})"
@@ -58,74 +58,82 @@ def _told(entry: Entry, tools: dict[int, str]) -> Iterator[tuple[str, str]]:
         case "outcome" if entry["id"] in tools:
             yield (
                 "late result" if entry.get("late") else "result",
-                f"{tools[entry['id']]}: {_returned(entry)}",
+                f"{tools[entry['id']]}: {_tool_result(entry)}",
             )
         case "outcome":
-            yield "model", _replied(entry)
+            yield "model", _model_reply(entry)
         case "stop":
             yield "stop", f"{entry['reason']}: {entry['text']}"
         case "fallback":
             yield "fallback", f"{entry['agent']} takes over ({entry['reason']})"
         case "result":
-            yield from _ending(entry)
+            yield from _result_rows(entry)
 
 
-def _ending(entry: Entry) -> Iterator[tuple[str, str]]:
+def _result_rows(entry: Entry) -> Iterator[tuple[str, str]]:
     result = entry["result"]
     failed = result["status"] == "failed"
-    yield str(result["status"]), "\n".join(entry["errors"]) if failed else _shown(result["output"])
+    yield str(result["status"]), "\n".join(entry["errors"]) if failed else _format_value(result["output"])
     cost = "cost unknown" if entry["cost"] is None else f"${entry['cost']:.4f}"
     yield "usage", f"requests: {result['requests']}, tokens: {result['tokens']:,}, {cost}"
 
 
-def _returned(outcome: Entry) -> str:
+def _tool_result(outcome: Entry) -> str:
     if "returned" not in outcome:
         return _failure(outcome)
     value = outcome["returned"]
     if isinstance(value, dict) and {"output_value", "grade"} <= value.keys():  # An action's.
-        return str(value.get("text", "")) or "Error: " * (value["grade"] <= 0) + _shown(value["output_value"])
-    return _shown(value)
+        text = str(value.get("text", ""))
+        if text:
+            return text
+        prefix = "Error: " if value["grade"] <= 0 else ""
+        return prefix + _format_value(value["output_value"])
+    return _format_value(value)
 
 
-def _replied(outcome: Entry) -> str:
+def _model_reply(outcome: Entry) -> str:
     if "status" not in outcome or "raised" in outcome:
         return _failure(outcome)
     documents = [outcome["json"]] if "json" in outcome else []
     for line in outcome.get("text", "").splitlines():
         with suppress(ValueError):
             documents.append(json.loads(line.removeprefix("data:")))
-    said = "".join(_words(documents)).strip() or ("(nothing)" if documents else outcome["text"])
-    return said if outcome["status"] == 200 else f"HTTP {outcome['status']}: {said}"
+    text = "".join(_reply_parts(documents)).strip() or ("(nothing)" if documents else outcome["text"])
+    return text if outcome["status"] == 200 else f"HTTP {outcome['status']}: {text}"
 
 
-def _words(data: Any, key: str = "") -> Iterator[str]:
-    """A reply's text and calls, whole or streamed. Providers nest them differently, but name them alike."""
-    if isinstance(data, str) and key in _SAID:
+def _reply_parts(data: Any, key: str = "") -> Iterator[str]:
+    """The text and tool calls in a reply's JSON. Providers nest them differently, but name them alike."""
+    if isinstance(data, str) and key in _TEXT_KEYS:
         yield f"\n{data} " if key == "name" else data
     elif isinstance(data, dict) and key in ("args", "input"):
         yield render(data)
-    elif isinstance(data, dict | list):
-        for name, item in data.items() if isinstance(data, dict) else (("", item) for item in data):
-            yield from _words(item, name) if name != "tools" else ()
+    elif isinstance(data, dict):
+        for name, item in data.items():
+            if name != "tools":
+                yield from _reply_parts(item, name)
+    elif isinstance(data, list):
+        for item in data:
+            yield from _reply_parts(item)
 
 
 def _failure(outcome: Entry) -> str:
-    return "(it was given up)" if "cut" in outcome else _shown(outcome["raised"])
+    return "(it was given up)" if "cut" in outcome else _format_value(outcome["raised"])
 
 
-def _shown(saved: Any) -> str:
+def _format_value(saved: Any) -> str:
     is_object = isinstance(saved, dict) and CLASS in saved
-    return (f"{saved[CLASS].rpartition(':')[2]}: " if is_object else "") + render(_bare(saved))
+    return (f"{saved[CLASS].rpartition(':')[2]}: " if is_object else "") + render(_without_classes(saved))
 
 
-def _bare(saved: Any) -> Any:
-    """Without the names of its classes, which need not be importable here."""
+def _without_classes(saved: Any) -> Any:
+    """A recorded value without the names of its classes, which need not be importable here."""
     if isinstance(saved, list):
-        return list(map(_bare, saved))
+        return list(map(_without_classes, saved))
     if not isinstance(saved, dict):
         return saved
     if CLASS in saved:
-        return _bare(
+        return _without_classes(
             next((saved[name] for name in ("text", "value", "items", "fields") if name in saved), "…")
         )
-    return {name: _bare(item) for name, item in saved.items()}
+    return {name: _without_classes(item) for name, item in saved.items()}

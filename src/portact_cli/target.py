@@ -25,7 +25,7 @@ Target = Annotated[
 
 
 def load_toolkit(target: str) -> Toolkit:
-    """A toolkit, a list of actions or one action, from a file or from a module that can be imported here."""
+    """Import `module:name` or `file.py:name` as a toolkit. It may also name an action or a list."""
     module, _, name = target.rpartition(":")
     if not module or not name:
         raise DefinitionError(f"{target!r} names nothing in a module. Write it as module:toolkit.")
@@ -46,6 +46,7 @@ def load_toolkit(target: str) -> Toolkit:
 
 
 def find_action(toolkit: Toolkit, name: str) -> BaseAction:
+    """The action of that name. Raises `DefinitionError`, listing the names, if there is none."""
     if name not in toolkit:
         known = ", ".join(action.name for action in toolkit) or "none"
         raise DefinitionError(f"There is no action called {name!r}. The actions are: {known}.")

@@ -1,6 +1,6 @@
-"""What the model reads. The question comes last, so that a server can cache all that is before it."""
+"""The prompt for writing SQL. The question comes last, so that a server can cache all that is before it."""
 
-from portact_actions.generating.sheet import Sheet
+from portact_actions.generating.schema_prompt import SchemaPrompt
 
 Messages = list[dict[str, str]]
 
@@ -61,19 +61,24 @@ _EXAMPLES = {
 }
 
 
-def messages(sheet: Sheet, metadata: str) -> Messages:
-    turns = [{"role": "system", "content": _INSTRUCTIONS.format(dialect=_DIALECTS[sheet.dialect])}]
+def messages(schema_prompt: SchemaPrompt, metadata: str) -> Messages:
+    """The messages that ask for a query: instructions, examples, the tables and the question."""
+    turns = [{"role": "system", "content": _INSTRUCTIONS.format(dialect=_DIALECTS[schema_prompt.dialect])}]
     for number, (asked, sql) in enumerate(_EXAMPLES.items()):
         turns.append({"role": "user", "content": asked if number else f"{_EXAMPLE_TABLES}\n\n{asked}"})
         turns.append({"role": "assistant", "content": sql})
-    tables = "\n".join(filter(None, [sheet.schema(), metadata])) or "Use the tables that the question names."
-    last = "\n".join([tables, "", *sheet.hints(), f"Question: {sheet.question}"])
+    tables = (
+        "\n".join(filter(None, [schema_prompt.schema(), metadata]))
+        or "Use the tables that the question names."
+    )
+    last = "\n".join([tables, "", *schema_prompt.hints(), f"Question: {schema_prompt.question}"])
     return [*turns, {"role": "user", "content": last}]
 
 
-def again(asked: Messages, said: str, fault: str) -> Messages:
+def retry_messages(asked: Messages, reply: str, fault: str) -> Messages:
+    """`asked`, followed by the model's reply and a request to fix `fault`."""
     return [
         *asked,
-        {"role": "assistant", "content": said or "(nothing)"},
+        {"role": "assistant", "content": reply or "(nothing)"},
         {"role": "user", "content": f"{fault}\nFix only that, and reply with the whole query."},
     ]

@@ -1,4 +1,4 @@
-"""A model's reply, as SQL or as an answer.
+"""Parsing a model's reply, as SQL or as an answer.
 
 Bare SQL is asked for, because inside JSON small models lose their way at the first quoted name.
 """
@@ -24,25 +24,32 @@ _AFTER_PROSE = re.compile(r"(?:^|(?<=: ))(?:SELECT|WITH)\s.*", re.DOTALL | re.MU
 
 
 class Draft(NamedTuple):
+    """A parsed reply: a query that has not been checked yet, or an answer in text."""
+
     sql: str = ""
     answer: str = ""
 
 
 def read(text: str) -> Draft:
-    """Fences, JSON and a sentence before the query are all understood. Neither field is set for nonsense."""
+    """Parse a reply.
+
+    Fences, JSON and a sentence before the query are all understood. Neither field is set for nonsense.
+    """
     text = text.rpartition("</think>")[2].strip()
-    said = text.removeprefix("Answer:").strip()
-    inner = fenced[1].strip() if not said.startswith("{") and (fenced := _FENCE.search(said)) else said
+    body = text.removeprefix("Answer:").strip()
+    fenced = None if body.startswith("{") else _FENCE.search(body)
+    inner = fenced[1].strip() if fenced else body
     if inner.startswith("{"):
         return _from_json(inner)
-    if _STATEMENT.match(inner) and (said == text or inner.split()[0].isupper()):
+    if _STATEMENT.match(inner) and (body == text or inner.split()[0].isupper()):
         return Draft(sql=inner)
-    if said == text and (found := _AFTER_PROSE.search(text)):
+    if body == text and (found := _AFTER_PROSE.search(text)):
         return Draft(sql=found[0])
-    return Draft(answer=said)
+    return Draft(answer=body)
 
 
 def is_query(sql: str) -> bool:
+    """Whether `sql` starts like a statement that only reads."""
     return re.match(rf"{_COMMENTS}(?:{_QUERY})", sql, re.DOTALL) is not None
 
 
@@ -52,4 +59,6 @@ def _from_json(text: str) -> Draft:
     except ValueError:
         return Draft()
     sql = fields.get("sql") or fields.get("sql_query") or fields.get("query", "")
-    return Draft(fenced[1].strip() if (fenced := _FENCE.match(sql)) else sql, fields.get("answer", ""))
+    if fenced := _FENCE.match(sql):
+        sql = fenced[1].strip()
+    return Draft(sql, fields.get("answer", ""))

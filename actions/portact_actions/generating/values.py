@@ -34,6 +34,8 @@ _NOT_TEXT = re.compile(
 
 
 class Match(NamedTuple):
+    """A stored value, and how closely a text names it, from 0 to 1."""
+
     likeness: float
     value: str
 
@@ -89,13 +91,13 @@ class Values:
 
 
 def _inside_another(matches: list[Match]) -> list[Match]:
-    """Who asks about South Sudan does not ask about Sudan."""
+    """The matches whose words are all part of a longer match, as "Sudan" is of "South Sudan"."""
     parts = {match: set(words(match.value)) for match in matches}
     return [match for match in matches if any(parts[match] < other for other in parts.values())]
 
 
 def _is_code(value: str) -> bool:
-    """In a question "EST" is Estonia, but "est" is only a word."""
+    """Whether a value looks like a code. In a question "EST" is Estonia, but "est" is only a word."""
     return len(value) <= 2 or (value.isupper() and value.isalpha())
 
 
@@ -118,7 +120,7 @@ class ValueCache:
         self._lock = threading.Lock()
 
     def of(self, tables: Sequence[Table]) -> Stored:
-        """Columns that there was no time to read are left for the next question."""
+        """The values of the tables' text columns. Those not read in time are left for the next question."""
         stored: Stored = {}
         deadline = time.monotonic() + _READING_SECONDS
         for table in tables:

@@ -11,10 +11,12 @@ _WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W_\u3040-\u30ff\u4e00-\u9ff
 
 
 def words(text: str) -> list[str]:
+    """The words of `text`, in lower case and without accents."""
     return _WORD.findall(_plain(text))
 
 
 def fold(text: str) -> str:
+    """`text` in lower case, without accents or punctuation, and with single spaces."""
     return " ".join(words(text))
 
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from portact.calls.output import ActionOutput
 from portact.errors import ActionError, DefinitionError
 from portact.tools.action import BaseAction
-from portact_actions.plot.asking import ask
 from portact_actions.plot.choice import guess, reconcile, settle
 from portact_actions.plot.columns import read_columns
 from portact_actions.plot.figure import compose
 from portact_actions.plot.formats import FORMATS, Format
+from portact_actions.plot.llm_choice import ask
 from portact_actions.plot.spec import vega_lite
 
 if TYPE_CHECKING:

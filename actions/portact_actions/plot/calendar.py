@@ -13,7 +13,7 @@ _CYCLES = (
 
 
 def calendar_ranks(names: Sequence[str]) -> list[int] | None:
-    """Each name's place, or `None` unless they are all of one cycle and out of its order.
+    """The calendar position of each month or weekday. `None` for other names, or if already in order.
 
     `names` are distinct, in lower case and without accents. A fiscal year from April is in order.
     """

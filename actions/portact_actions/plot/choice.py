@@ -1,4 +1,4 @@
-"""The few things that there are to decide about a chart, and how the data decides them."""
+"""Choosing the kind of chart and its columns, from the data and the words of the query."""
 
 from __future__ import annotations
 
@@ -29,7 +29,8 @@ _COMBINES: dict[Combine, str] = {"mean": "average|mean|moyen(ne)?", "sum": "tota
 
 @dataclass(frozen=True, kw_only=True)
 class Choice:
-    """
+    """The kind of chart to draw, and the columns to draw it from.
+
     Attributes:
         x: With none, each measure is a bar. With no `y`, its values are counted.
         combine: What becomes of rows that share an `x` and a series. By default each is a point.
@@ -48,10 +49,10 @@ class Choice:
 
 
 def guess(query: str, columns: list[Column]) -> Choice:
-    """The choice that needs no model."""
-    said = words(query.casefold())
-    chart, combine = _named(_CHARTS, said), _named(_COMBINES, said)
-    named = [column for column in columns if _is_named(column, said)]
+    """Choose a chart from the columns' types and the query's words, with no model."""
+    query_words = words(query.casefold())
+    chart, combine = _named(_CHARTS, query_words), _named(_COMBINES, query_words)
+    named = [column for column in columns if _is_named(column, query_words)]
     numbers = _named_first([column for column in columns if column.kind == "number"], named)
     x = _axis(columns, named, combine)
     if len(numbers) > 1 and len(numbers[0].values) > 1 and (chart == "scatter" or x is None):
@@ -65,7 +66,7 @@ def guess(query: str, columns: list[Column]) -> Choice:
 
 
 def reconcile(query: str, chosen: Choice, guessed: Choice) -> Choice:
-    """A model's choice, less its usual mistakes: one value on the axis, and a line for everything."""
+    """Correct a model's usual mistakes: an axis with one value, and a line chart for everything."""
     x = chosen.x
     if x is None or len(x.distinct) == 1 or (x.kind == "number" and chosen.y == (x,)):
         return replace(guessed, y=chosen.y or guessed.y, title=chosen.title)
@@ -77,7 +78,7 @@ def reconcile(query: str, chosen: Choice, guessed: Choice) -> Choice:
 
 
 def settle(choice: Choice, columns: list[Column]) -> Choice:
-    """The nearest choice that the data can honestly be drawn as."""
+    """Adjust a choice to the nearest one that does not misrepresent the data."""
     x, rows = choice.x, len(columns[0].values)
     y = tuple(dict.fromkeys(column for column in choice.y if column is not x))
     if x is not None and x.kind == "number" and not y:
@@ -146,16 +147,17 @@ def _comparable(one: Column, other: Column) -> bool:
     return most <= _COMPARABLE * least
 
 
-def _named(vocabulary: Mapping[T, str], said: list[str]) -> T | None:
-    text = " ".join(said)
+def _named(vocabulary: Mapping[T, str], query_words: list[str]) -> T | None:
+    text = " ".join(query_words)
     return next((key for key, pattern in vocabulary.items() if re.search(rf"\b({pattern})\b", text)), None)
 
 
-def _is_named(column: Column, said: list[str]) -> bool:
+def _is_named(column: Column, query_words: list[str]) -> bool:
     """`lifeExp` is named by "life expectancy", and by "lifeexp"."""
     parts = words(column.name)
-    return "".join(parts) in said or (
-        bool(parts) and all(any(w == p or (len(p) > 2 and w.startswith(p)) for w in said) for p in parts)
+    return "".join(parts) in query_words or (
+        bool(parts)
+        and all(any(w == p or (len(p) > 2 and w.startswith(p)) for w in query_words) for p in parts)
     )
 
 

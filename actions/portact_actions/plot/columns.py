@@ -38,7 +38,10 @@ _RATES = {"per", "par", "by", "last", "this"}
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Missing values are `None`. Dates are ISO text with no zone, which every browser shows as written."""
+    """One column of the data to draw.
+
+    Missing values are `None`. Dates are ISO text with no zone, which every browser shows as written.
+    """
 
     name: str
     kind: Kind
@@ -46,24 +49,28 @@ class Column:
 
     @cached_property
     def distinct(self) -> list[Any]:
+        """The different values, in order of appearance and without `None`."""
         return [value for value in dict.fromkeys(self.values) if value is not None]
 
     @cached_property
     def magnitude(self) -> float:
+        """The largest absolute value."""
         return float(max(map(abs, self.distinct), default=0))
 
     @cached_property
     def is_time(self) -> bool:
-        """Text is, under a name such as "quarter", and then keeps the order of the rows."""
+        """Whether the column is a time axis. Text counts if its name is one such as "quarter"."""
         if self.kind == "text":
             return bool(_TIMES.intersection(words(self.name)))
         return self.kind != "number"
 
     @cached_property
     def is_code(self) -> bool:
+        """Whether the column's name says that it holds identifiers, and not quantities."""
         return bool(_CODES.intersection(words(self.name)[-1:]))
 
     def take(self, rows: Iterable[int]) -> Column:
+        """A copy with only the rows at these positions."""
         return replace(self, values=[self.values[row] for row in rows])
 
 
@@ -87,7 +94,7 @@ def read_columns(dataset: Any) -> list[Column]:
 
 
 def words(text: str) -> list[str]:
-    """In lower case and without accents. `gdpPercap` is two."""
+    """The words of `text`, in lower case and without accents. `gdpPercap` is two."""
     spaced = unicodedata.normalize("NFKD", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
     return re.findall(r"[^\W_]+", re.sub("[\u0300-\u036f]", "", spaced).casefold())
 

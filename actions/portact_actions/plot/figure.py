@@ -1,4 +1,4 @@
-"""The points that a choice draws: counted, folded, combined, and cut to what can be read."""
+"""Computing the points of a chart: counted, reshaped, aggregated, and limited to what can be read."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _MISSING = "(missing)"
 
 @dataclass(frozen=True, kw_only=True)
 class Figure:
-    """Columns of one length, with a row for each mark.
+    """The data of a chart: columns of one length, with a row for each mark.
 
     Attributes:
         label: Names a point of a scatter, in its tooltip.
@@ -42,6 +42,7 @@ class Figure:
 
     @property
     def note(self) -> str:
+        """The description of the chart that the model reads."""
         kind = {"histogram": "a histogram", "area": "an area chart"}.get(self.chart, f"a {self.chart} chart")
         series = f", in {len(self.series.distinct)} series" if self.series else ""
         points = sum(value is not None for value in self.y.values)
@@ -55,6 +56,7 @@ class Figure:
         return list(zip(self.x.values, series, strict=True))
 
     def take(self, rows: Iterable[int], remark: str | None = None) -> Figure:
+        """A copy with only the rows at these positions. `remark` says what was left out."""
         kept = list(rows)
         return replace(
             self,
@@ -67,7 +69,7 @@ class Figure:
 
 
 def compose(choice: Choice, columns: list[Column]) -> Figure:
-    """Raises `ActionError` if no row has all that a mark needs."""
+    """The figure for a choice. Raises `ActionError` if no row has all that a mark needs."""
     figure = _histogram(choice.x) if choice.x and choice.chart == "histogram" else _long(choice)
     if figure.chart == "scatter":
         texts = (c for c in columns if c.kind == "text" and c not in (choice.x, choice.series))
@@ -122,7 +124,9 @@ def _complete(figure: Figure) -> Figure:
         raise ActionError(f"No row has both {figure.x.name!r} and {figure.y.name!r}. Nothing can be drawn.")
     missing = len(figure.x.values) - len(whole)
     remark = f"{missing:,} missing {'value is' if missing == 1 else 'values are'} not drawn."
-    return figure.take(placed if figure.chart == "line" else whole, remark) if missing else figure
+    if not missing:
+        return figure
+    return figure.take(placed if figure.chart == "line" else whole, remark)
 
 
 def _labelled(column: Column) -> Column:
@@ -136,7 +140,8 @@ def _combined(figure: Figure, combine: str) -> Figure:
     for row, key in enumerate(figure.keys):
         groups[key].append(row)
     numbers = ([n for row in rows if (n := figure.y.values[row]) is not None] for rows in groups.values())
-    values = [(math.fsum if combine == "sum" else fmean)(each) if each else None for each in numbers]
+    aggregate = math.fsum if combine == "sum" else fmean
+    values = [aggregate(each) if each else None for each in numbers]
     name = figure.y.name if figure.y.name == "count" else f"{figure.y.name} ({combine})"
     return replace(figure.take(rows[0] for rows in groups.values()), y=Column(name, "number", values))
 

@@ -41,7 +41,10 @@ vegaEmbed("#chart", {spec}, {{mode: "vega-lite", renderer: "svg", actions}});
 
 
 def to_altair(spec: Spec) -> Any:
-    """Altair writes `</script>` into its pages and notebooks as it is, so the chart holds none."""
+    """The chart as an Altair object.
+
+    Altair writes `</script>` into its pages and notebooks as it is, so the chart holds none.
+    """
     try:
         import altair
     except ModuleNotFoundError as error:
@@ -56,14 +59,17 @@ def to_altair(spec: Spec) -> Any:
 
 
 def to_html(spec: Spec) -> str:
+    """The chart as a self-contained HTML page."""
     return _PAGE.format(title=html.escape(spec["title"]["text"]), vega=_vega(), spec=_inert(spec))
 
 
 def to_base64(spec: Spec) -> str:
+    """The chart as a PNG, in base64."""
     return base64.b64encode(convert("vegalite_to_png", vl_spec=spec, scale=2, allowed_base_urls=[])).decode()
 
 
 def to_svg(spec: Spec) -> str:
+    """The chart as SVG text."""
     return str(convert("vegalite_to_svg", vl_spec=spec, allowed_base_urls=[]))
 
 

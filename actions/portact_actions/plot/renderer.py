@@ -53,6 +53,7 @@ class _Renderer:
         self._process: Any = None
 
     def call(self, function: str, options: dict[str, Any]) -> tuple[Any, str | None]:
+        """Call a function of vl-convert in the process. Returns its result, and the error's text if any."""
         with self._lock:
             reply = None
             try:
@@ -69,6 +70,7 @@ class _Renderer:
             return reply  # type: ignore[no-any-return]
 
     def stop(self) -> None:
+        """End the process, if it is running."""
         process, self._process = self._process, None
         if process is not None:
             with suppress(OSError), process:

@@ -42,6 +42,7 @@ _INHERITED = re.compile(
 
 
 def vega_lite(figure: Figure) -> Spec:
+    """The Vega-Lite specification of `figure`, with its data inline."""
     columns = {"x": figure.x, "y": figure.y, "series": figure.series, "label": figure.label}
     drawn = {role: column for role, column in columns.items() if column is not None}
     fields = _fields(drawn)

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import duckdb
 
+from portact_actions.sql.cancellation import QueryCanceller
 from portact_actions.sql.duck_guard import guard
 from portact_actions.sql.duck_settings import connect
 from portact_actions.sql.engine import Fetch, QueryError
 from portact_actions.sql.schema import Table, literal, quote
-from portact_actions.sql.store import Store, key
-from portact_actions.sql.watch import Watch
+from portact_actions.sql.scratch_dir import ScratchEngine, key
 
 _MISSING = re.compile(
     r'(?:Referenced column|does not have a column named|Column|Table with name) "?(.+?)"?'
@@ -23,7 +23,9 @@ _MISSING = re.compile(
 )
 
 
-class DuckDB(Store):
+class DuckDB(ScratchEngine):
+    """The engine that queries loaded tables with DuckDB."""
+
     dialect = "duckdb"
 
     def __init__(self, memory: int) -> None:
@@ -31,17 +33,20 @@ class DuckDB(Store):
         self._files: dict[str, Path] = {}
         self._db: duckdb.DuckDBPyConnection | None = None
 
-    def check(self, sql: str, watch: Watch) -> None:
-        with self._guarded(sql, watch) as cursor:
+    def check(self, sql: str, canceller: QueryCanceller) -> None:
+        """Raise `QueryError` if the query is refused or cannot be planned."""
+        with self._guarded(sql, canceller) as cursor:
             cursor.sql(sql)  # A relation is bound when it is made, and runs only when it is read.
 
     @contextmanager
-    def query(self, sql: str, watch: Watch) -> Iterator[tuple[list[str], Fetch]]:
-        with self._guarded(sql, watch) as cursor:
+    def query(self, sql: str, canceller: QueryCanceller) -> Iterator[tuple[list[str], Fetch]]:
+        """Start the query. Gives the column names, and a function that fetches rows."""
+        with self._guarded(sql, canceller) as cursor:
             cursor.execute(sql)
             yield [column[0] for column in cursor.description], cursor.fetchmany
 
     def close(self) -> None:
+        """Disconnect, and delete the tables' files."""
         self._db = None
         super().close()
 
@@ -66,14 +71,14 @@ class DuckDB(Store):
         return db
 
     @contextmanager
-    def _guarded(self, sql: str, watch: Watch) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _guarded(self, sql: str, canceller: QueryCanceller) -> Iterator[duckdb.DuckDBPyConnection]:
         with self._lock:
             # `db` is held to the end: a connection that is collected closes its cursors.
             db = self._db = self._db or self._open()
             # Threads that share a cursor get each other's rows.
             cursor, tables = db.cursor(), self._tables
         try:
-            with closing(cursor), watch.interrupting(cursor.interrupt):
+            with closing(cursor), canceller.interrupting(cursor.interrupt):
                 guard(cursor, sql, tables)
                 cursor.execute("BEGIN TRANSACTION READ ONLY")
                 yield cursor

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
 from portact_actions.sql.engine import QueryError, refusal
-from portact_actions.sql.store import key
+from portact_actions.sql.scratch_dir import key
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -22,7 +22,7 @@ _SCHEMA_VIEWS = {"tables", "columns"}
 
 
 def guard(cursor: DuckDBPyConnection, sql: str, tables: Collection[str]) -> None:
-    """`tables` has the keys of the tables that may be read."""
+    """Raise `QueryError` unless `sql` is one query that reads only `tables`, which are given by key."""
     [(text,)] = cursor.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
     try:
         tree = json.loads(text)

@@ -16,6 +16,7 @@ _SLOW_COMPRESSION = "alprd,dict_fsst,fsst,zstd"
 
 
 def connect(database: str, folder: Path, memory: int) -> duckdb.DuckDBPyConnection:
+    """Open a restricted connection, which may use `memory` and keeps temporary files in `folder`."""
     db = duckdb.connect(
         database,
         config={
@@ -38,7 +39,10 @@ def connect(database: str, folder: Path, memory: int) -> duckdb.DuckDBPyConnecti
 
 
 def make_room(db: duckdb.DuckDBPyConnection, columns: int) -> None:
-    """Each thread that writes a table holds up to a row group of every column, so width sets a floor."""
+    """Set the memory limit and the threads for writing a table of this width.
+
+    Each thread that writes a table holds up to a row group of every column, so width sets a floor.
+    """
     [(limit, threads)] = db.execute(
         "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
     ).fetchall()

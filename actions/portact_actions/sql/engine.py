@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from portact.errors import ActionError
+from portact_actions.sql.cancellation import QueryCanceller
 from portact_actions.sql.schema import Table
-from portact_actions.sql.watch import Watch
 
 Fetch = Callable[[int], Sequence[Sequence[Any]]]
 
@@ -22,21 +22,23 @@ class QueryError(ActionError):
 
 
 def refusal(what: str) -> QueryError:
+    """The error for a query that is not allowed. `what` says why."""
     return QueryError(f"Refused: {what}. The data is read-only: send one SELECT statement over its tables.")
 
 
 class Engine(Protocol):
-    """Safe under threads. Every fault of a query is raised as a `QueryError`."""
+    """The interface of a database. It is thread-safe, and raises a query's faults as `QueryError`."""
 
     dialect: str
 
     def catalog(self) -> list[Table]:
         """The tables, without their ranges."""
 
-    def check(self, sql: str, watch: Watch) -> None:
+    def check(self, sql: str, canceller: QueryCanceller) -> None:
         """Guard and plan the query, without running it."""
 
-    def query(self, sql: str, watch: Watch) -> AbstractContextManager[tuple[list[str], Fetch]]:
+    def query(self, sql: str, canceller: QueryCanceller) -> AbstractContextManager[tuple[list[str], Fetch]]:
         """Guard and start the query. Gives the column names, and a function that fetches some rows."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the connections and files."""

@@ -15,10 +15,10 @@ from sqlalchemy import URL, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
 from portact.errors import DefinitionError
+from portact_actions.sql.cancellation import QueryCanceller
 from portact_actions.sql.engine import Fetch, QueryError
 from portact_actions.sql.postgres_guard import FUNCTIONS, called_names, guard, guard_functions
 from portact_actions.sql.schema import Column, Table
-from portact_actions.sql.watch import Watch
 
 _CATALOG = """
     SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN n.nspname END, c.relname,
@@ -36,6 +36,8 @@ _MISSING = re.compile(r'(?:column|relation) "?(?:\w+\.)?(.+?)"? does not exist')
 
 
 class Postgres:
+    """The engine for a PostgreSQL server."""
+
     dialect = "postgresql"
 
     def __init__(self, url: URL) -> None:
@@ -57,18 +59,21 @@ class Postgres:
             raise DefinitionError(f"PostgreSQL cannot be used: {error} Check url, and the server.") from None
 
     def catalog(self) -> list[Table]:
+        """The tables that queries may read."""
         return list(self._tables)
 
-    def check(self, sql: str, watch: Watch) -> None:
-        with self.query(sql, watch):
+    def check(self, sql: str, canceller: QueryCanceller) -> None:
+        """Raise `QueryError` if the query is refused or cannot be planned."""
+        with self.query(sql, canceller):
             pass  # Declaring a cursor plans its query. Only a fetch runs it.
 
     @contextmanager
-    def query(self, sql: str, watch: Watch) -> Iterator[tuple[list[str], Fetch]]:
+    def query(self, sql: str, canceller: QueryCanceller) -> Iterator[tuple[list[str], Fetch]]:
+        """Start the query. Gives the column names, and a function that fetches rows."""
         guard(sql, [table.name for table in self._tables])
-        with self._connection() as db, watch.interrupting(lambda: db.cancel_safe(timeout=2)):
+        with self._connection() as db, canceller.interrupting(lambda: db.cancel_safe(timeout=2)):
             # The server's own limit comes a little later than ours, and holds if this process dies.
-            limit = 0 if watch.seconds is None else min(int(watch.seconds * 1000) + 500, 2**31 - 1)
+            limit = 0 if canceller.seconds is None else min(int(canceller.seconds * 1000) + 500, 2**31 - 1)
             db.execute(f"{self._setup}; SET LOCAL statement_timeout = {limit}".encode(), prepare=False)
             guard_functions(db.execute(FUNCTIONS, [called_names(sql)]).fetchall())
             # A cursor takes one statement, and none that writes. Without parameters, % and : are only text.
@@ -77,6 +82,7 @@ class Postgres:
                 yield [column.name for column in cursor.description or ()], cursor.fetchmany
 
     def close(self) -> None:
+        """Close the connections."""
         self._dispose()
 
     def _inspect(self) -> list[Table]:

@@ -59,7 +59,10 @@ def called_names(sql: str) -> list[str]:
 
 
 def guard_functions(functions: Iterable[tuple[str, bool]]) -> None:
-    """`functions` is the answer to `FUNCTIONS`. Whatever has side effects must be declared volatile."""
+    """Raise `QueryError` if the query calls a function that is not allowed.
+
+    `functions` is the answer to `FUNCTIONS`. Whatever has side effects must be declared volatile.
+    """
     for name, is_volatile in functions:
         if is_volatile or _REFUSED.fullmatch(name):
             raise refusal(f"the function {name} is volatile, or shows more than the tables")

@@ -10,24 +10,26 @@ from datetime import date, time
 from decimal import Decimal
 from typing import Any
 
+from portact_actions.sql.cancellation import QueryCanceller
 from portact_actions.sql.engine import Fetch
 from portact_actions.sql.schema import distinct_names
-from portact_actions.sql.watch import Watch
 
 _PLAIN = {int, str, bool, type(None)}
 _BATCH_BYTES = 4_000_000
 
 
 class Result:
-    """Fetches as it is made. `note` tells the model what it is not seeing."""
+    """The rows of a query, fetched when this is made, up to the limits."""
 
-    def __init__(self, names: list[str], fetch: Fetch, watch: Watch, max_rows: int, max_bytes: int) -> None:
+    def __init__(
+        self, names: list[str], fetch: Fetch, canceller: QueryCanceller, max_rows: int, max_bytes: int
+    ) -> None:
         self.rows: list[dict[str, Any]] = []
         self._notes: dict[str, None] = {}
         self._size = 0
         names, wanted = distinct_names(names), 16
         while batch := fetch(min(wanted, max_rows + 1 - len(self.rows))):
-            watch.check()
+            canceller.check()
             for values in batch:
                 row = dict(zip(names, map(self._plain, values), strict=True))
                 self._size += sys.getsizeof(row)
@@ -39,6 +41,7 @@ class Result:
 
     @property
     def note(self) -> str | None:
+        """What the model should know about the rows, such as that some are left out."""
         return " ".join(self._notes) or None
 
     def _note_cap(self, limit: str) -> None:

@@ -9,7 +9,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Column:
-    """`minimum` and `maximum` are known for numbers and dates. `note` has a unit, or a caveat."""
+    """A column of a table.
+
+    `minimum` and `maximum` are known for numbers and dates. `note` has a unit, or a caveat.
+    """
 
     name: str
     type: str
@@ -20,7 +23,10 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """`rows` is `None` if a server could not count them in time. `schema` is set if queries must name it."""
+    """A table that can be queried.
+
+    `rows` is `None` if a server could not count them in time. `schema` is set if queries must name it.
+    """
 
     name: str
     description: str | None
@@ -35,10 +41,12 @@ class Table:
 
 
 def quote(name: str) -> str:
+    """`name` as a quoted SQL identifier."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def literal(text: str) -> str:
+    """`text` as an SQL string literal."""
     return "'" + text.replace("'", "''") + "'"
 
 

@@ -14,6 +14,7 @@ from portact_actions.sql.sqlite import SQLiteFile
 
 
 def open_url(text: str, memory: int) -> Engine:
+    """The engine for a PostgreSQL or SQLite URL. Raises `DefinitionError` for any other."""
     try:
         url = make_url(text)
     except (ArgumentError, ValueError):

@@ -11,11 +11,11 @@ from functools import cache
 from pathlib import Path
 
 from portact.errors import DefinitionError
+from portact_actions.sql.cancellation import QueryCanceller
 from portact_actions.sql.duck_settings import connect
 from portact_actions.sql.engine import Fetch, QueryError, refusal
 from portact_actions.sql.schema import Column, Table, quote
-from portact_actions.sql.store import Store, key
-from portact_actions.sql.watch import Watch
+from portact_actions.sql.scratch_dir import ScratchEngine, key
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE, sqlite3.SQLITE_FUNCTION}
 _FUNCTIONS = {"load_extension", "fts3_tokenizer"}
@@ -23,7 +23,7 @@ _TOKENS = re.compile(r"""'[^']*'|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?(?:\*/|$)|"((
 
 
 class SQLiteFile:
-    """A database that exists already."""
+    """The engine for an existing SQLite file."""
 
     dialect = "sqlite"
 
@@ -32,6 +32,7 @@ class SQLiteFile:
         self._memory = memory
 
     def catalog(self) -> list[Table]:
+        """The tables of the file."""
         listing = (
             "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
         )
@@ -42,25 +43,27 @@ class SQLiteFile:
                 for (name,) in db.execute(listing).fetchall()
             ]
 
-    def check(self, sql: str, watch: Watch) -> None:
-        with self._guarded(sql, watch):
+    def check(self, sql: str, canceller: QueryCanceller) -> None:
+        """Raise `QueryError` if the query is refused or cannot be planned."""
+        with self._guarded(sql, canceller):
             pass
 
     @contextmanager
-    def query(self, sql: str, watch: Watch) -> Iterator[tuple[list[str], Fetch]]:
-        with self._guarded(sql, watch) as db:
+    def query(self, sql: str, canceller: QueryCanceller) -> Iterator[tuple[list[str], Fetch]]:
+        """Start the query. Gives the column names, and a function that fetches rows."""
+        with self._guarded(sql, canceller) as db:
             cursor = db.execute(sql)
             yield [column[0] for column in cursor.description], cursor.fetchmany
 
     def close(self) -> None:
-        """No connection outlives its query."""
+        """Do nothing, as no connection outlives its query."""
 
     @contextmanager
-    def _guarded(self, sql: str, watch: Watch) -> Iterator[sqlite3.Connection]:
+    def _guarded(self, sql: str, canceller: QueryCanceller) -> Iterator[sqlite3.Connection]:
         if not re.match(r"[\s(]*(?:select|with|values)\b", _TOKENS.sub(" ", sql), re.IGNORECASE):
             raise refusal("this is not a SELECT")
         try:
-            with closing(sqlite3.connect(self._uri, uri=True)) as db, watch.interrupting(db.interrupt):
+            with closing(sqlite3.connect(self._uri, uri=True)) as db, canceller.interrupting(db.interrupt):
                 db.execute("PRAGMA query_only = true")
                 db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(self._memory // 8, 1_000_000_000))
                 db.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
@@ -72,21 +75,23 @@ class SQLiteFile:
             raise _translate(str(error)) from None
 
 
-class SQLite(SQLiteFile, Store):
-    """A private database, filled by `add_table`."""
+class SQLite(SQLiteFile, ScratchEngine):
+    """The engine for a private SQLite database, which `add_table` fills."""
 
     def __init__(self, memory: int) -> None:
-        Store.__init__(self, memory)
+        ScratchEngine.__init__(self, memory)
         self._path = self._folder / "tables.sqlite"
         SQLiteFile.__init__(self, self._path, memory)
         with closing(sqlite3.connect(self._path)) as db:
             db.execute("PRAGMA journal_mode = WAL")  # So that loading and queries do not wait for each other.
 
     def catalog(self) -> list[Table]:
-        return Store.catalog(self)
+        """The tables that have been added."""
+        return ScratchEngine.catalog(self)
 
     def close(self) -> None:
-        Store.close(self)
+        """Delete the database."""
+        ScratchEngine.close(self)
 
     def _keep(self, table: Table, file: Path) -> None:
         if key(table.name).startswith("sqlite_"):

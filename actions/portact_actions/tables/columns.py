@@ -34,6 +34,8 @@ _CODE_NAME = re.compile(r"(?:.*[^a-z])?(?:version|code|sku|section)", re.IGNOREC
 
 @dataclass
 class _Column:
+    """A column of text cells, with what is known for choosing its type."""
+
     name: str
     cell: str
     profile: Profile
@@ -44,7 +46,10 @@ class _Column:
 def create_table(
     db: duckdb.DuckDBPyConnection, header: Header, options: Overrides, report: LoadReport, *, native: bool
 ) -> dict[str, str]:
-    """Returns notes on columns, for the model. `native` is for formats that store real numbers."""
+    """Create the typed table `t` from the view `cells`.
+
+    Returns notes on columns, for the model. `native` is for formats that store real numbers.
+    """
     columns = _columns(db, header, options, report)
     profiles = [column.profile for column in columns]
     usual = "." if native else {",": ".", ";": ","}.get(report.delimiter or "")

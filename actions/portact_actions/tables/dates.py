@@ -27,12 +27,14 @@ class Orders:
 
 
 def proven_order(profiles: Iterable[Profile]) -> str | None:
+    """The order of day and month on which the unambiguous columns agree, or `None`."""
     fitting = [_fitting(p.days, ("dmy", "mdy")) for p in profiles if p.days and p.shapes <= DATE_SHAPES]
     orders = {order for fits in fitting if len(fits) == 1 for order in fits}
     return orders.pop() if len(orders) == 1 else None
 
 
 def read_dates(cell: str, profile: Profile, orders: Orders, forced: str | None) -> Reading:
+    """How to convert a column of written dates. Raises `Unreadable` if that is not safe."""
     timed = sorted(shape for shape in profile.shapes if not shape.endswith("_day"))
     if timed and forced == "date":
         raise Unreadable(profile.examples[timed[0]], "has a time of day", "Ask for 'timestamp'.")
@@ -49,7 +51,7 @@ def read_dates(cell: str, profile: Profile, orders: Orders, forced: str | None) 
 
 
 def read_serials(cell: str, forced: str) -> Reading:
-    """Day counts as spreadsheets keep them, or digits such as 20240131."""
+    """How to convert a spreadsheet's day counts, or digits such as 20240131, to dates."""
     seconds = f"round(replace({cell}, ',', '.')::DOUBLE * 86400)::BIGINT"
     sql = (
         f"CASE WHEN length(trim({cell})) = 8 AND NOT regexp_matches({cell}, '[.,]') "

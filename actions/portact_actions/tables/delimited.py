@@ -24,6 +24,8 @@ _ONE_COLUMN = "\x1f"
 
 
 class DelimitedFile:
+    """A CSV or similar file, with its encoding and delimiter detected."""
+
     def __init__(self, path: Path, options: Overrides, report: LoadReport) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
         self._path = path
@@ -123,5 +125,5 @@ def scan_csv(path: Path, width: int, delimiter: str = ",", *, header: bool = Fal
 
 
 def exact_path(path: Path) -> str:
-    """DuckDB takes a path for a glob."""
+    """The path as an SQL literal, with the characters escaped that DuckDB would read as a glob."""
     return literal(re.sub(r"[\[*?]", r"[\g<0>]", str(path.absolute())))

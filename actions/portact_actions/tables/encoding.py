@@ -27,6 +27,7 @@ _GARBLED = re.compile(
 
 @contextmanager
 def open_text(path: Path, encoding: str | None) -> Iterator[TextIOWrapper]:
+    """Open a text file past its byte order mark. With no `encoding`, that is detected."""
     encoding = encoding or _detect(path)
     try:
         file = path.open(encoding=encoding, newline="")
@@ -42,7 +43,10 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIOWrapper]:
 
 
 def note_encoding(path: Path, given: str | None, used: str, report: LoadReport) -> None:
-    """Almost any bytes are valid Windows-1252, so only the words can show that it was the wrong guess."""
+    """Record the encoding in the report, and warn if the text looks garbled.
+
+    Almost any bytes are valid Windows-1252, so only the words can show that it was the wrong guess.
+    """
     report.encoding = used
     if given or used != "cp1252":
         return

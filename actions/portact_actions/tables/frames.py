@@ -27,10 +27,12 @@ class _ArrowStream:
 
 
 def copy_parquet(db: DuckDBPyConnection, path: Path) -> None:
+    """Load a Parquet file, with its own types."""
     _copy(db, f"read_parquet({exact_path(path)}, hive_partitioning=false)")
 
 
 def copy_frame(db: DuckDBPyConnection, frame: Any, report: LoadReport) -> None:
+    """Load a pandas or polars frame, or any Arrow stream, with its own types."""
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if polars and isinstance(frame, polars.LazyFrame):
         frame = frame.collect()

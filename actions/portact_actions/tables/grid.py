@@ -18,26 +18,33 @@ _LOOKS: dict[Look, re.Pattern[str]] = {
 
 
 class Row(NamedTuple):
-    """`number` is the line or spreadsheet row. Cells are stripped."""
+    """One row of text cells. `number` is the line or spreadsheet row. Cells are stripped."""
 
     number: int
     cells: list[str]
 
     @property
     def filled(self) -> list[str]:
+        """The cells that are not empty."""
         return [cell for cell in self.cells if cell]
 
     @property
     def excerpt(self) -> str:
+        """The start of the row, quoted for a message."""
         return repr(" | ".join(self.filled)[:60])
 
     def at(self, index: int) -> str:
+        """The cell at `index`, or empty text past the end of the row."""
         return self.cells[index] if index < len(self.cells) else ""
 
     def follows_gap(self, previous: Row) -> bool:
+        """Whether there are blank lines between `previous` and this row."""
         return self.number > previous.number + 1 + sum(cell.count("\n") for cell in previous.cells)
 
 
 def look(cell: str) -> Look:
-    """Enough to tell a header or a note from data. A column's type is decided on all its cells."""
+    """Classify a cell roughly.
+
+    Enough to tell a header or a note from data. A column's type is decided on all its cells.
+    """
     return next((name for name, pattern in _LOOKS.items() if pattern.fullmatch(cell)), "text")

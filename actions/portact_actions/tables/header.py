@@ -20,7 +20,10 @@ MAX_COLUMNS = 2000
 
 @dataclass
 class Header:
-    """`typed` has the columns that hold numbers or dates, and `unnamed` those given a made-up name."""
+    """A table's column names, and where its data starts.
+
+    `typed` has the columns that hold numbers or dates, and `unnamed` those given a made-up name.
+    """
 
     names: list[str]
     first_row: int
@@ -30,7 +33,7 @@ class Header:
 
 
 def find_header(head: list[Row], options: Overrides, report: LoadReport) -> Header:
-    """`head` is the first rows that are not blank."""
+    """Find the header among `head`, the first rows that are not blank."""
     if not head:
         raise DefinitionError("it is empty. Export it again.")
     full = _well_filled(head)
@@ -55,6 +58,7 @@ def find_header(head: list[Row], options: Overrides, report: LoadReport) -> Head
 
 
 def name_columns(labels: list[str], report: LoadReport) -> Header:
+    """A header with a distinct name for each label. An empty label becomes `column_N`."""
     tidy = [" ".join(unicodedata.normalize("NFC", label).replace("\0", "").split()) for label in labels]
     names = distinct_names([label or f"column_{index}" for index, label in enumerate(tidy, 1)])
     if renamed := [name for name, label in zip(names, tidy, strict=True) if label and name != label]:
@@ -74,7 +78,12 @@ def _typed_columns(rows: list[Row]) -> dict[int, Look]:
         looks = Counter(look(row.at(index)) for row in rows[:40])
         del looks["missing"]
         if 2 * looks["text"] < looks.total():
-            typed[index] = "date" if looks["date"] else "number" if looks["number"] else "year"
+            if looks["date"]:
+                typed[index] = "date"
+            elif looks["number"]:
+                typed[index] = "number"
+            else:
+                typed[index] = "year"
     return typed
 
 

@@ -100,6 +100,8 @@ def _explain(error: Exception) -> str:
 
 
 class _Loader:
+    """Loads one source, and fills in its report."""
+
     def __init__(
         self, db: duckdb.DuckDBPyConnection, options: Overrides, report: LoadReport, scratch: Path
     ) -> None:
@@ -110,6 +112,7 @@ class _Loader:
         self._notes: dict[str, str] = {}
 
     def load(self, kind: str, source: Any) -> Table:
+        """Read a source of that kind into the table `t`, and describe the table."""
         if kind == "frame":
             copy_frame(self._db, source, self.report)
         elif kind == "Parquet":

@@ -34,17 +34,20 @@ class Marks:
 
 
 def proven_mark(profiles: Iterable[Profile]) -> str | None:
+    """The decimal mark on which the unambiguous columns agree, or `None`."""
     marks = {mark for p in profiles if p.shapes <= NUMBER_SHAPES for mark in _proven(p)}
     return marks.pop() if len(marks) == 1 else None
 
 
 def read_numbers(cell: str, profile: Profile, marks: Marks, forced: str | None) -> Reading:
+    """How to convert a column of written numbers. Raises `Unreadable` if that is not safe."""
     mark, warning = _choose_mark(profile, marks)
     fractions = [shape for shape in ("point", "comma", "power", _OPEN[mark]) if profile.counts[shape]]
     if fractions and forced == "integer":
         raise Unreadable(profile.examples[fractions[0]], "is not a whole number", "Ask for 'number'.")
     kind = "DOUBLE" if fractions or forced == "number" else "BIGINT"
-    notes = [f"in {unit}"] if (unit := _unit(profile, forced)) else []
+    unit = _unit(profile, forced)
+    notes = [f"in {unit}"] if unit else []
     if "" in profile.units:
         notes.append(f"{profile.examples['+'].strip()!r} is read as a signed number")
     return Reading(kind, _sql(cell, mark, kind), "; ".join(notes), warning)
@@ -99,7 +102,7 @@ def _unit(profile: Profile, forced: str | None) -> str:
 
 
 def looks_like_codes(profile: Profile) -> bool:
-    """Values such as 12A, 12B and 3rd: text, with nothing to warn of."""
+    """Whether the values are codes such as 12A, 12B and 3rd, which are text and need no warning."""
     lettered = sum(count for unit, count in profile.units.items() if unit and not _UNIT.fullmatch(unit))
     return len(profile.units) > 1 and 2 * lettered > profile.values
 

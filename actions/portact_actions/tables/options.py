@@ -14,7 +14,7 @@ TypeName = Literal["text", "integer", "number", "boolean", "date", "timestamp"]
 
 
 class Overrides(TypedDict, total=False):
-    """Rows are numbered from 1, as an editor or a spreadsheet shows them."""
+    """The options of `add_table`. Rows are numbered from 1, as an editor or a spreadsheet shows them."""
 
     encoding: str
     delimiter: Annotated[str, Field(pattern=r'^[^\r\n"]$')]

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 
 @dataclass
 class Reading:
-    """`sql` converts the column. `note` is for the report and the model; `warning` is a guess to confirm."""
+    """How to convert one column of text.
+
+    `sql` converts the column. `note` is for the report and the model; `warning` is a guess to confirm.
+    """
 
     type: str
     sql: str

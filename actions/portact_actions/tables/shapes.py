@@ -89,14 +89,17 @@ class Profile:
 
     @property
     def shapes(self) -> set[str]:
+        """The shapes of the cells that hold a value."""
         return set(self.counts) - {"missing", "blank"}
 
     @property
     def values(self) -> int:
+        """The number of cells that hold a value."""
         return sum(self.counts[shape] for shape in self.shapes)
 
 
 def matches(cell: str, shape: str) -> str:
+    """The SQL condition that `cell` has that shape."""
     return _matches(cell, _BARE[shape])
 
 

@@ -16,7 +16,10 @@ _BLOCK_BYTES = 1 << 20
 
 
 def has_uncomputed_formulas(path: Path) -> bool:
-    """Libraries compute no formula: they store nothing or 0, and ask the spreadsheet to do it on opening."""
+    """Whether the workbook has formulas whose results were never computed.
+
+    Libraries compute no formula: they store nothing or 0, and ask the spreadsheet to do it on opening.
+    """
     if not is_zipfile(path):
         return False
     with ZipFile(path) as archive:

@@ -26,7 +26,7 @@ MAX_UNZIPPED_BYTES = 2_000_000_000
 
 
 class _Area(NamedTuple):
-    """Counted from 1, both ends included."""
+    """A rectangle of cells. Counted from 1, both ends included."""
 
     top: int
     left: int

@@ -9,7 +9,7 @@ from typing import Any
 
 from portact.agents.builtin import as_toolkit
 from portact.agents.planning.checks import check
-from portact.agents.planning.execution import AT_ONCE
+from portact.agents.planning.execution import DEFAULT_CONCURRENCY
 from portact.agents.planning.placeholders import filled, placeholders
 from portact.agents.planning.plan import Plan, PlanResult
 from portact.agents.route_reply import RouteReply, Wording
@@ -176,7 +176,7 @@ class PlanTarget(Target):
     ) -> Outcome:
         given = {name: arguments[name] for name in self._placeholders if name in arguments}
         plan = Plan(steps=filled(self._steps, given))
-        done = await plan._run(self._actions, None, AT_ONCE, llm, question.query, wait)
+        done = await plan._run(self._actions, None, DEFAULT_CONCURRENCY, llm, question.query, wait)
         run.answer_came_from(None)
         values = given | {id: done[id] for id in done}
         if done.ok and self._reply is not None:

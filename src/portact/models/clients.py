@@ -51,19 +51,26 @@ def reachable(root: object) -> Iterator[Any]:
 
 
 def prepare_clients(root: object) -> None:
-    """Prepare every model SDK's client that `root` holds. Unguarded use of them is not affected."""
+    """Call `prepare_client` on every object that `root` holds. Unguarded use of them is not affected."""
     for thing in reachable(root):
         prepare_client(thing)
 
 
 def prepare_client(sdk: object) -> bool:
-    """Prepare `sdk` and return `True`, if it is built on an httpx client as OpenAI's and Anthropic's are."""
+    """Make a model SDK's client, such as `openai.OpenAI()`, obey the run that uses it.
+
+    The client is changed in place. It sends no request, not even a retry, once the run is stopped, and a sync
+    request to a model times out with the run. An async client gets a connection pool for each event loop, and
+    a sync one drops its connections in a forked process. Calling this again changes nothing.
+
+    Returns `False`, and does nothing, unless `sdk` is built on httpx as OpenAI's and Anthropic's clients are.
+    """
     attributes = _attributes(sdk)
     http: Any = attributes.get("_client") if "max_retries" in attributes else None
     if not isinstance(getattr(http, "event_hooks", None), dict):
         return False
     is_async = hasattr(http, "aclose")
-    hook = _admit_request if is_async else _bound_request
+    hook = _async_request_hook if is_async else _sync_request_hook
     if hook in http.event_hooks["request"]:
         return True
     for transport in (http._transport, *http._mounts.values()):
@@ -78,7 +85,7 @@ def prepare_client(sdk: object) -> bool:
     return True
 
 
-def _bound_request(request: Any) -> None:
+def _sync_request_hook(request: Any) -> None:
     """Send nothing after a stop, and end a model's request with the run.
 
     Any other request keeps its own time-out. Cutting a tool's request short would leave its outcome unknown.
@@ -97,7 +104,7 @@ def _bound_request(request: Any) -> None:
     request.extensions["timeout"] = {phase: min(most, seconds or most) for phase, seconds in timeouts.items()}
 
 
-async def _admit_request(request: Any) -> None:
+async def _async_request_hook(request: Any) -> None:
     """Send nothing after a stop. A request that is under way ends by being cancelled."""
     check_cancelled()
 

@@ -36,7 +36,7 @@ Tools = Iterable[BaseAction | Mapping[str, Any]]
 
 
 class LLM:
-    """A model. Making one imports LiteLLM, which takes seconds, so that no deadline has to pay for it.
+    """A client for one model. Making one imports LiteLLM, which takes seconds, so do it before a run.
 
     Args:
         model: A LiteLLM name, such as `"mistral/mistral-medium-latest"`. With `api_base`, a name with
@@ -118,10 +118,12 @@ class LLM:
             return completion
         names = [tool.get("function", tool).get("name", "") for tool in request.get("tools", ())]
         check_cancelled()
-        memo = _memo_name(run, request)
-        if memo is not None and run.journal is not None and (text := run.journal.recall(memo)) is not None:
-            message = {"role": "assistant", "content": text}
-            return Completion(text=text, calls=[], message=message, _reply=Reply(text=text))
+        reply_key = _saved_reply_key(run, request)
+        if reply_key is not None and run.journal is not None:
+            text = run.journal.recall(reply_key)
+            if text is not None:
+                message = {"role": "assistant", "content": text}
+                return Completion(text=text, calls=[], message=message, _reply=Reply(text=text))
         with run.model_request(self.model, request, tools=names) as report:
             try:
                 on_text = _text_listener(run, stream_text)
@@ -131,14 +133,21 @@ class LLM:
                 raise
             report.reply(completion._reply)
         completion.usage = report.step.usage
-        if memo is not None and run.journal is not None and not (completion.calls or completion.truncated):
-            run.journal.remember(memo, completion.text)
+        if (
+            reply_key is not None
+            and run.journal is not None
+            and not (completion.calls or completion.truncated)
+        ):
+            run.journal.remember(reply_key, completion.text)
         return completion
 
     async def _structured(
         self, messages: Messages, schema: Schema, read: Callable[[Any], T], wait: Waiter, **settings: Any
     ) -> T:
-        """`read` turns the decoded JSON into the result, or raises `ValueError` with what is wrong."""
+        """Ask for JSON that fits `schema`, and once more if the reply is invalid.
+
+        `read` turns the decoded JSON into the result, or raises `ValueError` with what is wrong.
+        """
         asked = _as_messages(messages)
         shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": False}}
         for _ in range(2):
@@ -155,14 +164,15 @@ class LLM:
     async def _first_to_reply(
         self, request: dict[str, Any], wait: Waiter, on_text: OnText | None, calls_in: CallsIn | None
     ) -> tuple[str, Completion]:
+        """Try this model and then each fallback. Returns the name of the one that replied, and its reply."""
         failures: list[ModelError] = []
         models = [self, *self._fallbacks]
         for llm in models:
             # While a fallback is ready, waiting out a Retry-After would only spend the deadline.
-            worth_it = is_transient if llm is models[-1] else _is_short_retry
+            should_retry = is_transient if llm is models[-1] else _is_short_retry
             try:
                 ask = partial(llm._provider.ask, request, wait, on_text, calls_in)
-                return llm.model, await retrying(ask, llm._retries, wait, worth_it)
+                return llm.model, await retrying(ask, llm._retries, wait, should_retry)
             except ModelError as error:
                 logger.warning("%s failed (%s)", llm.model, error.status_code or "no usable reply")
                 failures.append(error)
@@ -221,7 +231,7 @@ def describe_fault(error: ValueError) -> str:
 
 
 def _json_in(text: str) -> Any:
-    """A model that ignores the schema may think or talk around its one object."""
+    """Parse the JSON in a reply. A model that ignores the schema may put reasoning or prose around it."""
     try:
         return decode(text)
     except ValueError:
@@ -234,7 +244,7 @@ def _is_short_retry(outcome: object) -> bool:
     return is_transient(outcome) and getattr(outcome, "retry_after", 0) <= 1
 
 
-def _memo_name(run: Run, request: dict[str, Any]) -> str | None:
+def _saved_reply_key(run: Run, request: dict[str, Any]) -> str | None:
     """The name under which a saved request keeps the reply, if the code that asks will start again.
 
     That code must then get the same route or plan, or it would ask for other side effects.
@@ -247,7 +257,9 @@ def _memo_name(run: Run, request: dict[str, Any]) -> str | None:
 def _text_listener(run: Run, stream_text: bool | Callable[[str], str]) -> OnText | None:
     if not stream_text or not run.streaming:
         return None
-    return (lambda piece: run.on_text(stream_text(piece))) if callable(stream_text) else run.on_text
+    if callable(stream_text):
+        return lambda piece: run.on_text(stream_text(piece))
+    return run.on_text
 
 
 def _request(messages: Messages, tools: Tools, settings: dict[str, Any]) -> dict[str, Any]:

@@ -64,13 +64,13 @@ class Completion:
 
 
 def check_settings(settings: Mapping[str, Any]) -> None:
-    """Refuse what would add a second layer of retries, or send a key somewhere else."""
+    """Raise `DefinitionError` for a setting that would add retries or send a key somewhere else."""
     for name in settings.keys() & _REMEDIES.keys():
         raise DefinitionError(f"{name} is not a setting of a request. {_REMEDIES[name]}.")
 
 
 class Provider:
-    """A model, and the way to reach it."""
+    """Sends requests to one model, with its endpoint, key and default settings."""
 
     def __init__(
         self,
@@ -104,10 +104,10 @@ class Provider:
     async def ask(
         self, request: dict[str, Any], wait: Waiter, on_text: OnText | None, calls_in: CallsIn | None
     ) -> Completion:
-        """One HTTP request. Raises `ModelError`."""
+        """Send one HTTP request, and return the reply. Raises `ModelError`."""
         litellm, stream = _litellm(), _Stream(on_text)
-        arguments = {**self._settings, **request, **self._access(), "max_retries": 0}
-        arguments["timeout"] = _within_the_run(request.get("timeout") or self._timeout)
+        arguments = {**self._settings, **request, **self._connection_settings(), "max_retries": 0}
+        arguments["timeout"] = _request_timeout(request.get("timeout") or self._timeout)
         try:
             if on_text is None:
                 response = await wait.either(
@@ -123,7 +123,7 @@ class Provider:
             failure = ModelError(f"{self._label} gave a reply with nothing in it.")
         raise failure  # Outside the handler, so that the provider's error, which may quote the key, is gone.
 
-    def _access(self) -> dict[str, Any]:
+    def _connection_settings(self) -> dict[str, Any]:
         key = self._api_key
         if key is None and self._api_base is not None:
             key = "unused" if self._missing_variables() else None  # A server of one's own may need none.
@@ -132,21 +132,23 @@ class Provider:
         return {"model": self._model, "api_base": self._api_base, "api_key": key}
 
     def _missing_variables(self) -> list[str]:
-        """Only plain keys: cloud providers have too many ways to sign in for a check to know them all."""
+        """The unset API key variables. Cloud providers' other ways to sign in are not checked."""
         litellm = _litellm()
         if litellm.api_key or getattr(litellm, f"{self._kind}_key", None):
             return []
         missing = litellm.validate_environment(self._model)["missing_keys"]
-        if not os.environ.get(usual := f"{self._kind.upper()}_API_KEY", "unset").strip():
+        usual = f"{self._kind.upper()}_API_KEY"
+        if not os.environ.get(usual, "unset").strip():
             missing = [usual]  # LiteLLM takes a blank variable for a key.
         return missing if all(name.endswith("_API_KEY") for name in missing) else []
 
-    def _failure(self, error: Exception, spoke: bool) -> ModelError:
+    def _failure(self, error: Exception, text_was_streamed: bool) -> ModelError:
         text = masker(self._secrets())(str(error).partition("\nTraceback")[0])
         failure = ModelError(f"{self._label}: {text[:1000]}")
         # Text that has reached the user cannot be taken back by a retry.
-        failure.status_code = None if spoke else getattr(error, "status_code", None)
-        failure.retry_after, failure.spoke = retry_after(error), spoke
+        failure.status_code = None if text_was_streamed else getattr(error, "status_code", None)
+        failure.retry_after = retry_after(error)
+        failure.spoke = text_was_streamed
         return failure
 
     def _secrets(self) -> list[str | None]:
@@ -156,17 +158,21 @@ class Provider:
 
 
 class _Stream:
+    """Reads a streamed reply, and passes each piece of its text to `on_text`."""
+
     def __init__(self, on_text: OnText | None) -> None:
         self.text_was_streamed = False
         self._on_text = on_text
         self._chunks: list[Any] = []
 
     def read(self, arguments: dict[str, Any]) -> Any:
+        """Send the request, and return the response that its chunks add up to."""
         for chunk in _litellm().completion(**arguments, stream=True, stream_options={"include_usage": True}):
             self._take(chunk)
         return _litellm().stream_chunk_builder(self._chunks, arguments["messages"])
 
     async def aread(self, arguments: dict[str, Any]) -> Any:
+        """`read`, for async callers."""
         chunks = await _litellm().acompletion(
             **arguments, stream=True, stream_options={"include_usage": True}
         )
@@ -182,8 +188,11 @@ class _Stream:
             self._on_text(text)
 
 
-def _within_the_run(seconds: float) -> float:
-    """A little past the deadline, so that the run ends as timed out, and not as a model's failure."""
+def _request_timeout(seconds: float) -> float:
+    """A request's time-out, cut to the run's.
+
+    A little past the deadline, so that the run ends as timed out, and not as a model's failure.
+    """
     check_cancelled()
     left = time_left()
     return seconds if left is None else min(seconds, left + 0.1)

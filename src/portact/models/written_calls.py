@@ -70,7 +70,8 @@ def _from_json(text: str) -> Iterator[MessageCall]:
     for candidate in (text, f"[{','.join(filter(str.strip, text.splitlines()))}]"):
         with suppress(ValueError):
             calls = [_as_call(item) for item in _items(decode(candidate))]
-            yield from (call for call in calls if call is not None and None not in calls)
+            if None not in calls:  # One item that is no call makes the whole text data.
+                yield from (call for call in calls if call is not None)
             return
 
 

@@ -1,4 +1,4 @@
-"""A schema in a few words, as a Python programmer would write its type."""
+"""Short descriptions of a schema's type, for prompts and error messages."""
 
 import json
 
@@ -16,7 +16,10 @@ _PYTHON = {
 
 
 def python_type(node: Node, document: Document, depth: int = 3) -> str:
-    """Such as `list[int] | None`. The fields of an object are left out."""
+    """The schema as a Python type annotation.
+
+    Such as `list[int] | None`. The fields of an object are left out.
+    """
     if isinstance(node, bool) or depth < 0:
         return "Any"
     if (values := choices(node)) is not None:
@@ -34,18 +37,19 @@ def python_type(node: Node, document: Document, depth: int = 3) -> str:
 
 def expectation(nodes: list[Node], document: Document) -> str:
     """What a field takes, for an error message: `integer or null`, `one of "up", "down"`."""
-    facets = document.facets(*nodes)
-    values = [value for facet in facets for value in choices(facet) or ()]
-    if values and not any(_is_open(facet) for facet in facets):
+    schemas = document.applicable_schemas(*nodes)
+    values = [value for schema in schemas for value in choices(schema) or ()]
+    if values and not any(_is_open(schema) for schema in schemas):
         return "one of " + ", ".join(json.dumps(value, ensure_ascii=False) for value in values[:30])
     names = dict.fromkeys(name for node in nodes for name in document.type_names(node))
     if not names or len(names) > 5:
         return "a value"
-    formats = [facet["format"] for facet in facets if "format" in facet]
-    fields = dict.fromkeys(name for facet in facets for name in facet.get("properties", ()))
+    formats = [schema["format"] for schema in schemas if "format" in schema]
+    fields = dict.fromkeys(name for schema in schemas for name in schema.get("properties", ()))
     detail = ", ".join(formats or fields)
     return " or ".join(names) + (f" ({detail})" if detail else "")
 
 
-def _is_open(facet: Schema) -> bool:
-    return choices(facet) is None and facet.get("type", "null") != "null"
+def _is_open(schema: Schema) -> bool:
+    """Whether the schema accepts values that are not listed in an `enum` or `const`."""
+    return choices(schema) is None and schema.get("type", "null") != "null"

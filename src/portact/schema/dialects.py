@@ -1,4 +1,7 @@
-"""One schema node, its children done already, restated for a provider that lacks draft 2020-12."""
+"""Converting schemas for providers that do not support JSON Schema draft 2020-12.
+
+Each function converts one node, whose children have been converted already.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ from collections.abc import Collection
 from portact.schema.walk import Document, Node, Schema, choices, with_note, without
 from portact.text.rendering import render
 
-_WORTH_TELLING = frozenset(
+_NOTED_IF_DROPPED = frozenset(
     {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"}
     | {"pattern", "format", "minItems", "maxItems", "uniqueItems", "default", "enum"}
 )
@@ -19,21 +22,23 @@ _ONLY_NULL = {"type": "string", "nullable": True, "description": "Always null."}
 
 
 def keep_only(node: Schema, keywords: Collection[str]) -> Schema:
-    """Drop the other keywords. A constraint that the model could use moves into the description."""
-    told = [f"{k}: {render(v)}" for k, v in node.items() if k not in keywords and k in _WORTH_TELLING]
+    """A copy of `node` with only `keywords`. A dropped constraint is noted in the description."""
+    notes = [f"{k}: {render(v)}" for k, v in node.items() if k not in keywords and k in _NOTED_IF_DROPPED]
     kept = {keyword: value for keyword, value in node.items() if keyword in keywords}
-    return with_note(kept, f"({', '.join(told)})") if told else kept
+    return with_note(kept, f"({', '.join(notes)})") if notes else kept
 
 
 def simplified(node: Schema) -> Schema:
     """`node` in the keywords that every dialect has: no `allOf`, `oneOf` or tuple."""
     for branch in node.get("allOf", ()):
         if isinstance(branch, dict):
-            both = {"properties": {**branch.get("properties", {}), **node.get("properties", {})}}
-            needs = {
-                "required": list(dict.fromkeys([*branch.get("required", ()), *node.get("required", ())]))
-            }
-            node = {**branch, **node, **{k: v for k, v in (both | needs).items() if v}}
+            properties = {**branch.get("properties", {}), **node.get("properties", {})}
+            required = list(dict.fromkeys([*branch.get("required", ()), *node.get("required", ())]))
+            node = {**branch, **node}
+            if properties:
+                node["properties"] = properties
+            if required:
+                node["required"] = required
     node = without(node, "allOf")
     if "oneOf" in node:
         node = {"anyOf": node["oneOf"], **without(node, "oneOf")}
@@ -43,22 +48,22 @@ def simplified(node: Schema) -> Schema:
 
 
 def gemini_json_schema(node: Schema) -> Schema:
+    """Convert a node to the subset of JSON Schema that Gemini accepts."""
     if "const" in node:
         node = {**without(node, "const"), "enum": [node["const"]]}
     return keep_only(node, node.keys() - {"examples", "exclusiveMinimum", "exclusiveMaximum", "format"})
 
 
 def gemini_openapi(node: Schema) -> Schema:
+    """Convert a node to the subset of OpenAPI 3.0 that Gemini accepts."""
     node = simplified(node)
     if "anyOf" in node:
         branches = [_as_schema(b) for b in node["anyOf"] if b != _ONLY_NULL]
         nullable = {"nullable": True} if len(branches) < len(node["anyOf"]) else {}
         rest = keep_only(node, {"description", "default"})
-        return (
-            {**branches[0], **nullable, **rest}
-            if len(branches) == 1
-            else {"anyOf": branches, **nullable, **rest}
-        )
+        if len(branches) == 1:
+            return {**branches[0], **nullable, **rest}
+        return {"anyOf": branches, **nullable, **rest}
     names = Document({}).type_names(node)
     types = [name for name in names if name != "null"]
     node = {**node, "nullable": True} if "null" in names else node

@@ -1,4 +1,4 @@
-"""A schema without references, for the targets that cannot send `$defs`."""
+"""Inlining `$ref`s, for the frameworks and providers that cannot send `$defs`."""
 
 from contextlib import suppress
 from typing import Any
@@ -14,7 +14,7 @@ _NOTES = frozenset({"description", "default", "examples", "deprecated"})
 
 
 class _TooLarge(Exception):
-    pass
+    """The inlined schema has passed its limit of size or depth."""
 
 
 def inline(schema: Schema, action_name: str) -> Schema:
@@ -32,12 +32,15 @@ def inline(schema: Schema, action_name: str) -> Schema:
 
 
 class _Inliner:
+    """One attempt to inline a schema, with `levels` of recursion and at most `budget` subschemas."""
+
     def __init__(self, root: Schema, levels: int, budget: int) -> None:
         self._document = Document(root)
         self._levels = levels
         self._budget = budget
 
     def expand(self, node: Any, inside: tuple[str, ...], depth: int) -> Any:
+        """`node` with its references inlined. `inside` lists the references that led to it."""
         if not isinstance(node, dict):
             return node
         self._budget -= 1

@@ -11,6 +11,7 @@ _STEM_LENGTH = 54  # Leaves room for an underscore and eight digits of hash.
 
 
 def is_legal(name: str) -> bool:
+    """Whether `name` can be exported unchanged as the name of a tool or a parameter."""
     return _LEGAL.fullmatch(name) is not None and not keyword.iskeyword(name)
 
 
@@ -44,7 +45,7 @@ def parameter_aliases(names: Collection[str], reserved: Collection[str] = ()) ->
 
 
 def snake_case(class_name: str) -> str:
-    """`SQLGeneratorAction` becomes `sql_generator`."""
+    """The default name of an action class: `SQLGeneratorAction` becomes `sql_generator`."""
     stem = class_name.strip("_").removesuffix("Action") or "action"
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", stem).lower()
 

@@ -1,4 +1,4 @@
-"""A published schema of any draft, restated in draft 2020-12 with every reference in `$defs`."""
+"""Converting a JSON Schema of any draft to draft 2020-12, with every reference in `$defs`."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from portact.errors import DefinitionError
-from portact.schema.size_limits import MAX_DEPTH, MAX_SCHEMA_SIZE, excess
+from portact.schema.size_limits import MAX_DEPTH, MAX_SCHEMA_SIZE, size_violation
 from portact.schema.walk import COMBINERS, DEFS, Node, Schema, map_children, without
 
 _ANNOTATIONS = {"title": str, "description": str, "examples": list, "format": str, "deprecated": bool}
@@ -16,10 +16,13 @@ _ADDRESSING = ("$schema", "$id", "id", "$anchor", "$defs", "definitions")
 
 
 def normalize(published: Mapping[str, Any]) -> Schema:
-    """Raises `DefinitionError` for a schema that is too large, is not JSON, or cannot be resolved."""
+    """A copy of the schema in draft 2020-12.
+
+    Raises `DefinitionError` for a schema that is too large, is not JSON, or cannot be resolved.
+    """
     if not isinstance(published, Mapping):
         raise DefinitionError(f"the schema is a {type(published).__name__}. Pass it as a dict.")
-    if fault := excess(dict(published), MAX_SCHEMA_SIZE):
+    if fault := size_violation(dict(published), MAX_SCHEMA_SIZE):
         raise DefinitionError(f"the schema is {fault}. Split the tool, or simplify its parameters.")
     try:
         source = json.loads(json.dumps(dict(published), allow_nan=False))
@@ -29,6 +32,8 @@ def normalize(published: Mapping[str, Any]) -> Schema:
 
 
 class _Normalizer:
+    """Converts one schema, and collects the targets of its references as definitions."""
+
     def __init__(self, source: Schema) -> None:
         self._source = source
         self._ignores_siblings = re.search(r"draft-0\d", str(source.get("$schema"))) is not None
@@ -37,15 +42,17 @@ class _Normalizer:
         self._pending: list[tuple[str, Any]] = []
 
     def result(self) -> Schema:
+        """The converted schema. Its root is an object with `properties`."""
         root = self._source
         for _ in range(8):  # Providers want the properties at the root, not behind a reference.
             if "$ref" not in root or "properties" in root:
                 break
             target = self._look_up(root["$ref"])
             own = without(root, "$ref")
-            if not isinstance(target, dict) or any(
-                target[k] != own[k] for k in (target.keys() & own.keys()) - {*_ANNOTATIONS, *_ADDRESSING}
-            ):
+            if not isinstance(target, dict):
+                break
+            shared = (target.keys() & own.keys()) - {*_ANNOTATIONS, *_ADDRESSING}
+            if any(target[keyword] != own[keyword] for keyword in shared):
                 break
             root = {**target, **own}
         result: Schema = self._convert(root)
@@ -69,7 +76,7 @@ class _Normalizer:
             raise DefinitionError(f"{dynamic.pop()} is not supported. Use a local $ref.")
         if "$ref" in node and self._ignores_siblings and node is not self._source:
             node = {k: v for k, v in node.items() if k in {"$ref", "default", *_ANNOTATIONS}}
-        schema = map_children(_modern(without(node, *_ADDRESSING)), self._convert)
+        schema = map_children(_upgrade_keywords(without(node, *_ADDRESSING)), self._convert)
         if "$ref" in schema:
             schema["$ref"] = DEFS + self._name(schema["$ref"])
         return schema
@@ -115,8 +122,8 @@ class _Normalizer:
                 pending += node.values()
 
 
-def _modern(schema: Schema) -> Schema:
-    """Restate the spellings of older drafts and of OpenAPI 3.0. Edits `schema`, but none of its values."""
+def _upgrade_keywords(schema: Schema) -> Schema:
+    """Convert the keywords of older drafts and of OpenAPI 3.0. Edits `schema`, but none of its values."""
     for keyword, kind in _ANNOTATIONS.items():
         if keyword in schema and not isinstance(schema[keyword], kind):
             del schema[keyword]
@@ -138,7 +145,7 @@ def _modern(schema: Schema) -> Schema:
 
 
 def _with_required_listed(schema: Schema) -> Schema:
-    """Draft 3, and many a tool, writes `required: true` on the property itself."""
+    """Move `required: true` from each property, where draft 3 has it, to the `required` list."""
     if not isinstance(schema.get("required"), list | str | dict):
         schema.pop("required", None)
     properties, required = schema.get("properties"), schema.get("required", [])
@@ -150,7 +157,7 @@ def _with_required_listed(schema: Schema) -> Schema:
 
 
 def _refuse_empty_cycles(definitions: dict[str, Node]) -> None:
-    """A definition that reaches itself without entering a property or an item can never be checked."""
+    """Refuse a definition that reaches itself without entering a property or an item."""
 
     def reached(node: Any) -> list[str]:
         if not isinstance(node, dict):
@@ -162,7 +169,8 @@ def _refuse_empty_cycles(definitions: dict[str, Node]) -> None:
         own = [node["$ref"].removeprefix(DEFS)] if "$ref" in node else []
         return own + [name for branch in branches for name in reached(branch)]
 
-    uses, lengths = {name: reached(node) for name, node in definitions.items()}, dict[str, int]()
+    uses = {name: reached(node) for name, node in definitions.items()}
+    lengths: dict[str, int] = {}
     try:
         for name in TopologicalSorter(uses).static_order():
             lengths[name] = 1 + max((lengths[used] for used in uses[name]), default=0)

@@ -1,4 +1,4 @@
-"""JSON as models write it. Only slips with one reading are mended, and nothing is ever completed."""
+"""Parsing the JSON that models write. Unambiguous mistakes are repaired; cut-off text is never completed."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from portact.errors import ActionError
-from portact.schema.size_limits import MAX_ARGUMENT_SIZE, MAX_DEPTH, excess
+from portact.schema.size_limits import MAX_ARGUMENT_SIZE, MAX_DEPTH, size_violation
 
 # Frameworks hold arguments as a dict. Text that cannot become one travels to the call path under this key.
 UNPARSED = "INVALID_JSON"
@@ -27,7 +27,10 @@ _TOKEN = re.compile(
     """,
     re.DOTALL | re.VERBOSE,
 )
-_LITERALS = {"true": "true", "false": "false", "null": "null"} | {
+_LITERALS = {
+    "true": "true",
+    "false": "false",
+    "null": "null",
     "True": "true",
     "False": "false",
     "None": "null",
@@ -52,7 +55,7 @@ def parse_arguments(payload: Any) -> dict[str, Any]:
 
 
 def as_dict(payload: Any) -> dict[str, Any]:
-    """Like `parse_arguments`, but leaves the failure for the call path to report."""
+    """The arguments as a dict. What cannot be parsed is kept under `UNPARSED`, and fails in the call."""
     if type(payload) is dict and UNPARSED not in payload:
         return payload.copy()
     try:
@@ -62,12 +65,13 @@ def as_dict(payload: Any) -> dict[str, Any]:
 
 
 def check_limits(value: Any) -> None:
-    if fault := excess(value, MAX_ARGUMENT_SIZE):
+    """Raise `ActionError` if `value` is too large or too deeply nested to be arguments."""
+    if fault := size_violation(value, MAX_ARGUMENT_SIZE):
         raise ActionError(f"The arguments are {fault}. Send less at a time.")
 
 
 def decode(text: str) -> Any:
-    """The value of JSON text, mended if need be. Raises `ValueError`."""
+    """Parse JSON text, and repair unambiguous mistakes such as single quotes. Raises `ValueError`."""
     try:
         return from_json(text, allow_inf_nan=False)
     except (ValueError, TypeError):
@@ -75,7 +79,7 @@ def decode(text: str) -> Any:
     if fenced := _FENCE.fullmatch(text):
         text = fenced[1].strip()
     if text.startswith(("{", "[")):
-        text = _TOKEN.sub(_mend, text)
+        text = _TOKEN.sub(_repair_token, text)
     try:
         return json.loads(text, strict=False, parse_constant=_refuse_constant)
     except RecursionError:
@@ -94,13 +98,14 @@ def _parse_text(text: str) -> Any:
         ) from None
 
 
-def _mend(token: re.Match[str]) -> str:
+def _repair_token(token: re.Match[str]) -> str:
     if token["single"] is not None:
         requoted = re.sub(r'\\.|"', lambda m: {"\\'": "'", '"': '\\"'}.get(m[0], m[0]), token["single"])
         return f'"{requoted}"'
     if token["comma"]:
         return ""
-    if (word := (token["word"] or "").strip()) and word not in _NOT_WORDS:
+    word = (token["word"] or "").strip()
+    if word and word not in _NOT_WORDS:
         return _LITERALS.get(word) or json.dumps(word)
     return token[0]
 

@@ -37,33 +37,38 @@ def flattened(node: Schema, document: Document) -> tuple[dict[str, Schema], list
 
 def property_names(schema: Schema) -> list[str]:
     """Every top-level key that `schema` mentions, in order."""
-    facets = _facets(schema, Document(schema))
-    names = [name for keyword in ("properties", "required") for f in facets for name in f.get(keyword, ())]
+    schemas = _object_schemas(schema, Document(schema))
+    names = [name for keyword in ("properties", "required") for f in schemas for name in f.get(keyword, ())]
     return list(dict.fromkeys(names))
 
 
-def _facets(root: Schema, document: Document) -> list[Schema]:
+def _object_schemas(root: Schema, document: Document) -> list[Schema]:
     """What describes the object itself, its conditional parts included."""
-    facets = document.facets(root)
-    conditional = [facet[keyword] for facet in facets for keyword in ("then", "else") if keyword in facet]
-    conditional += [node for facet in facets for node in facet.get("dependentSchemas", {}).values()]
-    return document.facets(root, *conditional)
+    schemas = document.applicable_schemas(root)
+    conditional = [schema[keyword] for schema in schemas for keyword in ("then", "else") if keyword in schema]
+    conditional += [node for schema in schemas for node in schema.get("dependentSchemas", {}).values()]
+    return document.applicable_schemas(root, *conditional)
 
 
 def _merged(root: Schema, document: Document) -> dict[str, Schema]:
     """The root's own properties, then those that only its branches declare."""
     variants: dict[str, list[Node]] = {}
     own = root.get("properties", {})
-    for facet in _facets(root, document):
-        for name, node in facet.get("properties", {}).items():
+    for schema in _object_schemas(root, document):
+        for name, node in schema.get("properties", {}).items():
             known = variants.setdefault(name, [])
-            if node not in known and (facet is root or not own.get(name)):
+            if node not in known and (schema is root or not own.get(name)):
                 known.append(node)
     merged = {}
     for name, nodes in variants.items():
-        telling = [node for node in nodes if isinstance(node, dict) and node]
-        if own.get(name) is not False and any(node is not False for node in nodes):
-            merged[name] = {"anyOf": telling} if len(telling) > 1 else telling[0] if telling else {}
+        constraining = [node for node in nodes if isinstance(node, dict) and node]
+        is_forbidden = own.get(name) is False or all(node is False for node in nodes)
+        if is_forbidden:
+            continue
+        if len(constraining) > 1:
+            merged[name] = {"anyOf": constraining}
+        else:
+            merged[name] = constraining[0] if constraining else {}
     return merged
 
 
@@ -78,7 +83,11 @@ def _required(node: Node, document: Document, seen: dict[int, list[str]] | None 
             names += _required(document.target(node["$ref"]), document, seen)
         for keyword in COMBINERS:
             needs = [_required(branch, document, seen) for branch in node.get(keyword, ())]
-            names += [n for need in needs for n in need if keyword == "allOf" or all(n in o for o in needs)]
+            in_any_branch = [name for need in needs for name in need]
+            if keyword == "allOf":
+                names += in_any_branch
+            else:
+                names += [name for name in in_any_branch if all(name in need for need in needs)]
         seen[id(node)] = list(dict.fromkeys(names))
     return seen[id(node)]
 

@@ -1,4 +1,4 @@
-"""How large and how deep arguments and schemas may be."""
+"""The limits on the size and depth of arguments and schemas."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ MAX_SCHEMA_SIZE = 1_000_000
 MAX_DEPTH = 64
 
 
-def excess(value: Any, max_size: int) -> str | None:
-    """Say which limit `value` passes, if any. Its size is its characters plus its items.
+def size_violation(value: Any, max_size: int) -> str | None:
+    """Describe the limit that `value` exceeds, or return `None`. Its size is its characters plus its items.
 
     Goes level by level, so that neither a deep value nor one that contains itself can overflow the stack.
     """

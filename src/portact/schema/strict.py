@@ -12,13 +12,22 @@ from portact.schema.portable import flattened
 from portact.schema.walk import COMBINERS, DEFS, Document, Node, Schema, descendants, without
 
 _STRUCTURE = frozenset({"type", "description", "enum", "const", "items", "properties", "required", "anyOf"})
-_BEYOND_REGULAR = re.compile(r"\(\?<?[=!]|\\[1-9bB]")
+_UNSUPPORTED_REGEX = re.compile(r"\(\?<?[=!]|\\[1-9bB]")
 _MAX_LEVELS = 10
 _MAX_PROPERTIES = 5_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class StrictRules:
+    """What one provider's strict mode accepts.
+
+    Attributes:
+        constraints: The validation keywords that it knows, such as `minimum`.
+        formats: The values of `format` that it knows.
+        all_required: Every property must be required, so an optional one is made nullable.
+        recursion: A definition may refer to itself.
+    """
+
     constraints: frozenset[str]
     formats: frozenset[str]
     all_required: bool = True
@@ -26,7 +35,10 @@ class StrictRules:
 
 
 def make_strict(schema: Schema, rules: StrictRules) -> Schema:
-    """Raises `DefinitionError` where closing the schema would leave the model no way to say a valid thing."""
+    """Convert a schema for a provider's strict mode.
+
+    Raises `DefinitionError` if strict mode cannot express some value that the schema accepts.
+    """
     converter = _Converter(Document(schema), rules)
     strict = converter.convert(without(schema, "$defs"), "", 0)
     definitions = {name: converter.convert(node, name, 0) for name, node in schema.get("$defs", {}).items()}
@@ -43,13 +55,16 @@ def make_strict(schema: Schema, rules: StrictRules) -> Schema:
 
 
 class _Converter:
+    """Converts the nodes of one schema, and counts their properties against the limit."""
+
     def __init__(self, document: Document, rules: StrictRules) -> None:
         self._document = document
         self._rules = rules
         self._properties = 0
 
     def convert(self, node: Node, place: str, level: int) -> Schema:
-        node = simplified(self._joined(node)) if isinstance(node, dict) else {}
+        """The strict form of `node`. `place` is its path, for errors, and `level` its depth in objects."""
+        node = simplified(self._merge_parts(node)) if isinstance(node, dict) else {}
         if "$ref" in node:  # Nothing may stand beside a reference.
             reference, notes = {"$ref": node["$ref"]}, keep_only(node, {"description"})
             return {"anyOf": [reference], **notes} if notes else reference
@@ -68,19 +83,21 @@ class _Converter:
         strict = keep_only({**node, "type": types[0] if len(types) == 1 else types}, self._keywords(node))
         if "array" in types:
             strict["items"] = self.convert(node.get("items", True), f"{place}[]", level)
-        return strict | self._closed(node, place, level + 1) if "object" in types else strict
+        if "object" in types:
+            strict |= self._closed(node, place, level + 1)
+        return strict
 
-    def _joined(self, node: Schema) -> Schema:
-        """An object described in several parts, as one. Closed apart, they would exclude each other."""
+    def _merge_parts(self, node: Schema) -> Schema:
+        """Merge the parts that describe one object. Closed separately, they would exclude each other."""
         parts = len(node.get("allOf", ())) + sum(k in node for k in ("properties", "$ref", "anyOf", "oneOf"))
         if parts < 2 and not node.keys() & {"then", "else", "dependentSchemas"}:
             return node
         properties, required = flattened(node, self._document)
         if not properties:
             return node
-        facets = self._document.facets(node)
+        schemas = self._document.applicable_schemas(node)
         openings = {
-            k: f[k] for f in facets for k in ("additionalProperties", "patternProperties") if f.get(k)
+            k: f[k] for f in schemas for k in ("additionalProperties", "patternProperties") if f.get(k)
         }
         types = self._document.type_names(node)
         joined = {
@@ -94,7 +111,7 @@ class _Converter:
         keywords = set(_STRUCTURE | self._rules.constraints)
         if node.get("format") in self._rules.formats:
             keywords.add("format")
-        if not _BEYOND_REGULAR.search(node.get("pattern", "")):
+        if not _UNSUPPORTED_REGEX.search(node.get("pattern", "")):
             keywords.add("pattern")
         if node.get("minItems") in (0, 1):
             keywords.add("minItems")
@@ -122,7 +139,7 @@ class _Converter:
 
 
 def _or_null(node: Schema) -> Schema:
-    """The call path reads this null as "left out"."""
+    """Make `node` nullable. The call path treats this null as an omitted argument."""
     branches = node["anyOf"] if "anyOf" in node else [without(node, "description")]
     notes = {"description": node["description"]} if "description" in node else {}
     return {"anyOf": [*branches, {"type": "null"}], **notes}

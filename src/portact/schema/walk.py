@@ -1,4 +1,4 @@
-"""Traversal that knows which keywords hold schemas, so that a parameter called `title` is left alone."""
+"""Traversing a JSON Schema. Only keywords that hold schemas are entered, never data or names."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -57,10 +57,12 @@ def descendants(node: Node) -> Iterator[Schema]:
 
 
 def without(schema: Schema, *keywords: str) -> Schema:
+    """A shallow copy of `schema` without these keywords."""
     return {keyword: value for keyword, value in schema.items() if keyword not in keywords}
 
 
 def with_note(schema: Schema, note: str) -> Schema:
+    """A shallow copy of `schema` with `note` appended to its description."""
     return {**schema, "description": f"{schema.get('description', '')} {note}".strip()}
 
 
@@ -70,6 +72,7 @@ def type_of(value: Any) -> str | None:
 
 
 def choices(schema: Schema) -> list[Any] | None:
+    """The values that `const` or `enum` allows, or `None` if the schema has neither."""
     return [schema["const"]] if "const" in schema else schema.get("enum")
 
 
@@ -81,9 +84,10 @@ class Document:
         self._types: dict[str, frozenset[str]] = {}
 
     def target(self, reference: str) -> Node:
+        """The definition that a `$ref` points to."""
         return self.definitions[reference.removeprefix(DEFS)]
 
-    def facets(self, *nodes: Node) -> list[Schema]:
+    def applicable_schemas(self, *nodes: Node) -> list[Schema]:
         """Each schema that describes the same value as one of `nodes`, through references and combiners."""
         found: dict[int, Schema] = {}
         pending = list(reversed(nodes))

@@ -47,7 +47,7 @@ def _render_without_pydantic(value: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Frames and arrays as JSON data: their own `str` leaves rows out without saying which."""
+    """Convert a frame, an array or another object to JSON data. A frame's own `str` leaves rows out."""
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values, outside a frame.
         return None
     if isinstance(value, MappingView):

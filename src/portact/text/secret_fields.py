@@ -76,6 +76,7 @@ class _FieldMasker:
         self._copied = 0
 
     def masked(self) -> str:
+        """The text, with the value of each secret field masked."""
         position = 0
         while field := _FIELD.search(self._text, position):
             position = self._mask_value(field) if self._is_secret(field) else field.end()

@@ -1,4 +1,4 @@
-"""`BaseAction`: a tool that is written once."""
+"""`BaseAction`: the base class of a tool that is written once and exported to any framework."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _POLICY_OPTIONS = (
 
 
 class _DefinedAfterInit(ABCMeta):
-    """Checks each new action, whether or not its `__init__` calls ours, and whatever that sets."""
+    """The metaclass that checks each new action after its `__init__`, which need not call ours."""
 
     def __call__(cls: type[T], *args: Any, **kwargs: Any) -> T:
         action: Any = type.__call__(cls, *args, **kwargs)
@@ -175,10 +175,13 @@ class BaseAction(ActionSpec, metaclass=_DefinedAfterInit):
         tool: dict[str, Any] = self.as_tool("openai", strict=strict, provider=provider)
         return tool
 
+    # Subclasses may override these three to change what is exported.
+
     def _create_smolagent_tool(self, **kwargs: Any) -> Any:
         return exporter_for("smolagents").tool(self, **kwargs)
 
     def _create_langchain_tool(self, **kwargs: Any) -> Any:
+        # The tool is built by `export` in `portact_adapters.langchain.tool`.
         return exporter_for("langchain").tool(self, **kwargs)
 
     def _create_pydantic_ai_tool(self, **kwargs: Any) -> Any:
@@ -186,10 +189,6 @@ class BaseAction(ActionSpec, metaclass=_DefinedAfterInit):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
-
-    @property
-    def _parameters(self) -> Parameters:
-        return parameters_of(self)
 
     def _set_options(self, name: str | None, description: str | None, options: Mapping[str, Any]) -> None:
         attributes = vars(self)  # Not setattr: the subclass may be a frozen dataclass.
@@ -227,9 +226,8 @@ class BaseAction(ActionSpec, metaclass=_DefinedAfterInit):
     def _build_policies(self, parameters: Parameters) -> Sequence[Policy]:
         if self.rate_limit is None and not any(getattr(self, option) for option in _POLICY_OPTIONS):
             return ()
-        from portact.policies.build import (
-            build_policies,  # Only an action that has some pays for this import.
-        )
+        # Imported here, so that an action with no policies does not pay for it.
+        from portact.policies.build import build_policies
 
         return list(build_policies(self, parameters))
 

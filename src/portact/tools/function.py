@@ -82,7 +82,7 @@ class SchemaAction(FunctionAction):
 
 
 class _Decorated:
-    """Pickle finds a function by its name, but under `@action` that name holds the action."""
+    """A wrapper that lets a function be pickled when `@action` has taken over its name."""
 
     def __init__(self, function: Any) -> None:
         self.function = function
@@ -101,7 +101,7 @@ def _undecorated(module: str, name: str) -> Any:
 
 
 def _context_parameters(func: Callable[..., Any]) -> list[str]:
-    """Its other annotations play no part, so none is resolved."""
+    """The names of the parameters that take the `ActionContext`. No annotation is resolved."""
     annotations = getattr(underlying(func), "__annotations__", {})
     return [
         name

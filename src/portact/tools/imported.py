@@ -82,7 +82,7 @@ class ImportedAction(BaseAction):
 
 
 class ArgumentsRejected(ActionError):
-    """The tool's own Pydantic validator refused the arguments. The model reads portact's usual wording."""
+    """Raised when the tool's own Pydantic validator refuses the arguments. portact rewords it."""
 
     def __init__(self, error: ValidationError) -> None:
         super().__init__(str(error))
@@ -90,14 +90,14 @@ class ArgumentsRejected(ActionError):
 
 
 class ApprovalNeeded(ActionError):
-    """The tool itself asks for a person. If they agree, it is called again with an `ApprovedContext`."""
+    """Raised when the tool itself asks for approval. If given, it is called with an `ApprovedContext`."""
 
     def __init__(self, name: str) -> None:
         super().__init__(f"{name} needs a person's approval.")
 
 
 class ToolUnavailable(ActionError):
-    """The tool's own rule would have hidden it from the model."""
+    """Raised when the tool's own rule would have hidden it from the model."""
 
     def __init__(self, name: str) -> None:
         super().__init__(f"{name} is not available just now.")

@@ -48,7 +48,7 @@ SCOPE = "_scope_option"
 
 
 def refuse_unknown(given: Mapping[str, Any]) -> None:
-    """Raise `DefinitionError` for a keyword that is no option, or a `store` or `scope` that is none."""
+    """Raise `DefinitionError` for an unknown option, or for a `store` or `scope` of the wrong type."""
     known = ["name", "description", *Options.__annotations__]
     for name in given:
         if name not in known:
@@ -111,19 +111,21 @@ def check_options(action: Any) -> None:
         raise DefinitionError("\n".join(faults))
 
 
-def suits(action: Any, option: str) -> bool:
+def is_safe_option(action: Any, option: str) -> bool:
     """Whether `option` is safe for an action of this kind."""
     if option in ("retries", "retry_on"):
         return bool(action.read_only or action.idempotent)
     if option == "idempotency_key":
         return not action.read_only
-    return bool(action.read_only) if option in ("cache_ttl", "cache_scope") else True
+    if option in ("cache_ttl", "cache_scope"):
+        return bool(action.read_only)
+    return True
 
 
 def _contradictions(action: Any) -> Iterator[str]:
-    if action.retries and not suits(action, "retries"):
+    if action.retries and not is_safe_option(action, "retries"):
         yield "retries could repeat a side effect. Declare it read_only or idempotent, or drop retries."
-    if action.cache_ttl and not suits(action, "cache_ttl"):
+    if action.cache_ttl and not is_safe_option(action, "cache_ttl"):
         yield "cache_ttl would skip a side effect. Declare it read_only, or drop cache_ttl."
     if action.read_only and action.idempotency_key is not None:
         yield "idempotency_key is for side effects, but it is read_only. Use cache_ttl, or drop one."
@@ -133,13 +135,14 @@ def _contradictions(action: Any) -> Iterator[str]:
 
 
 def _misspelt(cls: type) -> Iterator[str]:
-    """A class attribute that is one slip from an option would otherwise be ignored in silence."""
+    """A fault for each class attribute that looks like a misspelt option, and would be ignored."""
     for base in cls.__mro__[:-1]:
-        if not base.__module__.startswith("portact."):
-            for name, value in vars(base).items():
-                if name not in NAMES and isinstance(value, bool | int | float | str | tuple):
-                    similar = [
-                        option for option in NAMES if option[0] == name[0] and option not in _COMMON_NAMES
-                    ]
-                    if close := closest_name(name, similar, 0.85):
-                        yield f"{name!r} is not an option. Did you mean {close!r}? If not, rename it."
+        if base.__module__.startswith("portact."):
+            continue
+        for name, value in vars(base).items():
+            if name in NAMES or not isinstance(value, bool | int | float | str | tuple):
+                continue
+            similar = [option for option in NAMES if option[0] == name[0] and option not in _COMMON_NAMES]
+            close = closest_name(name, similar, 0.85)
+            if close:
+                yield f"{name!r} is not an option. Did you mean {close!r}? If not, rename it."

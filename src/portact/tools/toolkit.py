@@ -13,13 +13,15 @@ from portact.frameworks import find_adapter
 from portact.tools.action import Arguments, BaseAction, as_action
 from portact.tools.formats import exporter_for
 from portact.tools.function import FunctionAction
-from portact.tools.options import DEPENDENT, Options, refuse_unknown, scope_function, suits
+from portact.tools.options import DEPENDENT, Options, is_safe_option, refuse_unknown, scope_function
 
 if TYPE_CHECKING:
     from portact.tools.framework_types import LangChainTool, PydanticAITool, SmolagentsTool
 
 
-class _Opening(Protocol):
+class _ToolkitContext(Protocol):
+    """A sync and async context manager that connects to a server and gives its `Toolkit`."""
+
     def __enter__(self) -> Toolkit: ...
     def __exit__(self, *failure: object) -> None: ...
     async def __aenter__(self) -> Toolkit: ...
@@ -51,7 +53,7 @@ class Toolkit:
         trust_hints: bool = False,
         startup_timeout: float | None = None,
         **defaults: Unpack[Options],
-    ) -> _Opening:
+    ) -> _ToolkitContext:
         """The tools of an MCP server, for `with` or `async with`. Both serve sync and async callers.
 
         Entering raises a `ConnectionError` if the server cannot be used. A malformed tool is logged and
@@ -68,7 +70,7 @@ class Toolkit:
         check_amount("timeout", defaults.get("timeout"))
         check_amount("startup_timeout", startup_timeout)
         adapter: Any = find_adapter("mcp")
-        opening: _Opening = adapter.client(
+        opening: _ToolkitContext = adapter.client(
             server, trust_hints=trust_hints, startup_timeout=startup_timeout, defaults=defaults
         )
         return opening
@@ -175,7 +177,7 @@ def _with_defaults(action: BaseAction, defaults: Mapping[str, Any]) -> BaseActio
         own.add("scope")
     options = {name: value for name, value in defaults.items() if name not in own}
     kind = SimpleNamespace(**{k: options.get(k, getattr(action, k)) for k in ("read_only", "idempotent")})
-    options = {name: value for name, value in options.items() if suits(kind, name)}
+    options = {name: value for name, value in options.items() if is_safe_option(kind, name)}
     for dependent, option in DEPENDENT.items():
         if option in own and not getattr(action, option):
             options.pop(dependent, None)

@@ -1,4 +1,4 @@
-"""`portact check`."""
+"""`portact check`: find faults in actions, and what each framework and provider would lose of them."""
 
 from __future__ import annotations
 

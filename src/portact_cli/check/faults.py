@@ -1,4 +1,4 @@
-"""Every definition fault of a module, although the first one ends its import."""
+"""Collecting every `DefinitionError` of a module, although the first one would end its import."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from portact.tools import toolkit
 from portact_cli.target import load_toolkit
 
 # Each place that can refuse an action.
-_GATES = (
+_VALIDATING_FUNCTIONS = (
     (type(BaseAction), "__call__"),
     (BaseAction, "with_options"),
     (toolkit, "_as_action"),
@@ -21,7 +21,7 @@ _GATES = (
 
 
 def load_with_faults(target: str) -> tuple[list[BaseAction], list[str]]:
-    """The sound actions, and a line for each fault. A faulty module is imported a second time."""
+    """The valid actions, and a line for each fault. A faulty module is imported a second time."""
     try:
         return list(load_toolkit(target)), []
     except DefinitionError as error:
@@ -30,15 +30,15 @@ def load_with_faults(target: str) -> tuple[list[BaseAction], list[str]]:
     if first.__cause__ is not None and not faults[0].startswith("Action "):
         return [], [str(first)]  # The module's own error, which a second import would only repeat.
     actions: list[BaseAction] = []
-    with _forgiving(faults):
+    with _collecting_faults(faults):
         try:
-            actions = [action for action in load_toolkit(target) if not isinstance(action, _StandIn)]
+            actions = [action for action in load_toolkit(target) if not isinstance(action, _Placeholder)]
         except DefinitionError as error:
             faults += str(error).splitlines()
     return actions, list(dict.fromkeys(faults))
 
 
-class _StandIn(BaseAction):
+class _Placeholder(BaseAction):
     """Takes a faulty action's place, so that the rest of its module still runs."""
 
     def __init__(self) -> None:
@@ -47,23 +47,25 @@ class _StandIn(BaseAction):
     def execute(self) -> None:
         raise DefinitionError("A faulty action is called while its module is imported.")
 
-    def with_options(self, **options: Any) -> _StandIn:
+    def with_options(self, **options: Any) -> _Placeholder:
         return self
 
 
 @contextmanager
-def _forgiving(faults: list[str]) -> Iterator[None]:
-    def noting(gate: Callable[..., Any]) -> Callable[..., Any]:
-        def passed(*args: Any, **kwargs: Any) -> Any:
+def _collecting_faults(faults: list[str]) -> Iterator[None]:
+    """Within the block, add each `DefinitionError` to `faults`, and go on with a placeholder action."""
+
+    def wrap(function: Callable[..., Any]) -> Callable[..., Any]:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
             try:
-                return gate(*args, **kwargs)
+                return function(*args, **kwargs)
             except DefinitionError as error:
                 faults.extend(str(error).splitlines())
-                return _StandIn()
+                return _Placeholder()
 
-        return passed
+        return wrapper
 
     with ExitStack() as stack:
-        for owner, name in _GATES:
-            stack.enter_context(patch.object(owner, name, noting(getattr(owner, name))))
+        for owner, name in _VALIDATING_FUNCTIONS:
+            stack.enter_context(patch.object(owner, name, wrap(getattr(owner, name))))
         yield

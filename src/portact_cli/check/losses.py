@@ -1,4 +1,4 @@
-"""What an action's schema says, and the schema that is sent for it does not."""
+"""Finding what is lost between an action's schema and the one that is sent to a model."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from portact import BaseAction
+from portact.calls.spec import parameters_of
 from portact.schema.normalize import normalize
 from portact.schema.walk import ALL_TYPES, Document, Node, Schema, choices
 
@@ -24,45 +25,48 @@ class _Value:
 
     def __init__(self, document: Document, nodes: list[Node]) -> None:
         self._document = document
-        self.facets = document.facets(*nodes)
+        self.schemas = document.applicable_schemas(*nodes)
         self.types = frozenset[str]().union(*map(document.types, nodes))
         self.key = tuple(map(id, nodes))
 
-    def said(self, keyword: str) -> list[Any]:
-        return [facet[keyword] for facet in self.facets if keyword in facet]
+    def values_of(self, keyword: str) -> list[Any]:
+        """The values that the schemas give `keyword`."""
+        return [schema[keyword] for schema in self.schemas if keyword in schema]
 
     @property
     def fields(self) -> list[str]:
-        return list(dict.fromkeys(name for properties in self.said("properties") for name in properties))
+        """The names of the value's properties."""
+        return list(dict.fromkeys(name for properties in self.values_of("properties") for name in properties))
 
     @property
     def choices(self) -> list[Any]:
-        return [value for facet in self.facets for value in choices(facet) or () if value is not None]
+        """The values that `enum` or `const` allows, except null."""
+        return [value for schema in self.schemas for value in choices(schema) or () if value is not None]
 
     def field(self, name: str) -> _Value:
-        return _Value(self._document, [each[name] for each in self.said("properties") if name in each])
+        """The property of that name."""
+        return _Value(self._document, [each[name] for each in self.values_of("properties") if name in each])
 
     def members(self, keyword: str) -> _Value:
-        return _Value(self._document, [node for node in self.said(keyword) if isinstance(node, dict)])
+        """The items or the further properties, as `keyword` describes them."""
+        return _Value(self._document, [node for node in self.values_of(keyword) if isinstance(node, dict)])
 
 
 def losses(action: BaseAction, sent: Schema) -> list[str]:
-    """Each loss, after the parameter that suffers it. The call path still enforces all of them."""
+    """A line for each thing that `sent` loses, with its parameter. The call path still enforces them all."""
     own, sent = action.parameters, normalize(sent)
     root = _Value(Document(own), [own])
     pending, seen = deque([("", root, _Value(Document(sent), [sent]))]), set()
     found = [f"arguments: {word} is dropped" for word in ("oneOf", "anyOf") if word in own.keys() - sent]
     while pending:
         path, ours, theirs = pending.popleft()
-        if not ours.facets or (ours.key, theirs.key) in seen:
+        if not ours.schemas or (ours.key, theirs.key) in seen:
             continue
         seen.add((ours.key, theirs.key))
         found += [f"{path or 'arguments'}: {loss}" for loss in _lost(ours, theirs)]
         for name in ours.fields:
-            place, alias = (
-                f"{path}.{name}".lstrip("."),
-                None if path else action._parameters.aliases.get(name),
-            )
+            place = f"{path}.{name}".lstrip(".")
+            alias = None if path else parameters_of(action).aliases.get(name)
             if name in theirs.fields:
                 pending.append((place, ours.field(name), theirs.field(name)))
             elif alias in theirs.fields:
@@ -76,16 +80,18 @@ def losses(action: BaseAction, sent: Schema) -> list[str]:
 
 
 def _lost(ours: _Value, theirs: _Value) -> Iterator[str]:
-    if not theirs.facets or theirs.types == ALL_TYPES != ours.types:
+    if not theirs.schemas or theirs.types == ALL_TYPES != ours.types:
         if ours.types != ALL_TYPES:
             yield "its type is dropped"
         return
-    words = " ".join(theirs.said("description"))
-    missing = [keyword for keyword in _CONSTRAINTS if ours.said(keyword) and not theirs.said(keyword)]
+    words = " ".join(theirs.values_of("description"))
+    missing = [
+        keyword for keyword in _CONSTRAINTS if ours.values_of(keyword) and not theirs.values_of(keyword)
+    ]
     if ours.choices and not theirs.choices:
         missing.append("enum")
     elif any(value not in theirs.choices for value in ours.choices):
         yield "its choices become text"
     for keyword in missing:
-        told = f"{keyword}: " in words or (keyword == "prefixItems" and "In order: " in words)
-        yield f"{keyword} is {'only told in words' if told else 'dropped'}"
+        is_described = f"{keyword}: " in words or (keyword == "prefixItems" and "In order: " in words)
+        yield f"{keyword} is {'only told in words' if is_described else 'dropped'}"

@@ -11,6 +11,7 @@ from rich.padding import Padding
 from rich.table import Table
 
 from portact import BaseAction
+from portact.calls.spec import parameters_of
 from portact.schema.walk import Document
 from portact.text.rendering import render
 from portact_cli.display import plain
@@ -22,7 +23,7 @@ _COLOURS = {"fault": "red", "warning": "yellow", "refused": "magenta", "loses": 
 
 @dataclass
 class Entry:
-    """One action. `refused` gives each target's reason, and `loses` each target's losses."""
+    """The findings for one action. `refused` has each target's reason, and `loses` its losses."""
 
     name: str
     tokens: int | None = None
@@ -32,17 +33,19 @@ class Entry:
     loses: dict[str, list[str]] = field(default_factory=dict)
 
     def refuse(self, target: str, reason: str) -> None:
+        """Record that a framework or provider refuses the action."""
         named = _OF_AN_ACTION.search(reason)
         self.refused[target] = named["fault"] if named else reason
 
     def lose(self, target: str, losses: list[str]) -> None:
+        """Record what a framework or provider loses of the action's schema."""
         if losses:
             self.loses[target] = list(dict.fromkeys([*self.loses.get(target, ()), *losses]))
 
 
 @dataclass
 class Report:
-    """`faults`, `warnings` and `refused` are those of the toolkit as a whole."""
+    """All findings. `faults`, `warnings` and `refused` are those of the toolkit as a whole."""
 
     actions: list[Entry] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
@@ -57,6 +60,7 @@ class Report:
 
     @classmethod
     def of(cls, actions: list[BaseAction], faults: list[str]) -> Report:
+        """A new report, with the faults found on import, and each action's warnings and tokens."""
         report = cls(warnings=[] if actions or faults else ["The toolkit has no actions."])
         for action in actions:
             entry = report.entry(action.name)
@@ -71,30 +75,39 @@ class Report:
 
     @property
     def tokens(self) -> int:
+        """The estimated tokens of all the tool definitions."""
         return sum(entry.tokens or 0 for entry in self.actions)
 
     def entry(self, name: str) -> Entry:
+        """The entry for an action, which is added if it is new."""
         if name not in self._entries:
             self._entries[name] = Entry(name)
             self.actions.append(self._entries[name])
         return self._entries[name]
 
     def count(self, kind: str) -> int:
+        """The number of `"faults"` or `"warnings"` in the whole report."""
         return sum(len(getattr(part, kind)) for part in (self, *self.actions))
 
 
 def _warnings(action: BaseAction) -> Iterator[str]:
     if not action.description.strip():
         yield "It has no description. Write a docstring, as a model chooses tools by it."
-    schema = action._parameters.exported()
-    facets = {name: Document(schema).facets(node) for name, node in schema["properties"].items()}
-    if bare := [repr(name) for name, said in facets.items() if not any(f.get("description") for f in said)]:
+    schema = parameters_of(action).exported()
+    document = Document(schema)
+    bare = [
+        repr(name)
+        for name, node in schema["properties"].items()
+        if not any(each.get("description") for each in document.applicable_schemas(node))
+    ]
+    if bare:
         yield f"No description for the parameter{'s' * (len(bare) > 1)} {', '.join(bare)}."
     if action.tool_name != action.name:
         yield f"Models see it as {action.tool_name}, since not every provider takes its name."
 
 
 def print_report(console: Console, report: Report) -> None:
+    """Print each action's findings, then the toolkit's, then a summary."""
     for entry in report.actions:
         cost = plain("" if entry.tokens is None else f"  about {entry.tokens:,} tokens", "not bold dim")
         console.print(plain(entry.name, "bold red" if entry.faults else "bold") + cost)
@@ -152,5 +165,9 @@ def _grouped(by_target: dict[str, list[str]]) -> dict[tuple[str, ...], list[str]
 def _listed(targets: Iterable[str]) -> str:
     always = [target for target in targets if " " not in target]
     strict = [name for target in targets if (name := target.partition(" ")[0]) not in always]
-    parts = [f"in {', '.join(always)}"] * bool(always) + [f"in strict {', '.join(strict)}"] * bool(strict)
+    parts = []
+    if always:
+        parts.append(f"in {', '.join(always)}")
+    if strict:
+        parts.append(f"in strict {', '.join(strict)}")
     return "; ".join(parts)

@@ -21,7 +21,7 @@ Sent = dict[str, dict[str, Any]]
 
 
 def frameworks(asked: Sequence[str] | None) -> list[str]:
-    """Every registered adapter by default, but for "openai", whose targets are the providers."""
+    """The frameworks to check: those asked for, or every registered adapter except "openai"."""
     known = sorted({entry.name for entry in entry_points(group=GROUP)} - {"openai"})
     if unknown := [name for name in asked or () if name not in (*known, "none")]:
         raise DefinitionError(f"There is no framework {unknown[0]!r}. Choose from: {', '.join(known)}.")
@@ -29,7 +29,7 @@ def frameworks(asked: Sequence[str] | None) -> list[str]:
 
 
 def check_framework(name: str, actions: list[BaseAction], report: Report) -> None:
-    """A real agent of the framework asks a scripted model once, which shows what it really sends."""
+    """Report what a framework loses or refuses, by running its real agent on a scripted model."""
     try:
         with redirect_stdout(sys.stderr), ScriptedModel([say("Done.")]) as model:
             find_adapter(name).tool(_PROBE)
@@ -48,6 +48,7 @@ def check_framework(name: str, actions: list[BaseAction], report: Report) -> Non
 
 
 def check_providers(actions: list[BaseAction], report: Report) -> None:
+    """Report what each provider loses or refuses, with and without strict mode."""
     for provider, profile in _PROFILES.items():
         for strict in (False, True) if profile.strict else (False,):
             target = f"{provider} (strict)" if strict else provider
@@ -58,7 +59,7 @@ def check_providers(actions: list[BaseAction], report: Report) -> None:
 def _compare(
     target: str, send: Callable[[list[BaseAction]], Sent], actions: list[BaseAction], report: Report
 ) -> bool:
-    """Whether all were taken. A refused set is halved until the actions at fault are found."""
+    """Report a target's losses, and return whether it took every action. A refused set is bisected."""
     try:
         sent = send(actions)
     except Exception as error:

@@ -1,4 +1,4 @@
-"""`portact demo`."""
+"""`portact demo`: run one job in three frameworks, and through a fallback."""
 
 from __future__ import annotations
 

@@ -29,11 +29,15 @@ class Job:
         ]
 
     def guarded(self, framework: str) -> SafeReactAgent:
-        """Four steps of the agent's own and one inside each of two actions, with two to spare."""
+        """A guarded agent of that framework.
+
+        Four steps of the agent's own and one inside each of two actions, with two to spare.
+        """
         agent = harnesses(framework)[0].agent(self.actions, self._endpoint)
         return SafeReactAgent(agent, max_steps=8, timeout=self._timeout, required_tools=self.actions[1:])
 
     def with_fallback(self, endpoint: Endpoint, output_format: Format) -> SafeReactAgent:
+        """A guarded LangChain agent on `endpoint`, with the data router as its fallback."""
         return SafeReactAgent(
             harnesses("langchain")[0].agent([self._executor], endpoint),
             max_repeats=2,

@@ -1,4 +1,4 @@
-"""The demo's two acts, as they are shown."""
+"""Running and printing the two parts of the demo."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _SCRIPTED = (
 
 
 def tour(console: Console, real: Endpoint | None, file: ChartFile, timeout: float) -> bool:
-    """Whether the fallback answered and, with the scripted model, every agent too."""
+    """Run the demo. Returns whether the fallback answered and, with the scripted model, every agent too."""
     console.print(
         "\n[bold]portact[/]  Write a tool once, run it in any agent framework, behind a fallback.\n"
     )
@@ -47,7 +47,7 @@ def tour(console: Console, real: Endpoint | None, file: ChartFile, timeout: floa
 
 
 def _warm_up(file: ChartFile) -> None:
-    """The renderer takes seconds to start, which it can spend while the frameworks are imported."""
+    """Start the chart renderer, which takes seconds, while the frameworks are imported."""
     for output_format in ("svg", file.output_format):
         PlotAction().invoke({"query": "", "dataset": [{"n": 1}], "output_format": output_format})
 
@@ -63,9 +63,9 @@ def _in_each_framework(console: Console, job: Job) -> list[RunResult]:
     for name in FRAMEWORKS.values():
         grid.add_column(name, ratio=1, overflow="fold")
     grid.add_row("tool type", *(_native_type(job.actions[1].as_tool(name)) for name in FRAMEWORKS))
-    facets: dict[str, Callable[[RunResult], Text]] = {"calls": _calls, "answer": _answer, "outcome": _outcome}
-    for label, facet in facets.items():
-        grid.add_row(label, *map(facet, results))
+    rows: dict[str, Callable[[RunResult], Text]] = {"calls": _calls, "answer": _answer, "outcome": _outcome}
+    for label, cell in rows.items():
+        grid.add_row(label, *map(cell, results))
     console.print(grid)
     return results
 

@@ -10,7 +10,7 @@ from typing_extensions import TypeForm
 from portact.agents.builtin import AgentLimits, BuiltinAgent, Task, checked_llm
 from portact.agents.planning import prompts
 from portact.agents.planning.checks import MAX_STEPS, check
-from portact.agents.planning.execution import AT_ONCE, Execution
+from portact.agents.planning.execution import DEFAULT_CONCURRENCY, Execution
 from portact.agents.planning.merging import remaining_steps
 from portact.agents.planning.plan import Plan, PlanResult
 from portact.agents.planning.questions import Questions
@@ -59,7 +59,7 @@ class PlanAndExecuteAgent(BuiltinAgent[OutputT]):
         review: Callable[[Plan], Any] | None = None,
         max_replans: int = 2,
         max_plan_steps: int = 100,
-        max_concurrency: int | None = AT_ONCE,
+        max_concurrency: int | None = DEFAULT_CONCURRENCY,
         **limits: Unpack[AgentLimits],
     ) -> None:
         # A plan cannot loop, and looking for repeats would read every result that only passes through.
@@ -70,9 +70,9 @@ class PlanAndExecuteAgent(BuiltinAgent[OutputT]):
         if review is not None and not callable(review):
             raise DefinitionError(f"review is {review!r}. Give a function of the Plan.")
         self.writer = llm if writer is None else checked_llm("writer", writer)
-        self._review, self._max_replans, self._at_once = review, max_replans, max_concurrency
-        self._most_steps = min(max_plan_steps or MAX_STEPS, MAX_STEPS)
-        self._guide, self._schema = prompts.planner(self.actions), plan_schema(self.actions)
+        self._review, self._max_replans, self._max_concurrency = review, max_replans, max_concurrency
+        self._max_plan_steps = min(max_plan_steps or MAX_STEPS, MAX_STEPS)
+        self._planner_prompt, self._schema = prompts.planner(self.actions), plan_schema(self.actions)
 
     async def _work(self, run: Run, task: Task, wait: Waiter) -> Outcome:
         planning = _Planning(self, run, task, wait)
@@ -104,53 +104,59 @@ class _Planning:
         self._failures: list[str] = []
 
     async def plan(self) -> list[PlanStep]:
+        """Ask the planner for the steps that are left to do."""
         so_far = PlanResult(Plan(steps=self._finished), self._outputs)
-        progress = prompts.shown("So far:", prompts.report(so_far, in_full=False) + self._failures)
-        asked = self._messages(self._agent._guide, progress, progress and prompts.REPLAN)
+        progress = prompts.section("So far:", prompts.report(so_far, in_full=False) + self._failures)
+        asked = self._messages(self._agent._planner_prompt, progress, progress and prompts.REPLAN)
         steps: list[PlanStep] = await self._agent.llm._structured(
             asked, self._agent._schema, self._read, self._wait
         )
         return steps
 
     async def reviewed(self, steps: list[PlanStep]) -> list[PlanStep]:
+        """The steps that the `review` function allows. Stops the run if it rejects them."""
         if self._agent._review is None or not steps:
             return steps
-        shown = Plan(steps=steps).model_copy(deep=True)
-        verdict = await self._wait.call(self._agent._review, shown)
+        proposed = Plan(steps=steps).model_copy(deep=True)
+        verdict = await self._wait.call(self._agent._review, proposed)
         if verdict is not True and not isinstance(verdict, Plan):
             self._run.refuse("rejected", f"review gave {verdict!r:.200}, and not True or a Plan")
-        return self._read(shown if verdict is True else verdict)  # It may have been changed in place.
+        return self._read(proposed if verdict is True else verdict)  # It may have been changed in place.
 
     async def execute(self, steps: list[PlanStep]) -> PlanResult:
-        agent, own, plan = (
-            self._agent,
-            Run(parent=self._run, reports_tools=True, label="plan"),
-            Plan(steps=[*self._finished, *steps]),
-        )
+        """Run the steps, and record which succeeded and which failed."""
+        agent = self._agent
+        plan_run = Run(parent=self._run, reports_tools=True, label="plan")
+        plan = Plan(steps=[*self._finished, *steps])
         questions = Questions(agent.writer, self._wait, self._query, self._system_parts, self._history)
-        execution = Execution(agent.actions, own, self._wait, questions, agent._at_once)
+        execution = Execution(agent.actions, plan_run, self._wait, questions, agent._max_concurrency)
         outputs = await execution.perform(plan.steps, self._outputs)
         self._outputs = {id: output for id, output in outputs.items() if output.ok}
         self._finished = [step for step in plan.steps if step.id in self._outputs]
-        if undone := [step for step in steps if step.id not in self._outputs]:
+        undone = [step for step in steps if step.id not in self._outputs]
+        if undone:
             self._failures += prompts.report(PlanResult(Plan(steps=undone), outputs), in_full=False)
-            own.stop("error", "a step failed")  # The ledger holds the calls of a run that was stopped.
+            # The ledger keeps the side effects of a stopped run from being repeated.
+            plan_run.stop("error", "a step failed")
         return PlanResult(plan, outputs)
 
     async def write(self, result: PlanResult) -> Any:
-        results = prompts.shown("The steps:", self._failures + prompts.report(result, in_full=True))
-        guide, writer = results and prompts.WRITER, self._agent.writer
+        """Ask the writer for the final answer."""
+        results = prompts.section("The steps:", self._failures + prompts.report(result, in_full=True))
+        prompt, writer = results and prompts.WRITER, self._agent.writer
         if self._output is None:
-            return (await writer._complete(self._messages(guide, results), self._wait, stream_text=True)).text
+            return (
+                await writer._complete(self._messages(prompt, results), self._wait, stream_text=True)
+            ).text
         shape = f"Reply with only JSON that fits: {render(self._output.schema)}"
-        return await writer._structured(self._messages(guide, results, shape), *self._output, self._wait)
+        return await writer._structured(self._messages(prompt, results, shape), *self._output, self._wait)
 
     def _read(self, written: Any) -> list[PlanStep]:
         steps = Plan.model_validate({"steps": written} if isinstance(written, list) else written).steps
-        check(steps, self._agent.actions, finished=self._outputs, most=self._agent._most_steps)
+        check(steps, self._agent.actions, finished=self._outputs, max_steps=self._agent._max_plan_steps)
         return remaining_steps(steps, self._finished, self._outputs)
 
-    def _messages(self, guide: str | None, *notes: str | None) -> list[Message]:
-        system = [message("system", *self._system_parts, guide)] if guide or any(self._system_parts) else []
+    def _messages(self, prompt: str | None, *notes: str | None) -> list[Message]:
+        system = [message("system", *self._system_parts, prompt)] if prompt or any(self._system_parts) else []
         text = message("user", self._query, self._made_before, *notes).text
         return [*system, *self._history, Message.with_media("user", text, self._media)]

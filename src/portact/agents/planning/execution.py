@@ -10,8 +10,8 @@ from heapq import heappop, heappush
 from typing import Any
 
 from portact.agents.planning.questions import Questions
-from portact.agents.planning.step import PlanStep, needs
-from portact.agents.planning.step_refs import follow, replaced
+from portact.agents.planning.step import PlanStep, dependencies
+from portact.agents.planning.step_refs import replaced, resolve_ref
 from portact.calls.origin import Origin, call_label
 from portact.calls.output import ActionOutput
 from portact.calls.path import ainvoke
@@ -25,28 +25,28 @@ from portact.stores.references import InlineRef
 from portact.tools.action import BaseAction
 from portact.tools.toolkit import Toolkit
 
-AT_ONCE = 32
+DEFAULT_CONCURRENCY = 32
 
 Outputs = Mapping[str, ActionOutput]
 
 
 @dataclass
 class Execution:
-    """One pass over a plan, under a run of its own, to which it reports the calls."""
+    """Runs a plan's steps once. It reports their calls to `run`, and ends that run."""
 
     actions: Toolkit
     run: Run
     wait: Waiter
     questions: Questions | None
-    at_once: int | None
+    max_concurrency: int | None
 
     async def perform(self, steps: Sequence[PlanStep], finished: Outputs) -> dict[str, ActionOutput]:
-        """The output of each step that ran, now or before. A step that is missing was skipped."""
+        """Run the steps that are not `finished`, and return all outputs by id. A skipped step has none."""
         outputs = dict(finished)
         left = [step for step in steps if step.id not in finished]
         try:
             with self.run.entered():
-                self._admit(left)
+                self._check_call_limits(left)
                 await self._schedule(left, outputs)
             if self.run.is_waiting:  # The steps that do not depend on the waiting one have run.
                 raise Suspended
@@ -57,16 +57,16 @@ class Execution:
             self.run.finish()
         return {step.id: outputs[step.id] for step in steps if step.id in outputs}
 
-    def _admit(self, steps: list[PlanStep]) -> None:
-        """Half a plan may be worse than none, so one that would pass a limit on calls does not start."""
+    def _check_call_limits(self, steps: list[PlanStep]) -> None:
+        """Stop the run before any step if the plan would exceed a limit on calls. Half a plan may do harm."""
         names = [self.actions[step.action].tool_name for step in steps if step.action is not None]
         self.run.check_calls(names)
 
     async def _schedule(self, steps: list[PlanStep], outputs: dict[str, ActionOutput]) -> None:
-        """A failed step is never marked as done, so whatever depends on it never becomes ready."""
+        """Run each step when it is ready. Whatever depends on a failed step never becomes ready."""
         positions = {step.id: position for position, step in enumerate(steps)}
         order = TopologicalSorter(
-            {positions[s.id]: [positions[id] for id in needs(s) if id in positions] for s in steps}
+            {positions[s.id]: [positions[id] for id in dependencies(s) if id in positions] for s in steps}
         )
         order.prepare()
         ready: list[int] = []
@@ -74,7 +74,7 @@ class Execution:
             while True:
                 for position in order.get_ready():
                     heappush(ready, position)
-                while ready and len(running) != self.at_once:
+                while ready and len(running) != self.max_concurrency:
                     position = heappop(ready)
                     running.start(position, self._begin(steps[position], outputs))
                 if not running:
@@ -89,7 +89,7 @@ class Execution:
         values: dict[int, Any] = {}
         try:
             arguments = replaced(
-                step.arguments, lambda link: values.setdefault(id(link), follow(link, outputs))
+                step.arguments, lambda ref: values.setdefault(id(ref), resolve_ref(ref, outputs))
             )
         except ActionError as error:
             return partial(_ready, ActionOutput(step.action or step.id, str(error), 0))
@@ -98,8 +98,8 @@ class Execution:
             return partial(self.questions.answer, step, {id: outputs[id] for id in step.after}, arguments)
         action = self.actions[step.action]
         report = self.run.tool_call(action.tool_name, arguments)
-        held = replaced(step.arguments, lambda link: InlineRef(values[id(link)]))
-        return partial(self._call, step.id, action, held, report)
+        inlined = replaced(step.arguments, lambda ref: InlineRef(values[id(ref)]))
+        return partial(self._call, step.id, action, inlined, report)
 
     async def _call(self, step: str, action: BaseAction, arguments: Any, report: ToolReport) -> ActionOutput:
         token = call_label.set(step)

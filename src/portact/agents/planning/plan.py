@@ -14,9 +14,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from portact.agents.builtin import as_toolkit, checked_llm
 from portact.agents.planning.checks import check
-from portact.agents.planning.execution import AT_ONCE, Execution
+from portact.agents.planning.execution import DEFAULT_CONCURRENCY, Execution
 from portact.agents.planning.questions import Questions
-from portact.agents.planning.step import PlanStep, needs, sources
+from portact.agents.planning.step import PlanStep, dependencies, input_steps
 from portact.amounts import check_amount
 from portact.calls.output import ActionOutput
 from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
@@ -65,7 +65,7 @@ class Plan(BaseModel):
         actions: Iterable[Any],
         *,
         deps: Any = None,
-        max_concurrency: int | None = AT_ONCE,
+        max_concurrency: int | None = DEFAULT_CONCURRENCY,
         llm: LLM | None = None,
         task: str = "",
     ) -> PlanResult:
@@ -84,7 +84,7 @@ class Plan(BaseModel):
         actions: Iterable[Any],
         *,
         deps: Any = None,
-        max_concurrency: int | None = AT_ONCE,
+        max_concurrency: int | None = DEFAULT_CONCURRENCY,
         llm: LLM | None = None,
         task: str = "",
     ) -> PlanResult:
@@ -94,25 +94,32 @@ class Plan(BaseModel):
     def to_mermaid(self) -> str:
         """A flowchart. A solid arrow carries a result, and a dotted one only sets the order."""
         labels = {step.id: f"{step.id}: {step.action or step.question}" for step in self.steps}
-        labels |= {id: id for step in self.steps for id in needs(step) if id not in labels}
+        labels |= {id: id for step in self.steps for id in dependencies(step) if id not in labels}
         nodes = {id: f"n{number}" for number, id in enumerate(labels)}
         lines = [f'{nodes[id]}["{_as_text(label)}"]' for id, label in labels.items()]
         for step in self.steps:
-            taken = set(sources(step))
+            taken = set(input_steps(step))
             lines += (
-                f"{nodes[id]} {'-->' if id in taken else '-.->'} {nodes[step.id]}" for id in needs(step)
+                f"{nodes[id]} {'-->' if id in taken else '-.->'} {nodes[step.id]}"
+                for id in dependencies(step)
             )
         return "\n    ".join(["flowchart TD", *lines])
 
     async def _run(
-        self, actions: Iterable[Any], deps: Any, at_once: int | None, llm: LLM | None, task: str, wait: Waiter
+        self,
+        actions: Iterable[Any],
+        deps: Any,
+        max_concurrency: int | None,
+        llm: LLM | None,
+        task: str,
+        wait: Waiter,
     ) -> PlanResult:
         toolkit = as_toolkit(actions)
-        check_amount("max_concurrency", at_once, whole=True)
+        check_amount("max_concurrency", max_concurrency, whole=True)
         questions = None if llm is None else Questions(checked_llm("llm", llm), wait, task)
         check(self.steps, toolkit, has_model=llm is not None)
         execution = Execution(
-            toolkit, Run(parent=active_run(), deps=deps, reports_tools=True), wait, questions, at_once
+            toolkit, Run(parent=active_run(), deps=deps, reports_tools=True), wait, questions, max_concurrency
         )
         return PlanResult(self, await execution.perform(self.steps, {}))
 
@@ -141,7 +148,7 @@ class PlanResult:
 
     @property
     def failed(self) -> dict[str, str]:
-        """Why each step that failed did."""
+        """The error text of each step that failed, by id."""
         return {id: output.text for id, output in self.outputs.items() if not output.ok}
 
     @property
@@ -165,6 +172,6 @@ class PlanResult:
 
 
 def _as_text(label: str) -> str:
-    """A model wrote it, so nothing in it may be read as Mermaid, Markdown or HTML."""
+    """Escape a label, so that nothing that a model wrote is read as Mermaid, Markdown or HTML."""
     name, colon, rest = label.partition(": ")
     return colon.join(_MARKUP.sub(lambda found: f"#{ord(found[0])};", part[:80]) for part in (name, rest))

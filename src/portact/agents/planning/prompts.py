@@ -1,12 +1,13 @@
-"""What the planner and the writer are told. It is short, as small models lose the thread of more."""
+"""The prompts of the planner and the writer. They are short, as small models follow long ones badly."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 from portact.agents.planning.plan import PlanResult
-from portact.agents.planning.questions import ROOM
-from portact.agents.planning.step import PlanStep, sources
+from portact.agents.planning.questions import MAX_RESULT_CHARS
+from portact.agents.planning.step import PlanStep, input_steps
+from portact.calls.spec import parameters_of
 from portact.models.conversation import clipped
 from portact.text.rendering import render
 from portact.tools.action import BaseAction
@@ -31,30 +32,35 @@ _PREVIEW = 1_000
 
 
 def planner(actions: Iterable[BaseAction]) -> str:
-    lines = (
-        f"- {a.tool_name}: {a.description} Arguments: {render(a._parameters.exported())}" for a in actions
-    )
+    """The planner's system prompt, which lists the actions."""
+    lines = []
+    for action in actions:
+        schema = render(parameters_of(action).exported())
+        lines.append(f"- {action.tool_name}: {action.description} Arguments: {schema}")
     return _PLANNER + ("\n".join(lines) or "(none)")
 
 
 def report(result: PlanResult, *, in_full: bool) -> list[str]:
     """A line for each step. A result that another step took is only previewed, even `in_full`."""
-    taken = {id for step in result.plan.steps if step.id in result.outputs for id in sources(step)}
+    taken = {id for step in result.plan.steps if step.id in result.outputs for id in input_steps(step)}
     lines = []
     for step in result.plan.steps:
         if (output := result.outputs.get(step.id)) is None:
             outcome = "was skipped."
         else:
-            [text] = [output.text] if in_full and step.id not in taken else clipped([output.text], _PREVIEW)
+            text = output.text
+            if not in_full or step.id in taken:
+                [text] = clipped([text], _PREVIEW)
             outcome = f"is done: {text}" if output.ok else f"failed: {text}"
-        lines.append(f"Step {step.id}, {_deed(step)}, {outcome}")
+        lines.append(f"Step {step.id}, {_describe_step(step)}, {outcome}")
     return lines
 
 
-def shown(heading: str, lines: list[str]) -> str | None:
-    return "\n".join([heading, *clipped(lines, ROOM)]) if lines else None
+def section(heading: str, lines: list[str]) -> str | None:
+    """A section of a prompt: the heading and the lines, cut to fit. `None` if there are no lines."""
+    return "\n".join([heading, *clipped(lines, MAX_RESULT_CHARS)]) if lines else None
 
 
-def _deed(step: PlanStep) -> str:
+def _describe_step(step: PlanStep) -> str:
     [arguments] = clipped([render(step.arguments)], _PREVIEW)
     return render([step.question])[1:-1] if step.action is None else f"{step.action}({arguments})"

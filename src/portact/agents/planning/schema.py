@@ -16,7 +16,11 @@ _RESULT = {"$ref": "#/$defs/result"}
 
 
 def plan_schema(actions: Iterable[BaseAction]) -> Schema:
-    """Closed objects with every key required, as strict providers demand, wherever the actions allow it."""
+    """The JSON Schema of a plan.
+
+    Its objects are closed and every key is required, as strict providers demand, wherever the actions allow
+    it.
+    """
     calls = [
         _closed(
             id=_TEXT, action={**_TEXT, "enum": [action.tool_name]}, arguments=_arguments(action), after=_IDS
@@ -49,9 +53,14 @@ def _with_results(node: Schema) -> Schema:
 
 
 def _or_result(node: Any) -> Any:
-    if not isinstance(node, dict) or not (own := _with_results(node)):
+    """A schema that accepts what `node` does, or a reference to another step's result."""
+    if not isinstance(node, dict):
         return node
-    return {"anyOf": [*(own["anyOf"] if own.keys() == {"anyOf"} else [own]), _RESULT]}
+    own = _with_results(node)
+    if not own:
+        return node
+    branches = own["anyOf"] if own.keys() == {"anyOf"} else [own]
+    return {"anyOf": [*branches, _RESULT]}
 
 
 def _closed(**properties: Any) -> Schema:

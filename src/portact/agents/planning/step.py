@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from portact.agents.planning.step_refs import is_sound, links_in, source
+from portact.agents.planning.step_refs import is_valid_ref, referenced_id, refs_in
 
 
 class PlanStep(BaseModel):
@@ -35,11 +35,11 @@ class PlanStep(BaseModel):
         return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
 
 
-def sources(step: PlanStep) -> list[str]:
+def input_steps(step: PlanStep) -> list[str]:
     """The steps whose results `step` takes as arguments."""
-    return [source(link) for link in links_in(step.arguments) if is_sound(link)]
+    return [referenced_id(ref) for ref in refs_in(step.arguments) if is_valid_ref(ref)]
 
 
-def needs(step: PlanStep) -> list[str]:
+def dependencies(step: PlanStep) -> list[str]:
     """Every step that `step` waits for, once."""
-    return list(dict.fromkeys([*sources(step), *step.after]))
+    return list(dict.fromkeys([*input_steps(step), *step.after]))

@@ -1,4 +1,4 @@
-"""`{"$step": id, "path": ...}`: how one step takes the result of another."""
+"""Step references, `{"$step": id, "path": ...}`, by which one step takes the result of another."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from portact.schema.payload import decode
 from portact.text.rendering import as_data
 
 STEP = "$step"
-Link = dict[str, Any]
+StepRef = dict[str, Any]
 
 _INDEX = re.compile(r"-?[0-9]{1,18}")
 
 
-def links_in(value: Any) -> Iterator[Link]:
-    """With no recursion, as this reads plans that have not been checked."""
+def refs_in(value: Any) -> Iterator[StepRef]:
+    """Every step reference in `value`. It does not recurse, as the plan's depth may be unchecked."""
     pending, seen = [value], set()
     while pending:
         item = pending.pop()
@@ -33,41 +33,44 @@ def links_in(value: Any) -> Iterator[Link]:
             pending += reversed(item.values() if isinstance(item, dict) else item)
 
 
-def is_sound(link: Link) -> bool:
+def is_valid_ref(ref: StepRef) -> bool:
+    """Whether a reference has only `$step` and `path`, with values of the right types."""
     return (
-        link.keys() <= {STEP, "path"}
-        and isinstance(link[STEP], str | int)
-        and isinstance(link.get("path"), str | int | None)
+        ref.keys() <= {STEP, "path"}
+        and isinstance(ref[STEP], str | int)
+        and isinstance(ref.get("path"), str | int | None)
     )
 
 
-def source(link: Link) -> str:
-    return str(link[STEP])
+def referenced_id(ref: StepRef) -> str:
+    """The id of the step that a reference names."""
+    return str(ref[STEP])
 
 
-def replaced(value: Any, by: Callable[[Link], Any]) -> Any:
-    """A copy of `value` with something else in place of each link."""
+def replaced(value: Any, by: Callable[[StepRef], Any]) -> Any:
+    """A copy of `value` in which each step reference is replaced by what `by` returns for it."""
     if isinstance(value, dict):
         return by(value) if STEP in value else {key: replaced(item, by) for key, item in value.items()}
     return [replaced(item, by) for item in value] if type(value) in (list, tuple) else value
 
 
-def follow(link: Link, outputs: Mapping[str, ActionOutput]) -> Any:
-    """The result that `link` names, or the part of it. Raises `ActionError` if there is no such part."""
-    value, path = outputs[source(link)].output_value, link.get("path")
+def resolve_ref(ref: StepRef, outputs: Mapping[str, ActionOutput]) -> Any:
+    """The result that `ref` names, or the part of it. Raises `ActionError` if there is no such part."""
+    value, path = outputs[referenced_id(ref)].output_value, ref.get("path")
     for key in [] if path in (None, "") else str(path).split("."):
-        value = _entered(value, key)
+        value = _as_container(value, key)
         try:
             value = _part(value, key)
         except LookupError:
             raise ActionError(
-                f"The result of step {source(link)!r} has no {path!r}: {key!r} is not in {_described(value)}."
+                f"The result of step {referenced_id(ref)!r} has no {path!r}: "
+                f"{key!r} is not in {_described(value)}."
             ) from None
     return value
 
 
-def _entered(value: Any, key: str) -> Any:
-    """What is no container, such as a frame or JSON text, is entered as the JSON that a model sees of it."""
+def _as_container(value: Any, key: str) -> Any:
+    """`value` as a container to look `key` up in. A frame or JSON text becomes JSON data."""
     if isinstance(value, str):
         with suppress(ValueError):
             return decode(value)
@@ -86,7 +89,7 @@ def _part(value: Any, key: str) -> Any:
 
 
 def _fields(value: Any) -> list[str]:
-    """A model writes the path, so it reaches declared data only, and no other attribute."""
+    """The declared data fields of `value`. A model writes the path, so it may reach no other attribute."""
     if isinstance(value, BaseModel):
         return [name for name, field in type(value).model_fields.items() if not field.exclude]
     if dataclasses.is_dataclass(value):

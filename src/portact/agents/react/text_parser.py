@@ -6,6 +6,7 @@ import re
 from contextlib import suppress
 from typing import NamedTuple, Self
 
+from portact.calls.spec import parameters_of
 from portact.models.provider import RequestedCall
 from portact.schema.payload import decode
 from portact.text.rendering import render
@@ -40,7 +41,10 @@ class ParsedAction(NamedTuple):
 
     @classmethod
     def read(cls, action: str) -> Self:
-        """`name`, `name {...}`, `name(...)`, `name[...]`, or both name and input in one JSON object."""
+        """Parse the text after an `Action:` label.
+
+        It may be `name`, `name {...}`, `name(...)`, `name[...]`, or both name and input in one JSON object.
+        """
         with suppress(ValueError):
             match decode(_without_remark(action)):
                 case {"action": str(name), "action_input": given} | {"name": str(name), "arguments": given}:
@@ -49,7 +53,10 @@ class ParsedAction(NamedTuple):
         name, rest = found.groups() if found else ("", "")
         if rest[:1] + rest[-1:] in ("()", "[]"):
             return cls(name, rest[1:-1].strip())
-        return cls(name, rest[label.end() :]) if (label := _INPUT.match(rest)) else cls(name, rest=rest)
+        label = _INPUT.match(rest)
+        if label:
+            return cls(name, rest[label.end() :])
+        return cls(name, rest=rest)
 
     @property
     def value(self) -> str:
@@ -61,22 +68,23 @@ class ParsedAction(NamedTuple):
         return given[1:-1] if re.fullmatch(r"'[^']*'|`[^`]*`", given) else given
 
     def call(self, actions: Toolkit) -> RequestedCall:
-        """A lone value has one reading if the action has one parameter, and needs it."""
+        """The tool call. A bare value is taken as the argument if the action has one, required, parameter."""
         if self.name in actions and not _NO_LONE_VALUE.match(self.given or ""):
-            parameters = actions[self.name]._parameters
-            if len(names := parameters.names) == 1 and parameters.schema.get("required"):
+            parameters = parameters_of(actions[self.name])
+            names = parameters.names
+            if len(names) == 1 and parameters.schema.get("required"):
                 return RequestedCall("", self.name, render({names[0]: self.value}))
         return RequestedCall("", self.name, _without_remark(self.rest if self.given is None else self.given))
 
 
 def _without_remark(body: str) -> str:
-    """Without a remark on the lines after the JSON. What is cut off stays so, and is refused."""
+    """`body` without any prose on the lines after its JSON. Cut-off JSON is left as it is."""
     found = _REMARK.search(body)
     return body[: found.start()] if found else body
 
 
 class ParsedReply(NamedTuple):
-    """A reply holds calls, or an answer, or only a thought."""
+    """A parsed reply: a thought, with tool calls, a final answer, or neither."""
 
     thought: str
     calls: list[RequestedCall]
@@ -111,33 +119,33 @@ def parse_reply(text: str, actions: Toolkit) -> ParsedReply:
 
 
 class AnswerFilter:
-    """Given a reply piece by piece, gives back only what belongs to its answer."""
+    """A filter for a streamed reply. Called with each piece, it returns the part that is final answer."""
 
     def __init__(self, actions: Toolkit) -> None:
         self._actions = actions
-        self._held: list[str] = []
+        self._buffered: list[str] = []
         self._tail = ""
-        self._marked = False
-        self._passes: bool | None = None
+        self._saw_label = False
+        self._is_answer: bool | None = None
 
     def __call__(self, piece: str) -> str:
-        if self._passes is not None:
-            return piece if self._passes else ""
-        self._held.append(piece)
+        if self._is_answer is not None:
+            return piece if self._is_answer else ""
+        self._buffered.append(piece)
         self._tail = self._tail[-_LONGEST_LABEL:] + piece
-        self._marked = self._marked or "final answer" in self._tail.lower()
-        if not self._marked:
+        self._saw_label = self._saw_label or "final answer" in self._tail.lower()
+        if not self._saw_label:
             return ""
-        text = "".join(self._held)
+        text = "".join(self._buffered)
         if (answer := _split(text)[1]) is None:
-            self._marked = False
+            self._saw_label = False
         elif answer.strip("* \t\n"):
-            self._passes = not parse_reply(text, self._actions).calls
-        return answer.lstrip() if answer and self._passes else ""
+            self._is_answer = not parse_reply(text, self._actions).calls
+        return answer.lstrip() if answer and self._is_answer else ""
 
 
 def _split(text: str) -> tuple[str, str | None]:
-    """What stands before the answer's label, and after it. In mid-line, it may be part of an argument."""
+    """The text before the answer's label, and after it. A label in mid-line counts only with no Action."""
     labels = list(_LABEL.finditer(text))
     found = next((label for label in labels if label[1].lower() == "final answer"), None)
     if found is None and not any(label[1].lower() == "action" for label in labels):

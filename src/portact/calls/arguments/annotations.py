@@ -1,4 +1,4 @@
-"""Annotations that Pydantic would refuse, or check too late, restated as ones with the same meaning."""
+"""Rewriting the annotations that Pydantic would refuse, or check too late, as equivalent ones."""
 
 from __future__ import annotations
 
@@ -16,14 +16,18 @@ from typing_extensions import TypedDict
 typed_dict: Any = TypedDict
 
 
-def restated(annotation: Any, twins: dict[type, Any]) -> Any:
-    """`twins` holds the classes replaced so far. The fields of models and dataclasses are left alone."""
+def normalize_annotation(annotation: Any, copies: dict[type, Any]) -> Any:
+    """An equivalent of `annotation` that Pydantic validates in full before the call.
+
+    `copies` maps each `TypedDict` replaced so far to its copy. Fields of models and dataclasses are left
+    alone.
+    """
     if sys.version_info < (3, 12) and typing.is_typeddict(annotation):
-        return twins.get(annotation) or _twin(annotation, twins)
+        return copies.get(annotation) or _copy_typed_dict(annotation, copies)
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Literal:
         return _by_value(annotation)
-    inner = tuple(restated(argument, twins) for argument in arguments)
+    inner = tuple(normalize_annotation(argument, copies) for argument in arguments)
     if (origin or annotation) in (Iterable, Generator):
         # Pydantic would check each item only as the function takes it, perhaps after a side effect.
         checked = list[inner[0] if inner else Any]  # type: ignore[valid-type, misc]
@@ -35,19 +39,19 @@ def restated(annotation: Any, twins: dict[type, Any]) -> Any:
     return generic[inner if len(inner) > 1 else inner[0]]
 
 
-def _twin(original: Any, twins: dict[type, Any]) -> Any:
-    """Before Python 3.12, Pydantic takes only the `TypedDict` of `typing_extensions`."""
-    twin = twins[original] = typed_dict(original.__name__, {})
+def _copy_typed_dict(original: Any, copies: dict[type, Any]) -> Any:
+    """Copy a `TypedDict`. Before Python 3.12, Pydantic takes only the `TypedDict` of `typing_extensions`."""
+    copy = copies[original] = typed_dict(original.__name__, {})
     for name in ("__doc__", "__module__", "__required_keys__", "__optional_keys__", "__pydantic_config__"):
         if hasattr(original, name):
-            setattr(twin, name, getattr(original, name))
+            setattr(copy, name, getattr(original, name))
     hints = get_type_hints(original, include_extras=True)
-    twin.__annotations__ = {name: restated(hint, twins) for name, hint in hints.items()}
-    return twin
+    copy.__annotations__ = {name: normalize_annotation(hint, copies) for name, hint in hints.items()}
+    return copy
 
 
 def _by_value(literal: Any) -> Any:
-    """The schema of `Literal[Colour.RED]` shows the member's value, but Pydantic wants the member."""
+    """Let `Literal[Colour.RED]` accept the member's value, which is what its schema shows."""
     members = [choice for choice in get_args(literal) if isinstance(choice, Enum)]
     if not members:
         return literal

@@ -50,7 +50,10 @@ class _Rewriter:
         self.classes: list[type] = []
 
     def rewrite(self, node: Any, *, uses_re: bool) -> Any:
-        """`uses_re` says whether the enclosing model has chosen `re` for all its patterns."""
+        """A copy of `node` with bounded patterns.
+
+        `uses_re` says whether the enclosing model has chosen `re` for all its patterns.
+        """
         if type(node) in (list, tuple):
             return type(node)(self.rewrite(item, uses_re=uses_re) for item in node)
         if type(node) is not dict:

@@ -1,4 +1,4 @@
-"""What stands behind a callable."""
+"""Finding the plain function behind a partial, a decorator or a callable object."""
 
 import functools
 import inspect

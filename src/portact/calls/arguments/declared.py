@@ -47,6 +47,7 @@ class DeclaredParameters(Parameters):
         return repaired
 
     def comparable(self, arguments: dict[str, Any], sent: Mapping[str, Any], *, read_only: bool) -> Any:
+        """The arguments without the schema's defaults, and with formatted text parsed."""
         return by_schema(arguments, self._shape)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -9,11 +9,14 @@ _OPENING_SECTION = re.compile(r"(Args|Arguments|Parameters|Params|Attributes|Ret
 
 
 class Docstring(NamedTuple):
+    """A parsed docstring: its description, and that of each parameter by name."""
+
     description: str
     parameters: dict[str, str]
 
 
 def read_docstring(text: str | None) -> Docstring:
+    """Parse a docstring. One with no sections is all description."""
     text = text or ""
     if heading := _OPENING_SECTION.match(text):
         # Dedenting skips the first line, so it flattens a section that starts there. It may have already.

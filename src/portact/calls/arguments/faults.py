@@ -1,4 +1,4 @@
-"""One wording for invalid arguments, whichever validator found them."""
+"""The error that a model reads for invalid arguments. It is the same for Pydantic and jsonschema."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
-from portact.calls.arguments.repair import Misfit, Shape
+from portact.calls.arguments.repair import InvalidValue, Shape
 from portact.errors import ActionError
 from portact.schema.describe import expectation
 from portact.text.rendering import render
@@ -21,6 +21,8 @@ _HEADING = "Invalid arguments. Fix these and call again:"
 
 
 class Fault(NamedTuple):
+    """One thing that is wrong in the arguments: where it is, what it is, and the value that was sent."""
+
     path: Path
     problem: str
     """`MISSING`, `UNKNOWN`, `MISTYPED`, or the validator's own sentence."""
@@ -49,24 +51,24 @@ def invalid_arguments(faults: Iterable[Fault], root: Shape, renames: Mapping[str
     by_path: dict[Path, list[Fault]] = {}
     for fault in found[:MAX_FAULTS]:
         by_path.setdefault(fault.path, []).append(fault)
-    entered = {path[:length] for path in by_path for length in range(len(path))}
+    parents_of_faults = {path[:length] for path in by_path for length in range(len(path))}
     problems = {}
     for path, group in by_path.items():
         # A union fails once for each branch. The branch that had the right type says most.
-        telling = [fault for fault in group if fault.problem != MISTYPED]
-        if telling or path not in entered:
-            explained = dict.fromkeys(_explain(fault, root, renames) for fault in telling or group)
+        specific = [fault for fault in group if fault.problem != MISTYPED]
+        if specific or path not in parents_of_faults:
+            explained = dict.fromkeys(_explain(fault, root, renames) for fault in specific or group)
             problems[_label(path, renames)] = "; ".join(explained)
     return InvalidArguments(problems, has_more=len(found) > MAX_FAULTS)
 
 
-def misfits(value: Any, path: Path = ()) -> Iterator[Fault]:
-    """A fault for each `Misfit` in repaired arguments."""
-    if isinstance(value, Misfit):
+def invalid_value_faults(value: Any, path: Path = ()) -> Iterator[Fault]:
+    """A fault for each `InvalidValue` in repaired arguments."""
+    if isinstance(value, InvalidValue):
         yield Fault(path, MISTYPED, value)
     elif isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from misfits(item, (*path, key))
+            yield from invalid_value_faults(item, (*path, key))
 
 
 def _explain(fault: Fault, root: Shape, renames: Mapping[str, str]) -> str:
@@ -76,15 +78,16 @@ def _explain(fault: Fault, root: Shape, renames: Mapping[str, str]) -> str:
     if fault.problem == UNKNOWN:
         known = [renames.get(name, name) if parent is root else name for name in parent.properties]
         known += [f"those matching {pattern}" for pattern in parent.key_patterns]
-        return (
-            f"unknown key; the known ones are {', '.join(known)}" if known else "unknown key; none is taken"
-        )
+        if not known:
+            return "unknown key; none is taken"
+        return f"unknown key; the known ones are {', '.join(known)}"
     if fault.problem == MISSING:
         return f"required, but missing; expected {expectation(shape.nodes, shape.document)}"
     if not fault.path:
         return fault.problem
-    mistyped = fault.problem == MISTYPED
-    problem = f"expected {expectation(shape.nodes, shape.document)}" if mistyped else fault.problem
+    problem = fault.problem
+    if problem == MISTYPED:
+        problem = f"expected {expectation(shape.nodes, shape.document)}"
     return f"{problem}, got {_preview(fault.value)}"
 
 
@@ -96,7 +99,7 @@ def _label(path: Path, renames: Mapping[str, str]) -> str:
 
 
 def _preview(value: Any) -> str:
-    value = value.value if isinstance(value, Misfit) else value
+    value = value.value if isinstance(value, InvalidValue) else value
     return f'"{_shortened(value, 60)}"' if isinstance(value, str) else _shortened(render(value), 60)
 
 

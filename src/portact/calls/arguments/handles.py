@@ -6,7 +6,7 @@ from typing import Any
 
 from portact.calls.truncation import size_of
 from portact.errors import ActionError
-from portact.schema.size_limits import MAX_ARGUMENT_SIZE, MAX_DEPTH, excess
+from portact.schema.size_limits import MAX_ARGUMENT_SIZE, MAX_DEPTH, size_violation
 from portact.stores.keys import Scope
 from portact.stores.references import InlineRef, look_up, replaced
 from portact.text.rendering import as_data
@@ -14,8 +14,8 @@ from portact.text.rendering import as_data
 _CONTAINERS = (dict, list, tuple)
 
 
-class Expansion:
-    """The handles in one call's arguments. Each is read once, however often it occurs.
+class HandleExpander:
+    """Replaces the handles in one call's arguments. Each is read once, however often it occurs.
 
     Handles exist to pass on what is too large to send, so the largest value does not count against the size
     limit. All else does, each time that it occurs. A few bytes could otherwise stand for gigabytes.
@@ -36,7 +36,8 @@ class Expansion:
         whole: dict[str, Any] = replaced(self._arguments, self._value)
         if whole is self._arguments:
             return whole
-        if (counted := self._total - self._largest) and excess(self._arguments, MAX_ARGUMENT_SIZE - counted):
+        counted = self._total - self._largest
+        if counted and size_violation(self._arguments, MAX_ARGUMENT_SIZE - counted):
             raise _too_large()
         if self._uses and _is_too_deep(whole):
             raise ActionError(
@@ -93,7 +94,7 @@ def _too_large() -> ActionError:
 
 
 def _is_too_deep(arguments: dict[str, Any]) -> bool:
-    """Goes level by level, and into each object once a level, as a value may contain itself."""
+    """Whether the arguments exceed `MAX_DEPTH`. It does not recurse, as a value may contain itself."""
     level: list[Any] = [arguments]
     for _ in range(MAX_DEPTH):
         below = {

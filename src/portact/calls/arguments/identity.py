@@ -74,7 +74,9 @@ def _is_default(value: Any, shape: Shape) -> bool:
 
 
 def _is_generated(value: Any, factory: Callable[..., Any], read_only: bool) -> bool:
-    """A factory may also read who the caller is, so each kind of action errs on its own safe side.
+    """Whether a value from a default factory is left out when calls are compared.
+
+    A factory may also read who the caller is, so each kind of action errs on its own safe side.
 
     A side effect must not be repeated, so the value is left out. A read must not be shared between callers,
     so its value is left out only if the factory proves to give a new one each time.

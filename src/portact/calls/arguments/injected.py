@@ -1,4 +1,4 @@
-"""Parameters that a framework fills in. In a plain function, the model would be asked for them."""
+"""Detecting parameters that only a framework can fill in, such as LangChain's `RunnableConfig`."""
 
 from __future__ import annotations
 
@@ -13,12 +13,16 @@ _NAMES = re.compile(r"^Injected|Context(Wrapper)?$|Runtime$|^RunnableConfig$")
 
 
 def refuse_injected(function: Any) -> None:
+    """Raise `DefinitionError` if `function` has such a parameter. The model would be asked for it."""
     try:
         hints = get_type_hints(function, include_extras=True)
     except Exception:  # Reading the signature reports it.
         return
     for parameter, hint in hints.items():
-        if parameter != "return" and (kind := next(filter(_is_injected, _classes(hint)), None)):
+        if parameter == "return":
+            continue
+        kind = next(filter(_is_injected, _classes(hint)), None)
+        if kind:
             raise DefinitionError(
                 f"parameter {parameter!r} takes {kind.__name__}, which only its framework can fill in. "
                 "Make the function that framework's tool first, or take an ActionContext."
@@ -26,7 +30,7 @@ def refuse_injected(function: Any) -> None:
 
 
 def _classes(hint: Any) -> Iterator[type]:
-    """With those of `Annotated` metadata, which may be a class or an instance."""
+    """Every class in a type hint, with its bases and the classes of its `Annotated` metadata."""
     head = get_origin(hint) or hint
     yield from (head if isinstance(head, type) else type(head)).__mro__
     for argument in get_args(hint):

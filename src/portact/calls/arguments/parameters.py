@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from portact.calls.arguments.faults import Fault, invalid_arguments
-from portact.calls.arguments.handles import Expansion
+from portact.calls.arguments.handles import HandleExpander
 from portact.calls.arguments.repair import Shape
 from portact.errors import ActionError
 from portact.schema.names import parameter_aliases
@@ -19,7 +19,7 @@ from portact.schema.walk import Document, Schema
 from portact.stores.keys import Scope
 
 # Anthropic's rule. Every target follows it, since a framework's tool does not know its provider.
-_CARRIED = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+_PORTABLE_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 # smolagents passes this keyword to every tool.
 _RESERVED = ("sanitize_inputs_outputs",)
 
@@ -47,7 +47,7 @@ class Parameters(ABC):
         arguments = parse_arguments(payload)
         if self._originals:
             arguments = self._under_original_names(arguments)
-        expansion = Expansion(arguments, scope)
+        expansion = HandleExpander(arguments, scope)
         if (whole := expansion.with_values()) is arguments:
             return self._validate(arguments)
         try:
@@ -66,13 +66,15 @@ class Parameters(ABC):
             raise ActionError(f"{', '.join(twice)}: given both by position and by name. Give it once.")
         return {**named, **kwargs}
 
-    def renames(self, carries: Callable[[str], object] = _CARRIED.fullmatch) -> dict[str, str]:
-        """The aliases of the names that a target cannot carry. `bind` accepts a name and its alias alike."""
-        return {name: alias for name, alias in self.aliases.items() if name in _RESERVED or not carries(name)}
+    def renames(self, accepts_name: Callable[[str], object] = _PORTABLE_NAME.fullmatch) -> dict[str, str]:
+        """The alias of each name that `accepts_name` rejects. `bind` accepts a name and its alias alike."""
+        return {
+            name: alias for name, alias in self.aliases.items() if name in _RESERVED or not accepts_name(name)
+        }
 
-    def exported(self, carries: Callable[[str], object] = _CARRIED.fullmatch) -> Schema:
+    def exported(self, accepts_name: Callable[[str], object] = _PORTABLE_NAME.fullmatch) -> Schema:
         """A fresh copy of the schema, as a model is shown it."""
-        return portable(self.schema, self.renames(carries))
+        return portable(self.schema, self.renames(accepts_name))
 
     @property
     def keywords(self) -> list[str]:
@@ -98,9 +100,13 @@ class Parameters(ABC):
         """The error that tells a model of these faults."""
         return invalid_arguments(faults, self._shape, self.renames())
 
+    def types_of(self, name: str) -> frozenset[str]:
+        """The JSON types that the parameter of that name accepts."""
+        return self._shape.child(name).types
+
     def _holds_arguments(self, value: dict[Any, Any]) -> bool:
         """Whether a lone dict is all the arguments, and not the value of the first one."""
-        if self.names and "object" in self._shape.child(self.names[0]).types:
+        if self.names and "object" in self.types_of(self.names[0]):
             return False
         return all(key in self.names or key in self._originals for key in value)
 

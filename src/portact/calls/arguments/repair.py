@@ -1,4 +1,4 @@
-"""Values that a model encoded wrongly, restated as the schema wants them."""
+"""Repairing values that a model encoded wrongly, such as `"5"` for an integer, by their schema."""
 
 from __future__ import annotations
 
@@ -9,18 +9,18 @@ from functools import cached_property
 from typing import Any
 
 from portact.schema.payload import decode
-from portact.schema.size_limits import MAX_ARGUMENT_SIZE, MAX_DEPTH, excess
+from portact.schema.size_limits import MAX_ARGUMENT_SIZE, MAX_DEPTH, size_violation
 from portact.schema.walk import ALL_TYPES, Document, Node, choices, type_of
 
-Mark = Callable[[Any], Any]
+OnInvalid = Callable[[Any], Any]
 
-_WORDS = {"null": None, "none": None, "true": True, "false": False}
+_LITERALS = {"null": None, "none": None, "true": True, "false": False}
 _NON_FINITE = re.compile(r"\s*[-+]?(nan|inf|infinity)\s*", re.IGNORECASE)
 _STRUCTURED_FORMATS = frozenset({"date", "time", "date-time", "duration", "uuid", "ipv4", "ipv6"})
 
 
-class Misfit:
-    """Stands in for a value that Pydantic would convert and the schema refuses: `true` for an integer."""
+class InvalidValue:
+    """Wraps a value that the schema refuses but Pydantic would convert, such as `true` for an integer."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -30,7 +30,7 @@ class Misfit:
 
 
 class Shape:
-    """What may stand at one place in the arguments: the union of every schema that applies there.
+    """The values allowed at one place in the arguments: the union of every schema that applies there.
 
     Taking unions together, instead of trying each branch, keeps repair linear. It also keeps it
     cautious: a value is changed only if no branch could accept it as it is.
@@ -40,61 +40,67 @@ class Shape:
         self.nodes = nodes
         self.document = document
         self.types = frozenset[str]().union(*map(document.types, nodes or [True]))
-        self._facets = document.facets(*nodes)
+        self._schemas = document.applicable_schemas(*nodes)
         self._known = {} if known is None else known
 
-    def repair(self, value: Any, misfit: Mark = lambda value: value, depth: int = 0) -> Any:
+    def repair(self, value: Any, on_invalid: OnInvalid = lambda value: value, depth: int = 0) -> Any:
         """`value` as the schema wants it, where that has one reading. The original is not changed.
 
-        A scalar that cannot fit is replaced by what `misfit` returns for it.
+        A scalar that cannot fit is replaced by what `on_invalid` returns for it.
         """
-        if not self._facets or depth > MAX_DEPTH:
+        if not self._schemas or depth > MAX_DEPTH:
             return value
         if type(value) is str:
-            value = self._from_text(value, misfit)
+            value = self._from_text(value, on_invalid)
         kind = type_of(value)
         if kind == "object":
-            return self._repair_object(value, misfit, depth + 1)
+            return self._repair_object(value, on_invalid, depth + 1)
         if kind == "array":
-            return [self.child(index).repair(item, misfit, depth + 1) for index, item in enumerate(value)]
+            return [self.child(index).repair(item, on_invalid, depth + 1) for index, item in enumerate(value)]
         if kind == "number" and not math.isfinite(value):
-            return value if self.types == ALL_TYPES else misfit(value)
+            return value if self.types == ALL_TYPES else on_invalid(value)
         if kind in ("number", "integer", "boolean") and kind not in self.types:
             whole = kind == "number" and "integer" in self.types and value.is_integer()
-            return int(value) if whole else misfit(value)
+            return int(value) if whole else on_invalid(value)
         return value
 
     def child(self, key: str | int) -> Shape:
+        """The shape of a property, by its name, or of an item, by its index."""
         if isinstance(key, int):
             return self._items[min(key, len(self._items) - 1)]
-        return self.properties.get(key) or self._others
+        return self.properties.get(key) or self._other_properties
 
     @cached_property
     def properties(self) -> dict[str, Shape]:
+        """The shape of each declared property."""
+
         def declared(name: str) -> list[Node]:
-            found = (f.get("properties", {}).get(name, f.get("additionalProperties")) for f in self._facets)
+            found = (f.get("properties", {}).get(name, f.get("additionalProperties")) for f in self._schemas)
             return [node for node in found if node is not None]
 
-        names = dict.fromkeys(name for facet in self._facets for name in facet.get("properties", ()))
+        names = dict.fromkeys(name for schema in self._schemas for name in schema.get("properties", ()))
         return {name: self._shape(declared(name)) for name in names}
 
     def declared(self, keyword: str) -> list[Any]:
         """The values that the schemas at this place give `keyword`."""
-        return [facet[keyword] for facet in self._facets if keyword in facet]
+        return [schema[keyword] for schema in self._schemas if keyword in schema]
 
     @property
     def key_patterns(self) -> list[str]:
-        return [pattern for facet in self._facets for pattern in facet.get("patternProperties", ())]
+        """The patterns of `patternProperties` that apply here."""
+        return [pattern for schema in self._schemas for pattern in schema.get("patternProperties", ())]
 
     @cached_property
-    def _others(self) -> Shape:
-        nodes = [f["additionalProperties"] for f in self._facets if f.get("additionalProperties")]
-        return self._shape(nodes + [n for f in self._facets for n in f.get("patternProperties", {}).values()])
+    def _other_properties(self) -> Shape:
+        nodes = [f["additionalProperties"] for f in self._schemas if f.get("additionalProperties")]
+        return self._shape(
+            nodes + [n for f in self._schemas for n in f.get("patternProperties", {}).values()]
+        )
 
     @cached_property
     def _items(self) -> list[Shape]:
         """A shape for each position of a tuple, and a last one for every item after them."""
-        arrays = [(f.get("prefixItems", []), f.get("items")) for f in self._facets]
+        arrays = [(f.get("prefixItems", []), f.get("items")) for f in self._schemas]
         shapes = []
         for index in range(max((len(prefix) for prefix, _ in arrays), default=0) + 1):
             found = (prefix[index] if index < len(prefix) else rest for prefix, rest in arrays)
@@ -103,7 +109,7 @@ class Shape:
 
     @cached_property
     def _optional(self) -> set[str]:
-        return {n for f in self._facets for n in f.get("properties", ()) if n not in f.get("required", ())}
+        return {n for f in self._schemas for n in f.get("properties", ()) if n not in f.get("required", ())}
 
     def _shape(self, nodes: list[Node]) -> Shape:
         key = frozenset(map(id, nodes))
@@ -111,50 +117,52 @@ class Shape:
             self._known[key] = Shape(nodes, self.document, self._known)
         return self._known[key]
 
-    def _repair_object(self, value: dict[Any, Any], misfit: Mark, depth: int) -> dict[Any, Any]:
+    def _repair_object(self, value: dict[Any, Any], on_invalid: OnInvalid, depth: int) -> dict[Any, Any]:
         repaired = {}
         for key, item in value.items():
-            shape = self.properties.get(key) or self._others
-            item = shape.repair(item, misfit, depth)
+            shape = self.properties.get(key) or self._other_properties
+            item = shape.repair(item, on_invalid, depth)
             # Strict mode and smolagents both have the model write null for "left out".
             if item is not None or "null" in shape.types or key not in self._optional:
                 repaired[key] = item
         return repaired
 
-    def _from_text(self, text: str, misfit: Mark) -> Any:
+    def _from_text(self, text: str, on_invalid: OnInvalid) -> Any:
         if self._takes_text(text):
             return text
         try:
             word = text.strip().lower()
-            value = _WORDS[word] if word in _WORDS else decode(text)
+            value = _LITERALS[word] if word in _LITERALS else decode(text)
         except ValueError:
-            return misfit(text) if _NON_FINITE.fullmatch(text) else text
+            return on_invalid(text) if _NON_FINITE.fullmatch(text) else text
         kind = type_of(value)
         fits = kind in self.types or value is None or (kind == "number" and "integer" in self.types)
-        return value if fits and kind != "string" and not excess(value, MAX_ARGUMENT_SIZE) else text
+        return value if fits and kind != "string" and not size_violation(value, MAX_ARGUMENT_SIZE) else text
 
     def _takes_text(self, text: str) -> bool:
         if "string" not in self.types:
             return False
-        if self._words is not None:
-            return text in self._words or self.types == {"string"}
+        if self._allowed_strings is not None:
+            return text in self._allowed_strings or self.types == {"string"}
         return not (self._is_structured and text in ("null", "None"))
 
     @cached_property
-    def _strings(self) -> list[dict[str, Any]]:
+    def _string_schemas(self) -> list[dict[str, Any]]:
         leaves = [
-            f for f in self._facets if not f.keys() & {"$ref", "allOf", "anyOf", "oneOf"} or "type" in f
+            f for f in self._schemas if not f.keys() & {"$ref", "allOf", "anyOf", "oneOf"} or "type" in f
         ]
-        return [facet for facet in leaves if "string" in self.document.types(facet)]
+        return [schema for schema in leaves if "string" in self.document.types(schema)]
 
     @cached_property
-    def _words(self) -> set[str] | None:
+    def _allowed_strings(self) -> set[str] | None:
         """The only strings accepted here, if they are listed."""
-        listed = [choices(facet) for facet in self._strings]
+        listed = [choices(schema) for schema in self._string_schemas]
         if not listed or None in listed:
             return None
         return {word for words in listed for word in words or () if isinstance(word, str)}
 
     @cached_property
     def _is_structured(self) -> bool:
-        return bool(self._strings) and all(f.get("format") in _STRUCTURED_FORMATS for f in self._strings)
+        return bool(self._string_schemas) and all(
+            f.get("format") in _STRUCTURED_FORMATS for f in self._string_schemas
+        )

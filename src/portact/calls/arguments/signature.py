@@ -15,7 +15,7 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError
 
-from portact.calls.arguments.annotations import restated, typed_dict
+from portact.calls.arguments.annotations import normalize_annotation, typed_dict
 from portact.calls.arguments.callables import underlying
 from portact.calls.context import is_context
 from portact.errors import DefinitionError
@@ -28,6 +28,7 @@ class _SchemaGenerator(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
+        """Give no field a title."""
         return False
 
     def encode_default(self, dft: Any) -> Any:
@@ -40,6 +41,7 @@ class _SchemaGenerator(GenerateJsonSchema):
         return encoded
 
     def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
+        """Keep the keys in the author's order."""
         return value
 
 
@@ -54,10 +56,10 @@ def compile_signature(
     # What a partial has bound is the author's choice, perhaps a key: the model must not see or replace it.
     bound = function.keywords if isinstance(function, functools.partial) else {}
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in bound]
-    fields, faults, twins = {}, {}, dict[type, Any]()
+    fields, faults, copies = {}, {}, dict[type, Any]()
     for index, parameter in enumerate(parameters):
         try:
-            annotation = _annotation(parameter, underlying(function), namespace, twins)
+            annotation = _annotation(parameter, underlying(function), namespace, copies)
             parameters[index] = parameter.replace(annotation=annotation)
             if not is_context(annotation):
                 fields[parameter.name] = _field(parameter, annotation, descriptions.get(parameter.name))
@@ -66,7 +68,9 @@ def compile_signature(
     try:
         adapter, schema = _compile(fields)
     except Exception as error:
-        faults |= _indescribable(fields) or {", ".join(fields): f"cannot be described together ({error})."}
+        faults |= _fields_without_schema(fields) or {
+            ", ".join(fields): f"cannot be described together ({error})."
+        }
     if faults:
         raise DefinitionError("\n".join(f"parameter {name!r} {fault}" for name, fault in faults.items()))
     return adapter, schema, parameters
@@ -86,7 +90,7 @@ def _refuse_missing_self(function: Callable[..., Any]) -> None:
 
 
 def _annotation(
-    parameter: inspect.Parameter, function: Any, namespace: Mapping[str, Any], twins: dict[type, Any]
+    parameter: inspect.Parameter, function: Any, namespace: Mapping[str, Any], copies: dict[type, Any]
 ) -> Any:
     """The parameter's resolved type. Raises `DefinitionError` if it has none that a model can be told."""
     if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
@@ -102,7 +106,7 @@ def _annotation(
     local_names = {**_enclosing_locals(function), **namespace}
     try:
         hints = get_type_hints(holder, getattr(function, "__globals__", {}), local_names, include_extras=True)
-        return restated(hints["value"], twins)
+        return normalize_annotation(hints["value"], copies)
     except Exception as error:
         raise DefinitionError(
             f"has a type that cannot be resolved ({error}). Define or import it at module level, "
@@ -142,7 +146,7 @@ def _compile(fields: dict[str, Any]) -> tuple[TypeAdapter[dict[str, Any]], Schem
     return adapter, schema
 
 
-def _indescribable(fields: dict[str, Any]) -> dict[str, str]:
+def _fields_without_schema(fields: dict[str, Any]) -> dict[str, str]:
     """The fault of each field that has no JSON Schema, by its name."""
     faults = {}
     for name, annotation in fields.items():

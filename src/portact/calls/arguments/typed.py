@@ -9,20 +9,21 @@ from typing import Any
 
 from pydantic_core import ValidationError
 
-from portact.calls.arguments.faults import MISSING, MISTYPED, UNKNOWN, Fault, Path, misfits
+from portact.calls.arguments.faults import MISSING, MISTYPED, UNKNOWN, Fault, Path, invalid_value_faults
 from portact.calls.arguments.identity import default_factories, without_generated
 from portact.calls.arguments.injected import refuse_injected
 from portact.calls.arguments.parameters import Parameters
-from portact.calls.arguments.repair import Misfit
+from portact.calls.arguments.repair import InvalidValue
 from portact.calls.context import is_context
 from portact.concurrency.patterns import shared_time_limit
 from portact.errors import DefinitionError
-from portact.schema.size_limits import MAX_SCHEMA_SIZE, excess
+from portact.schema.size_limits import MAX_SCHEMA_SIZE, size_violation
 from portact.stores.keys import Scope
 from portact.stores.references import PREFIX
 
 _SCALARS = {"string": str, "integer": int, "number": float, "boolean": bool}
 _SHORT_TEXT = 10_000
+_PARSING_ERRORS = ("int_parsing", "float_parsing", "bool_parsing", "int_from_float")
 
 
 class TypedParameters(Parameters):
@@ -41,7 +42,7 @@ class TypedParameters(Parameters):
 
         refuse_injected(function)
         adapter, schema, parameters = compile_signature(function, descriptions, namespace)
-        if fault := excess(schema, MAX_SCHEMA_SIZE):
+        if fault := size_violation(schema, MAX_SCHEMA_SIZE):
             raise DefinitionError(f"the schema is {fault}. Split the tool, or simplify its parameters.")
         super().__init__(schema)
         self.positional = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY]
@@ -61,9 +62,11 @@ class TypedParameters(Parameters):
 
     @property
     def keywords(self) -> list[str]:
+        """The function's own parameter names, which differ from `names` where a field has an alias."""
         return self._keywords
 
     def bind(self, payload: Any, scope: Scope | None = None) -> dict[str, Any]:
+        """`Parameters.bind`, with a fast path for a dict of scalars."""
         # Most calls are a few scalars of the right types, with nothing to parse, measure or repair.
         if type(payload) is not dict:
             return super().bind(payload, scope)
@@ -89,6 +92,7 @@ class TypedParameters(Parameters):
         return arguments
 
     def comparable(self, arguments: dict[str, Any], sent: Mapping[str, Any], *, read_only: bool) -> Any:
+        """The arguments without the values that a default factory generated."""
         sent_by_keyword = {
             keyword: sent[name]
             for keyword, name in zip(self._keywords, self.names, strict=True)
@@ -101,10 +105,10 @@ class TypedParameters(Parameters):
         return type(None), ()
 
     def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        marked: list[Misfit] = []
+        marked: list[InvalidValue] = []
 
-        def mark(value: Any) -> Misfit:
-            marked.append(Misfit(value))
+        def mark(value: Any) -> InvalidValue:
+            marked.append(InvalidValue(value))
             return marked[-1]
 
         arguments = self._shape.repair(arguments, mark)
@@ -117,7 +121,7 @@ class TypedParameters(Parameters):
             if not marked:
                 raise
         if marked:  # The author's own validator accepted a mistyped value, or raised on it.
-            raise self.invalid(misfits(arguments))
+            raise self.invalid(invalid_value_faults(arguments))
         return validated
 
 
@@ -137,12 +141,7 @@ def faults_in(error: ValidationError, arguments: dict[str, Any]) -> Iterator[Fau
             yield Fault(path, UNKNOWN)
         elif detail["loc"][-1:] == ("[key]",):
             yield Fault(path, detail["msg"].replace("Input", "the key", 1)[:500], detail["input"])
-        elif kind.endswith("_type") or kind in (
-            "int_parsing",
-            "float_parsing",
-            "bool_parsing",
-            "int_from_float",
-        ):
+        elif kind.endswith("_type") or kind in _PARSING_ERRORS:
             yield Fault(path, MISTYPED, detail["input"])
         else:
             message = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")

@@ -26,4 +26,7 @@ class Conformance(
     ContextCases,
     GuardCases,
 ):
-    """Subclass this in a test module, and supply a `Harness` as `harness`: a class attribute or a fixture."""
+    """The whole suite.
+
+    Subclass this in a test module, and supply a `Harness` as `harness`: a class attribute or a fixture.
+    """

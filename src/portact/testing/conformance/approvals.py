@@ -1,4 +1,4 @@
-"""A call that needs a person runs only with their consent, however the framework asks for it."""
+"""Conformance cases for approval: a call runs only with consent, however the framework asks for it."""
 
 from typing import Annotated
 from uuid import uuid4

@@ -1,4 +1,4 @@
-"""What the function receives."""
+"""Conformance cases for the arguments that an action's function receives."""
 
 from datetime import date
 from typing import Any
@@ -17,6 +17,8 @@ _AWKWARD = (
 
 
 class ArgumentCases(Cases):
+    """The cases for converting, repairing and naming arguments."""
+
     @case
     def function_gets_what_its_annotations_say(self, trial: Trial) -> None:
         ship, parcel = Ship(), {"label": "a", "inside": [{"label": "b", "inside": [{"label": "c"}]}]}

@@ -1,4 +1,4 @@
-"""What passes an action by the model: the caller's context, large results and artifacts."""
+"""Conformance cases for data that bypasses the model: the context, large results and artifacts."""
 
 from typing import Any
 
@@ -12,11 +12,13 @@ from portact.tools.function import action
 
 
 def _in_code(code: str, otherwise: Reply, request: Request) -> Reply:
-    """An agent that writes code is offered no tools, and keeps a value in a variable."""
+    """Reply with `code` to an agent that writes code, which is offered no tools. Others get `otherwise`."""
     return otherwise if request.tools else Reply(text=f"<code>\n{code}\n</code>", verbatim=True)
 
 
 class ContextCases(Cases):
+    """The cases for `ActionContext`, handles and artifacts."""
+
     @case
     def context_is_filled_and_cannot_be_supplied(self, trial: Trial) -> None:
         seen, deps = [], object()

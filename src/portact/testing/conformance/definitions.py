@@ -1,4 +1,4 @@
-"""What the model is told about a tool."""
+"""Conformance cases for the tool definition that a model is sent."""
 
 import json
 from typing import Any
@@ -12,6 +12,8 @@ from portact.testing.script import call
 
 
 class DefinitionCases(Cases):
+    """The cases for a tool's name, description and schema."""
+
     @case
     def model_is_shown_descriptions_choices_and_nested_fields(self, trial: Trial) -> None:
         request = trial.run([Ship()])

@@ -1,4 +1,4 @@
-"""What the model reads of a call that failed, and that the run goes on."""
+"""Conformance cases for failed calls: what the model reads, and that the run goes on."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,6 +12,8 @@ from portact.tools.function import action
 
 
 class FailureCases(Cases):
+    """The cases for invalid arguments and for exceptions."""
+
     @case
     def run_goes_on_after_bad_calls_in_a_row(self, trial: Trial) -> None:
         add = Add()

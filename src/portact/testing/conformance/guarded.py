@@ -1,4 +1,4 @@
-"""The adapter's driver: what `SafeReactAgent` needs to bound the framework's agent."""
+"""Conformance cases for the adapter's driver, which `SafeReactAgent` needs to limit an agent."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ def square(number: int) -> int:
 
 
 def _guarded(
-    trial: Trial, script: Script, tool: Any = square, asked: dict[str, Any] | None = None, **limits: Any
+    trial: Trial, script: Script, tool: Any = square, run_options: dict[str, Any] | None = None, **limits: Any
 ) -> RunResult:
     trial.model.play(script)
     agent = trial.harness.agent([tool], trial.model.endpoint)
     guard = SafeReactAgent(agent, **{"fallback": lambda query: _FALLBACK, **limits})
     if trial.is_async:
-        return block_on(guard.arun("Use the tools.", **asked or {}))
-    return guard.run("Use the tools.", **asked or {})
+        return block_on(guard.arun("Use the tools.", **run_options or {}))
+    return guard.run("Use the tools.", **run_options or {})
 
 
 def _assert_fell_back(result: RunResult, reason: str) -> None:
@@ -39,6 +39,8 @@ def _assert_fell_back(result: RunResult, reason: str) -> None:
 
 
 class GuardCases(Cases):
+    """The cases for limits, deadlines and fallbacks."""
+
     @case
     def guard_reports_a_healthy_run(self, trial: Trial) -> None:
         result = _guarded(trial, turns(call("square", number=7), say("It is 49.")))

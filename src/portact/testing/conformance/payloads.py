@@ -1,4 +1,4 @@
-"""Argument text that is not a clean JSON object."""
+"""Conformance cases for argument text that is not a clean JSON object."""
 
 from portact.testing.conformance.samples import Add
 from portact.testing.conformance.suite import Cases, case
@@ -8,6 +8,8 @@ from portact.tools.function import action
 
 
 class PayloadCases(Cases):
+    """The cases for malformed, cut-off and empty JSON."""
+
     @case
     def malformed_json_is_mended(self, trial: Trial) -> None:
         add, texts = Add(), ['```json\n{"a": 1}\n```', "{'a': 2}", '{"a": 3,}', "{a: 4}"]

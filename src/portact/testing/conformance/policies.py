@@ -1,4 +1,4 @@
-"""Policies that are declared on an action hold in the framework's own loop."""
+"""Conformance cases for an action's policies, inside the framework's own agent loop."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +13,8 @@ from portact.tools.function import action
 
 
 class PolicyCases(Cases):
+    """The cases for time-outs, retries, caching, idempotency, limits and custom policies."""
+
     @case
     def timed_out_side_effect_is_unknown(self, trial: Trial) -> None:
         released = threading.Event()

@@ -1,4 +1,4 @@
-"""What the model reads of a call that succeeded."""
+"""Conformance cases for what the model reads of a call that succeeded."""
 
 import asyncio
 from datetime import date
@@ -23,6 +23,8 @@ _TEXTS: list[tuple[Any, str]] = [
 
 
 class ResultCases(Cases):
+    """The cases for rendering and truncating results."""
+
     @case
     def sync_and_async_actions_both_answer(self, trial: Trial) -> None:
         @action

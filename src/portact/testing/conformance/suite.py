@@ -1,4 +1,4 @@
-"""How a case becomes two test methods, and how a harness's gaps are held to account."""
+"""Turning each case into a sync and an async test, and checking the gaps that a harness declares."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Cases:
 
 
 def _as_test(check: Callable[[Any, Harness], None], own: Harness | None) -> Callable[..., None]:
-    """pytest reads a test's parameters as fixtures, so `harness` is one only when the class has none."""
+    """A test method for `check`. It takes `harness` as a pytest fixture only if the class has none."""
     if own is None:
         return lambda self, harness: check(self, harness)
     return lambda self: check(self, own)

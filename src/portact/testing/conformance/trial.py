@@ -1,4 +1,4 @@
-"""One run of a real agent, told what to call."""
+"""`Trial`: one run of a framework's real agent on a scripted model."""
 
 from __future__ import annotations
 
@@ -44,11 +44,13 @@ class Trial:
     ) -> RunResult:
         """Play `replies`, then an answer, under a guard. With `can_pause`, the agent is built to pause."""
         self.model.play([*replies, say(_ANSWER)])
-        built, asked = (self.harness.pause_options() if can_pause else None) or ({}, {})
-        self._guard = guard = SafeReactAgent(self.harness.agent(actions, self.model.endpoint, **built), 10)
+        pause_options = self.harness.pause_options() if can_pause else None
+        agent_options, run_options = pause_options or ({}, {})
+        agent = self.harness.agent(actions, self.model.endpoint, **agent_options)
+        self._guard = guard = SafeReactAgent(agent, 10)
         if self.is_async:
-            return block_on(guard.arun(_QUERY, deps=deps, **asked))
-        return guard.run(_QUERY, deps=deps, **asked)
+            return block_on(guard.arun(_QUERY, deps=deps, **run_options))
+        return guard.run(_QUERY, deps=deps, **run_options)
 
     def resumed(self, paused: RunResult, answer: Any) -> RunResult:
         """Carry on the run that `guarded` began."""
@@ -58,7 +60,7 @@ class Trial:
 
 @cache
 def _shared_model() -> ScriptedModel:
-    """Frameworks cache a client for each address, and a new client costs more than a case."""
+    """The scripted model of all trials. A new one would need a new client, which costs more than a case."""
     model = ScriptedModel([say(_ANSWER)]).__enter__()
     atexit.register(model.__exit__)
     return model

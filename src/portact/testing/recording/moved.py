@@ -26,6 +26,7 @@ _MOVED = {
     "portact.core.records:ToolCall": "portact.types.records:ToolCall",
     "portact.core.records:Usage": "portact.types.records:Usage",
     "portact.policies.approval:ApprovalRequest": "portact.calls.origin:ApprovalRequest",
+    "portact_actions.sql.watch:Stopped": "portact_actions.sql.cancellation:Stopped",
     "portact_adapters.google_adk.detour:Steered": "portact_adapters.google_adk.recording:ResultWithActions",
 }
 

@@ -1,4 +1,4 @@
-"""Slips in a query that have one reading are mended here, which spares a model call."""
+"""Repairing unambiguous mistakes in a query, which saves a model call."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def requote(sql: str, tables: Sequence[Table], stored: Stored) -> str:
     for name in awkward:
         by_key.setdefault(_key(name), []).append(name)
 
-    def mend(token: re.Match[str]) -> str:
+    def repair(token: re.Match[str]) -> str:
         bare = token[0].strip('`"')
         if token[0].startswith("'") or bare.isdigit():
             return token[0]
@@ -39,7 +39,7 @@ def requote(sql: str, tables: Sequence[Table], stored: Stored) -> str:
         return quote(fitting[0]) if len(fitting) == 1 and _key(bare) else token[0]
 
     unquoted = "".join(rf"{re.escape(name)}(?!\w)|" for name in reversed(awkward) if name[:1].isalpha())
-    return re.sub(rf"{_TEXT}|`[^`]*+`|{unquoted}{_NAME}", mend, sql, flags=re.IGNORECASE)
+    return re.sub(rf"{_TEXT}|`[^`]*+`|{unquoted}{_NAME}", repair, sql, flags=re.IGNORECASE)
 
 
 def _key(name: str) -> str:

@@ -18,7 +18,9 @@ from portact_actions.tables.load import load
 from portact_actions.tables.report import LoadReport
 
 
-class Store(ABC):
+class ScratchEngine(ABC):
+    """The base class of engines that keep copies of their tables in a temporary folder."""
+
     def __init__(self, memory: int) -> None:
         self._memory = memory
         self._folder = Path(tempfile.mkdtemp(prefix="portact-"))
@@ -29,7 +31,7 @@ class Store(ABC):
     def add(
         self, name: str, source: object, description: str | None, overrides: Mapping[str, Any]
     ) -> LoadReport:
-        """A table of the same name is replaced, and only once the new one has loaded."""
+        """Load a table. One of the same name is replaced, but only once the new one has loaded."""
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             file = Path(scratch, "loaded.duckdb")
             table, report = load(name, source, overrides, file, self._memory)
@@ -37,9 +39,11 @@ class Store(ABC):
         return report
 
     def catalog(self) -> list[Table]:
+        """The tables that have been added."""
         return list(self._tables.values())
 
     def close(self) -> None:
+        """Delete the folder."""
         self._remove()
 
     @abstractmethod
@@ -48,7 +52,7 @@ class Store(ABC):
 
 
 def key(name: str) -> str:
-    """Both engines ignore the case of a name, but only in ASCII letters."""
+    """A table's name as the engines compare it: they ignore case, but only in ASCII letters."""
     return name.encode().lower().decode()
 
 

@@ -40,6 +40,7 @@ def _listed(table: Table) -> str:
 
 
 def explain(error: QueryError, sql: str, tables: Sequence[Table]) -> str:
+    """The error's text for a model, with the nearest names if a table or column was not found."""
     message = str(error)[:_MESSAGE_CHARS]
     if error.missing is None:
         return message

@@ -25,8 +25,8 @@ class Stopped(ActionError):
     """A query was interrupted."""
 
 
-class Watch:
-    """Links the thread that runs one query to the thread that waits for it."""
+class QueryCanceller:
+    """Lets the thread that waits for a query interrupt the thread that runs it."""
 
     def __init__(self, seconds: float | None) -> None:
         self.seconds = seconds
@@ -37,7 +37,7 @@ class Watch:
 
     @contextmanager
     def interrupting(self, interrupt: Callable[[], object]) -> Iterator[None]:
-        """`interrupt` is called only during the block, so it never reaches a connection's next query."""
+        """Register the engine's `interrupt` for the block only, so that it cannot hit a later query."""
         self._interrupt = interrupt
         try:
             self.check()
@@ -47,10 +47,12 @@ class Watch:
                 self._interrupt = None
 
     def check(self) -> None:
+        """Raise `Stopped` if the query has been interrupted."""
         if self._stopped:
             raise Stopped
 
     def interrupt(self) -> None:
+        """Interrupt the query once, without waiting for it to end."""
         self._stopped = True
         with self._lock, suppress(Exception):
             if self._interrupt is not None:
@@ -63,7 +65,7 @@ class Watch:
             self.interrupt()
 
 
-_running: set[Watch] = set()
+_running: set[QueryCanceller] = set()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_running.clear)
 
@@ -72,38 +74,38 @@ if hasattr(os, "register_at_fork"):
 def _stop_all() -> None:
     """A daemon thread that is still inside DuckDB when Python exits aborts the process."""
     watches, deadline = list(_running), time.monotonic() + _EXIT_SECONDS
-    for watch in watches:
-        watch.interrupt()
-    for watch in watches:
-        watch.stop(deadline)
+    for canceller in watches:
+        canceller.interrupt()
+    for canceller in watches:
+        canceller.stop(deadline)
 
 
-def bounded(work: Callable[[Watch], T], timeout: float | None) -> T:
+def run_cancellable(work: Callable[[QueryCanceller], T], timeout: float | None) -> T:
     """Do `work` on another thread, so that the caller is back in time even if the engine is slow to stop."""
     scope = active_scope()
     limits = [limit for limit in (timeout, scope.time_left if scope else None) if limit is not None]
-    watch = Watch(min(limits, default=None))
+    canceller = QueryCanceller(min(limits, default=None))
     outcome: Future[T] = Future()
-    ended, wake = watch.ended, threading.Event()
+    ended, wake = canceller.ended, threading.Event()
 
     def perform() -> None:
         try:
-            outcome.set_result(work(watch))
+            outcome.set_result(work(canceller))
         except BaseException as error:
             outcome.set_exception(error)
         ended.set()
-        _running.discard(watch)
+        _running.discard(canceller)
         wake.set()
 
     start = time.monotonic()
     with scope.on_cancel(wake.set) if scope else nullcontext():
-        _running.add(watch)
+        _running.add(canceller)
         workers.spawn(perform)
         try:
-            woken = wake.wait(watch.seconds)
+            woken = wake.wait(canceller.seconds)
         finally:
             if not (in_time := ended.is_set()):
-                workers.spawn(watch.stop)
+                workers.spawn(canceller.stop)
     if in_time:
         return outcome.result()
     elapsed = time.monotonic() - start
@@ -111,6 +113,6 @@ def bounded(work: Callable[[Watch], T], timeout: float | None) -> T:
     if woken:
         raise Stopped(f"The query was stopped after {elapsed:.1f} s, because its run was stopped.")
     raise Stopped(
-        f"The query timed out after {watch.seconds:.3g} s, and was stopped. "
+        f"The query timed out after {canceller.seconds:.3g} s, and was stopped. "
         "Filter or aggregate more, and check that each join has its condition."
     )

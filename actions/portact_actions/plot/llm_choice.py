@@ -1,4 +1,4 @@
-"""A model's say in a chart: names from closed lists, and a title."""
+"""Letting a model choose a chart. It gives only names from fixed lists, and a title."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ Their types suggest {guess}."""
 
 
 def ask(llm: LLM, query: str, columns: list[Column], guess: Choice) -> Choice | None:
-    """`None` if the model gives no valid choice. A plain chart serves better than a second request."""
+    """Ask the model once for a choice. Returns `None` if it gives no valid one."""
     named = {column.name: column for column in [*columns[:_MOST_COLUMNS], *guess.y[:1], guess.x] if column}
     suggested = {"chart": guess.chart, "x": guess.x and guess.x.name, "y": [y.name for y in guess.y[:10]]}
     prompt = _PROMPT.format(

@@ -1,4 +1,4 @@
-"""What a model is told of the tables, for one question."""
+"""Describing the tables to a model, for one question."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ _RESERVED = re.compile(
 
 
 def by_relevance(tables: Sequence[Table], question: str) -> list[Table]:
+    """The tables, with those that share the most words with the question first."""
     asked = _stems(question)
 
     def relevance(table: Table) -> int:
@@ -33,8 +34,8 @@ def by_relevance(tables: Sequence[Table], question: str) -> list[Table]:
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """`tables` has the most relevant first."""
+class SchemaPrompt:
+    """The part of a prompt that describes the data. `tables` has the most relevant first."""
 
     question: str
     tables: list[Table]
