@@ -58,6 +58,11 @@ class OpenCalls:
     def __bool__(self) -> bool:
         return bool(self._by_record)
 
+    @property
+    def has_action(self) -> bool:
+        """Whether any of these calls has reached an action."""
+        return any(call.record.is_action for call in self._by_record.values())
+
     def enclosing(self) -> OpenCall | None:
         """The one among these calls whose action the calling code is inside, if any."""
         call = enclosing_call.get()

@@ -132,7 +132,7 @@ class Run(ToolCallTracker):
     def before_request(self, model: str, prompt: Any) -> Step:
         """The start of `model_request`."""
         with self._lock:
-            if not self._open_calls and self.is_waiting:
+            if self.is_waiting and self._can_suspend_now():
                 self.suspend()
             self._enforce(Budget.check_request)
             step = Step(model=model, index=self._next_step_index(), path=self._position()[0])
@@ -147,6 +147,13 @@ class Run(ToolCallTracker):
             self._on_end[id(step)] = [observer.request(step, prompt) for observer in observers]
         self.emit(events.ModelRequested, model)
         return step
+
+    def _can_suspend_now(self) -> bool:
+        """Open calls end first, unless the agent that waits is inside a framework's own tool."""
+        if not self._open_calls:
+            return True
+        waiting = [call for call in self.tool_calls if call.status == "paused"]
+        return not self._open_calls.has_action and any(call.step in self._nested_steps for call in waiting)
 
     def on_reply(self, step: Step, reply: Reply | None) -> None:
         """The end of `model_request`: count the reply, and check its tool calls as a whole."""
