@@ -3,25 +3,29 @@
 from portact.calls.media import split_media
 from portact.calls.output import preview
 from portact.calls.truncation import is_binary
-from portact.models.conversation import with_tool_media_shown
+from portact.models.conversation import FILES_OF_CALL, image_links, with_tool_media_shown, without_tools
 from portact.schema.payload import NOT_AN_OBJECT, UNPARSED, as_dict, decode
 from portact.stores.references import InlineRef
 from portact.text.printable import printable
 from portact.text.rendering import as_data, render
-from portact.types.records import INTERRUPTED
+from portact.types.records import INTERRUPTED, WAITING
 
 __all__ = [
+    "FILES_OF_CALL",
     "INTERRUPTED",
     "NOT_AN_OBJECT",
     "UNPARSED",
+    "WAITING",
     "InlineRef",
     "as_data",
     "as_dict",
     "decode",
+    "image_links",
     "is_binary",
     "preview",
     "printable",
     "render",
     "split_media",
     "with_tool_media_shown",
+    "without_tools",
 ]

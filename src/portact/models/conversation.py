@@ -157,6 +157,20 @@ def with_tool_media_shown(messages: Iterable[Message]) -> list[Message]:
     return shown
 
 
+def image_links(turn: Message) -> list[str]:
+    """The URLs of linked pictures. Raises `DefinitionError` for a part that is no link or file."""
+    links = []
+    for part in (each for each in turn.attachments if Media.from_part(each) is None):
+        match part:
+            case {"type": "image_url", "image_url": {"url": str(url)} | str(url)}:
+                links.append(url)
+            case _:
+                raise DefinitionError(
+                    "This agent cannot take a part of a message. Give text, a file, or the URL of a picture."
+                )
+    return links
+
+
 def clipped(texts: list[str], room: int) -> list[str]:
     """`texts`, cut to about `room` characters in all. Short ones stay whole, and long ones share the rest."""
     for left, length in zip(range(len(texts), 0, -1), sorted(map(len, texts)), strict=True):
