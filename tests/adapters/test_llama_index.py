@@ -275,7 +275,7 @@ class TestImport:
 
         imported = BaseAction.from_tool(FunctionTool.from_defaults(draw))
         output = imported.invoke({"size": 2})
-        assert (output.artifact, output.output_value, output.note) == (True, image, "5 wide")
+        assert (output.output_value, len(output.media)) == (["5 wide", image], 1)
         assert imported.invoke({"size": 0}).text.startswith("Error: ZeroDivisionError")
         masked = BaseAction.from_tool(FunctionTool.from_defaults(draw, callback=lambda result: "Hidden."))
         assert masked.invoke({"size": 2}).text == "Hidden."

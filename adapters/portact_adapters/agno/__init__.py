@@ -12,4 +12,5 @@ class AgnoAdapter(Adapter):
     exporter = ".tools:ActionToolkit"
     importer = ".tools:as_action"
     driver_class = ".driver:AgnoDriver"
+    media_reader = ".messages:as_media"
     harness_classes = (".harness:AgnoHarness",)

@@ -1,7 +1,7 @@
 """Runs an Agno `Agent` or `Team` for the guard."""
 
 from asyncio import to_thread
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -11,8 +11,10 @@ from agno.models.openai import OpenAIChat
 from agno.team import Team
 
 from portact import ResumeError, adapter
-from portact.adapter import AskedCall, FrameworkDriver, Message, Origin, Outcome, Paused, Question, Reply, Run
+from portact.adapter import AskedCall, FrameworkDriver, Job, Message, Outcome, Paused, Question, Reply, Run
 from portact.adapter.runtime import prepare_client
+from portact.adapter.values import as_data
+from portact_adapters.agno.messages import media_fields, to_message, to_native
 from portact_adapters.agno.tools import ActionToolkit, repairing
 
 
@@ -20,15 +22,25 @@ class AgnoDriver(FrameworkDriver):
     """Gives each run a copy of the agent, and so a session of its own unless one is named."""
 
     agent_types = Agent, Team
+    can_continue = True
+    from_message: Any = staticmethod(to_native)
+
+    def __init__(self, agent: Agent | Team) -> None:
+        super().__init__(agent)
+        self.output_type = agent.output_schema
 
     async def arun(self, run: Run, question: Question) -> Outcome:
-        agent = _copy_for(run, self.agent)
+        progress = [] if question.resume else self.native_history(question.progress)
+        agent = _copy_for(run, self.agent, progress)
         agent.additional_input = [*(agent.additional_input or ()), *self.native_history(question.history)]
         # Only its stream of events tells a guardrail's refusal from any other error.
         options = {**question.options, "stream": True, "stream_events": False, "yield_run_output": True}
         agent.output_schema = options.pop("output_schema", agent.output_schema)
         if question.deps is not None and not callable(question.deps):  # Agno would call it.
             options["dependencies"] = {**options.get("dependencies", {}), "deps": question.deps}
+        if not question.resume:
+            for name, files in media_fields(question.media).items():
+                options[name] = [*(options.get(name) or ()), *files]
         start = agent.acontinue_run if question.resume else agent.arun
         *_, output = [event async for event in start(question.resume or question.query, **options)]
         if getattr(output, "error_type", None) in ("input_check_error", "output_check_error"):
@@ -56,11 +68,28 @@ class AgnoDriver(FrameworkDriver):
             raise ResumeError("Give True or False as the answer, or first resolve each item of `output`.")
         return replace(question, resume=paused.state)
 
+    def check_question(self, question: Question) -> None:
+        super().check_question(question)
+        self.native_history(question.history)
+
     def to_messages(self, native: Any) -> list[Message]:
-        return [Message.from_dict({"role": native.role, "content": native.get_content_string()})]
+        return [to_message(native)]
+
+    def saved_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: options[name] for name in ("user_id", "session_id") if name in options}
+
+    def stored_history(self, question: Question) -> Job[list[Message]] | None:
+        names = "session_id", "user_id", "add_history_to_context"
+        session_id, user_id, is_shown = (question.options.get(n, getattr(self.agent, n)) for n in names)
+
+        async def read() -> list[Message]:
+            session = await self.agent.aget_session(session_id, user_id=user_id)
+            return list(map(to_message, session.get_messages(skip_roles=["system"]))) if session else []
+
+        return Job(read) if self.agent.db and session_id and is_shown else None
 
 
-def _copy_for(run: Run, original: Any) -> Any:
+def _copy_for(run: Run, original: Any, progress: Sequence[Any] = ()) -> Any:
     """A copy whose models, and whose members' models, report to `run`."""
     # As in any run, this gives the agent a lasting id, and fills in its default models.
     initialize = original.initialize_team if isinstance(original, Team) else original.initialize_agent
@@ -68,17 +97,17 @@ def _copy_for(run: Run, original: Any) -> Any:
     agent = copy(original)
     for name in "model", "reasoning_model", "parser_model", "output_model", "followup_model":
         if model := getattr(agent, name):
-            setattr(agent, name, _reporting(model, run))
+            setattr(agent, name, _reporting(model, run, progress if name == "model" else ()))
     if config := agent.fallback_config:
         kinds = "on_error", "on_rate_limit", "on_context_overflow"
-        spare = {kind: [_reporting(model, run) for model in getattr(config, kind)] for kind in kinds}
+        spare = {kind: [_reporting(each, run, progress) for each in getattr(config, kind)] for kind in kinds}
         agent.fallback_config = replace(config, **spare)
     if isinstance(agent, Team) and isinstance(agent.members, list):
         agent.members = [_copy_for(run, member) for member in agent.members]
     return agent
 
 
-def _reporting(model: Any, run: Run) -> Any:
+def _reporting(model: Any, run: Run, progress: Sequence[Any]) -> Any:
     """A copy of `model` that reports to `run`. In Agno the model sends requests, and also calls tools."""
 
     async def send(**given: Any) -> Any:
@@ -110,7 +139,7 @@ def _reporting(model: Any, run: Run) -> Any:
         for call in () if given.get("skip_pause_check") else function_calls:
             toolkit = call.function.source_toolkit
             if call.function.requires_confirmation and isinstance(toolkit, ActionToolkit):
-                is_needed = await adapter.needs_approval(toolkit.action, call.arguments, Origin())
+                is_needed = await adapter.needs_approval(toolkit.action, call.arguments, adapter.Origin())
                 call.function = call.function.model_copy()
                 call.function.requires_confirmation = is_needed
         async for event in type(model).arun_function_calls(copied, function_calls, **given):
@@ -118,7 +147,7 @@ def _reporting(model: Any, run: Run) -> Any:
 
     async def call_tool(call: Any) -> Any:
         with run.tool_call(call.function.name, call.arguments, call_id=call.call_id) as report:
-            success, *rest = await model.arun_function_call(call)
+            success, *rest = await _noting_denial(model, call, run)
             result: Any = call.result
             # A generator, such as a team's delegation to a member, does its work only while it is read.
             if isinstance(call.result, Iterator | AsyncIterator):
@@ -132,13 +161,38 @@ def _reporting(model: Any, run: Run) -> Any:
             report.result(call.error or getattr(result, "content", result), failed=success is not True)
         return success, *rest
 
+    def respond(**given: Any) -> Any:
+        # A team takes only one message as input, so the calls so far are added after it here.
+        present = {message.id for message in given["messages"]}
+        given["messages"].extend(message for message in progress if message.id not in present)
+        if not run.streaming:
+            given["stream_model_response"] = False
+        return type(model).aresponse_stream(copied, **given)
+
     copied = repairing(model)
-    copied.ainvoke, copied.ainvoke_stream = send, stream
+    copied.ainvoke, copied.ainvoke_stream, copied.aresponse_stream = send, stream, respond
     copied.arun_function_calls, copied.arun_function_call = call_tools, call_tool
-    if not run.streaming:
-        respond = copied.aresponse_stream
-        copied.aresponse_stream = lambda **given: respond(**given | {"stream_model_response": False})
     return copied
+
+
+async def _noting_denial(model: Any, call: Any, run: Run) -> Any:
+    """Make a call, and tell `run` if a hook kept it from its tool. One more hook, the last, shows that."""
+    function, reached = call.function, []
+
+    def last_hook(function_call: Any, arguments: dict[str, Any]) -> Any:
+        reached.append(True)
+        return function_call(**arguments)
+
+    has_pre_hook = function.pre_hook and not isinstance(function.source_toolkit, ActionToolkit)
+    if not function.tool_hooks and not has_pre_hook:
+        return await model.arun_function_call(call)
+    call.function = function.model_copy()
+    call.function.tool_hooks = [*(function.tool_hooks or ()), last_hook]
+    try:
+        return await model.arun_function_call(call)
+    finally:
+        if not reached:
+            run.note_denied_call()
 
 
 def _noting_finish_reasons(model: Any) -> tuple[Any, list[str]]:
@@ -165,6 +219,12 @@ def _reply(model: Any, pieces: list[Any], calls: Any, reasons: list[str]) -> Rep
     usage = [piece.response_usage for piece in pieces if piece.response_usage]
     written = sum(each.output_tokens for each in usage)
     most = getattr(model, "max_tokens", None) or getattr(model, "max_output_tokens", None)
+    thinking = {
+        "reasoning_content": "".join(piece.reasoning_content or "" for piece in pieces),
+        "provider_data": {
+            key: value for piece in pieces for key, value in (piece.provider_data or {}).items()
+        },
+    }
     return Reply(
         text="".join(piece.content or "" for piece in pieces),
         calls=[AskedCall(c["function"]["name"], c["function"].get("arguments")) for c in calls or ()],
@@ -172,4 +232,5 @@ def _reply(model: Any, pieces: list[Any], calls: Any, reasons: list[str]) -> Rep
         input_tokens=sum(each.input_tokens for each in usage) or None,
         output_tokens=written or None,
         cached_tokens=sum(each.cache_read_tokens for each in usage),
+        provider_data={"agno": as_data(thinking)} if thinking["reasoning_content"] else None,
     )

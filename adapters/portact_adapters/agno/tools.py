@@ -12,10 +12,11 @@ from agno.tools import Toolkit
 from agno.tools.function import Function, ToolResult
 from agno.utils.tools import get_function_call_for_tool_call
 
-from portact import BaseAction, DefinitionError
+from portact import ActionOutput, BaseAction, DefinitionError
 from portact.adapter import ImportedAction, Origin, ainvoke, give_distinct_ids, invoke, with_artifacts
 from portact.adapter.schemas import from_signature, tool_schema
 from portact.adapter.values import as_dict, printable
+from portact_adapters.agno.messages import as_media, media_fields
 
 
 class ActionToolkit(Toolkit):
@@ -38,11 +39,17 @@ class ActionToolkit(Toolkit):
                 **options,
             )
 
-    def _call(self, origin: Origin, /, **arguments: Any) -> str:
-        return invoke(self.action, arguments, origin).text
+    def _call(self, origin: Origin, /, **arguments: Any) -> Any:
+        return _result(invoke(self.action, arguments, origin))
 
-    async def _acall(self, origin: Origin, /, **arguments: Any) -> str:
-        return (await ainvoke(self.action, arguments, origin)).text
+    async def _acall(self, origin: Origin, /, **arguments: Any) -> Any:
+        return _result(await ainvoke(self.action, arguments, origin))
+
+
+def _result(output: ActionOutput) -> str | ToolResult:
+    if not (files := media_fields(output.media)):
+        return output.text
+    return ToolResult(content=output.text, audios=files.pop("audio", None), **files)
 
 
 class _Confirmed(Origin):
@@ -120,7 +127,10 @@ def as_action(tool: Any) -> Any:
     def read(result: Any) -> Any:
         if isinstance(result, ToolResult):
             media = result.images, result.videos, result.audios, result.files
-            return with_artifacts(tool.name, result.content, [each for kind in media for each in kind or ()])
+            files = [each for kind in media for each in kind or ()]
+            if files and all(map(as_media, files)):
+                return [result.content, *files]
+            return with_artifacts(tool.name, result.content, files)
         return "".join(map(str, result)) if isinstance(result, Iterator) else result
 
     options: Any = {"acall": acall} if iscoroutinefunction(function.entrypoint) else {"call": call}

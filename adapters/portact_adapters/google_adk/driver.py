@@ -1,7 +1,7 @@
 """Runs an ADK agent, workflow, app or runner for the guard."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, aclosing, nullcontext
 from copy import copy
 from dataclasses import replace
@@ -22,12 +22,16 @@ from google.genai import types
 from pydantic import BaseModel
 
 from portact import ResumeError, UnsupportedVersion
-from portact.adapter import FrameworkDriver, Job, Message, Outcome, Paused, Question, Run
+from portact.adapter import FrameworkDriver, Job, Message, Outcome, Paused, PendingApproval, Question, Run
 from portact.adapter.runtime import reachable
 from portact.adapter.values import INTERRUPTED, decode
-from portact_adapters.google_adk import _compat
-from portact_adapters.google_adk.reporter import NO_CONTENT, Reporter, text_of
-from portact_adapters.google_adk.tool import ActionTool, is_error, unwrapped
+from portact.policies import Decision
+from portact_adapters.google_adk import _compat, messages, sessions
+from portact_adapters.google_adk.messages import text_of, unwrapped
+from portact_adapters.google_adk.reporter import NO_CONTENT, Reporter
+from portact_adapters.google_adk.tool import ActionTool, is_error
+
+_CONFIRMATION = "adk_request_confirmation"
 
 
 class GoogleADKDriver(FrameworkDriver):
@@ -43,6 +47,10 @@ class GoogleADKDriver(FrameworkDriver):
         else:
             app = agent if isinstance(agent, App) else App(name="portact", root_agent=agent)
             self._runner = Runner(app=app, session_service=InMemorySessionService())
+        # A workflow's nodes read no earlier calls. It starts again, and the ledger answers them.
+        self.can_continue = isinstance(self._runner.agent, BaseAgent)
+        self.output_type = getattr(self._runner.agent, "output_schema", None)
+        self._agent_names = [part.name for part in reachable(agent) if issubclass(type(part), BaseAgent)]
         if "litellm" not in sys.modules and any(issubclass(type(part), LiteLlm) for part in reachable(agent)):
             _ = LiteLlm("openai/gpt-4o").capabilities  # ADK imports LiteLLM now, and not under a deadline.
 
@@ -51,16 +59,18 @@ class GoogleADKDriver(FrameworkDriver):
         return self._runner.agent.name
 
     async def arun(self, run: Run, question: Question) -> Outcome:
-        runner, resume_options = question.resume or (self._runner_for(question), {})
-        options = {"new_message": types.UserContent(question.query), **question.options, **resume_options}
-        session = await self._open_session(runner, options, question)
+        runner, resume_options, saved = question.resume or (self._runner_for(question), {}, None)
+        query = messages.user_content(question.new_messages[0])
+        options = {"new_message": query, **question.options, **resume_options}
+        session = await self._open_session(runner, options, question, saved)
         options |= {"user_id": session.user_id, "session_id": session.id}
+        progress = [] if question.resume else await self._continue(runner, session, question, options)
         if run.streaming:
             config = options.get("run_config") or RunConfig()
             options["run_config"] = config.model_copy(update={"streaming_mode": StreamingMode.SSE})
         runner_copy, events = copy(runner), []
         # The reporter goes first, as ADK skips the plugins behind one that returns a value.
-        runner_copy.plugin_manager = PluginManager([Reporter(run), *runner.plugin_manager.plugins])
+        runner_copy.plugin_manager = PluginManager([Reporter(run, progress), *runner.plugin_manager.plugins])
         with _sync_functions_in_threads(runner):
             async with aclosing(runner_copy.run_async(**options)) as stream:
                 async for event in stream:
@@ -69,30 +79,88 @@ class GoogleADKDriver(FrameworkDriver):
                     else:
                         events.append(event)
         # Long-running calls with no result are confirmations, sign-ins and questions.
-        waiting = [call for at, call in _open_calls(events) if call.id in (at.long_running_tool_ids or ())]
-        if waiting:
-            return Paused(waiting, events, state=(runner, session.id))
+        open_calls = sessions.open_calls(events)
+        if waiting := [call for at, call in open_calls if call.id in (at.long_running_tool_ids or ())]:
+            return Paused(waiting, events, state=(runner, await _stored_session(runner, options)))
         return Outcome(_answer(run, events, runner.agent), events)
 
     def resuming(self, question: Question, paused: Any, answer: Any) -> Question:
-        calls, (runner, session_id) = paused.output, paused.state
-        if isinstance(answer, bool) and all(call.name == "adk_request_confirmation" for call in calls):
+        calls, (runner, session) = paused.output, paused.state
+        if isinstance(answer, bool) and all(call.name == _CONFIRMATION for call in calls):
             answer = types.UserContent([_response(call, confirmed=answer) for call in calls])
         if not isinstance(answer, types.Content):
             raise ResumeError(f"The answer is {answer!r}. Give a Content, or for confirmations a bool.")
-        return replace(question, resume=(runner, {"session_id": session_id, "new_message": answer}))
+        return replace(question, resume=(runner, {"session_id": session.id, "new_message": answer}, None))
+
+    def save_pause(self, question: Question, paused: Any) -> tuple[Any, list[PendingApproval]] | None:
+        calls, (_, session) = paused.output, paused.state
+        if any(call.name != _CONFIRMATION for call in calls):  # A request to sign in holds secrets.
+            return None
+        approvals = []
+        for call in calls:
+            original = call.args["originalFunctionCall"]
+            approvals.append(PendingApproval(call.id, original["name"], original.get("args") or {}))
+        try:
+            return session.model_dump_json(exclude_none=True), approvals
+        except ValueError:  # Its state is not JSON.
+            return None
+
+    def resume_saved(self, question: Question, saved: Any, answers: Mapping[str, Any]) -> Question:
+        session, parts = Session.model_validate_json(saved), []
+        for call_id, answer in answers.items():
+            # ADK would run the call with its first arguments, so an approval with edits counts as a refusal.
+            is_confirmed = isinstance(answer, Decision) and answer.approved and not answer.arguments
+            parts.append(
+                _response(types.FunctionCall(id=call_id, name=_CONFIRMATION), confirmed=is_confirmed)
+            )
+        options = {"session_id": session.id, "new_message": types.UserContent(parts)}
+        return replace(question, resume=(self._runner_for(question), options, session))
+
+    def saved_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: options[name] for name in ("user_id", "session_id") if name in options}
+
+    def stored_history(self, question: Question) -> Job[list[Message]] | None:
+        async def read() -> list[Message]:
+            session = await _stored_session(self._runner, question.options)
+            return sessions.conversation(session.events) if session else []
+
+        return Job(read) if question.options.get("session_id") else None
+
+    def check_question(self, question: Question) -> None:
+        super().check_question(question)
+        self.native_history(question.history)
 
     def settling(self, question: Question, answer: str | None) -> Job[None] | None:
         has_session = question.options.get("session_id")
         return Job(partial(self._close_session, question, answer)) if has_session else None
 
-    def from_message(self, message: Message) -> types.Content:
-        return (types.ModelContent if message.role == "assistant" else types.UserContent)(message.text)
+    def from_message(self, message: Message) -> Event:
+        return next(iter(self.from_messages([message])))
 
-    def to_messages(self, native: Event | types.Content) -> Iterator[Message]:
+    def from_messages(self, turns: list[Message]) -> Iterable[Event]:
+        return messages.to_events(turns, self._agent_names, self.name)
+
+    def to_messages(self, native: Event | types.Content) -> Iterable[Message]:
         content = native.content if isinstance(native, Event) else native
-        if content is not None:
-            yield Message("assistant" if content.role == "model" else "user", text_of(content))
+        return messages.to_messages(content) if content else ()
+
+    async def _continue(
+        self, runner: Runner, session: Session, question: Question, options: dict[str, Any]
+    ) -> list[Event]:
+        """Set the session and `options` up to go on after the calls so far. Returns the events to add."""
+        progress = list(self.from_messages(list(question.progress)))
+        if not (earlier := sessions.earlier_events(session.events, question)):
+            if progress and progress[-1].author != self.name:  # ADK starts the agent that spoke last.
+                await runner.session_service.append_event(session, Event(author=progress[-1].author))
+            return progress
+        if progress:
+            *others, last = sessions.final_results(earlier, progress)
+            for event in others:
+                await runner.session_service.append_event(session, event)
+            options["new_message"] = last.content
+        elif isinstance(runner.agent, LlmAgent):  # Only this kind can start with no message.
+            options |= {"new_message": None, "invocation_id": earlier[0].invocation_id}
+        return []
 
     def _runner_for(self, question: Question) -> Runner:
         """The runner for a request. One that names no user and no session leaves no conversation behind."""
@@ -101,14 +169,15 @@ class GoogleADKDriver(FrameworkDriver):
             runner.session_service = InMemorySessionService()
         return runner
 
-    async def _open_session(self, runner: Runner, options: Any, question: Question) -> Session:
-        """The session that `options` name if it exists, or else a new one that holds the history."""
-        service, session_id = runner.session_service, options.get("session_id")
-        key = {"app_name": runner.app_name, "user_id": options.get("user_id", "user")}
-        if session_id and (found := await service.get_session(**key, session_id=session_id)):
+    async def _open_session(
+        self, runner: Runner, options: Any, question: Question, saved: Session | None = None
+    ) -> Session:
+        """The session that `options` name if it exists, or else a new one with `saved` or the history."""
+        if found := await _stored_session(runner, options):
             return found
-        session = await service.create_session(**key, session_id=session_id)
-        for turn in self.native_history(question.history):
+        service = runner.session_service
+        session = await service.create_session(**_session_key(runner, options))
+        for turn in saved.events if saved else self.native_history(question.history):
             await service.append_event(session, self._as_event(turn))
         return session
 
@@ -116,13 +185,13 @@ class GoogleADKDriver(FrameworkDriver):
         """Give every open call a result, and add the answer that the user was given instead."""
         session = await self._open_session(self._runner, question.options, question)
         ending: list[Event | types.Content] = []
-        for event, call in _open_calls(session.events):
+        for event, call in sessions.open_calls(session.events):
             content = types.UserContent([_response(call, error=INTERRUPTED)])
             ending.append(Event(author=event.author, branch=event.branch, content=content))
         if answer is not None:
             asked = [text_of(event.content) for event in session.events if event.author == "user"]
             if asked[-1:] != [question.query]:  # The agent was never started.
-                ending.append(types.UserContent(question.query))
+                ending.append(messages.user_content(question.new_messages[0]))
             ending.append(types.ModelContent(answer))
         for turn in ending:
             await self._runner.session_service.append_event(session, self._as_event(turn))
@@ -145,12 +214,14 @@ def _sync_functions_in_threads(runner: Runner) -> AbstractContextManager[None]:
         return nullcontext()
 
 
-def _open_calls(events: list[Event]) -> list[tuple[Event, types.FunctionCall]]:
-    """Each call that has no result, with its event."""
-    answered = {result.id for event in events for result in event.get_function_responses()}
-    return [
-        (event, call) for event in events for call in event.get_function_calls() if call.id not in answered
-    ]
+def _session_key(runner: Runner, options: Mapping[str, Any]) -> dict[str, Any]:
+    user_id = options.get("user_id", "user")
+    return {"app_name": runner.app_name, "user_id": user_id, "session_id": options.get("session_id")}
+
+
+async def _stored_session(runner: Runner, options: Mapping[str, Any]) -> Session | None:
+    key = _session_key(runner, options)
+    return await runner.session_service.get_session(**key) if key["session_id"] else None
 
 
 def _response(call: types.FunctionCall, **fields: Any) -> types.Part:

@@ -11,8 +11,8 @@ from google.adk.tools.function_tool import FunctionTool
 from portact import BaseAction
 from portact.testing import Endpoint, Harness
 from portact_adapters import gaps_of
+from portact_adapters.google_adk.messages import text_of
 from portact_adapters.google_adk.model import RepairingLiteLlm
-from portact_adapters.google_adk.reporter import text_of
 
 
 def chat_model(endpoint: Endpoint, kind: type[LiteLlm] = LiteLlm) -> LiteLlm:

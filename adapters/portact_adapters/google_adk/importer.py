@@ -15,7 +15,8 @@ from portact.adapter import ApprovalNeeded, ApprovedContext, ImportedAction, Opt
 from portact.adapter.schemas import Schema, from_signature
 from portact.adapter.values import render
 from portact_adapters.google_adk import _compat
-from portact_adapters.google_adk.tool import DEPS, ActionTool, current_context, is_error, unwrapped
+from portact_adapters.google_adk.messages import unwrapped
+from portact_adapters.google_adk.tool import DEPS, ActionTool, current_context, is_error
 
 
 def as_action(tool: Any) -> BaseAction | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from time import time
 from typing import Any
 
 from google.adk.events import Event, EventActions
@@ -11,7 +12,8 @@ from google.adk.plugins import BasePlugin
 from google.genai import types
 
 from portact.adapter import AskedCall, Reply, RequestReport, Run, ToolReport, give_distinct_ids
-from portact_adapters.google_adk.tool import DEPS, is_error, unwrapped
+from portact_adapters.google_adk.messages import provider_data, text_of, unwrapped
+from portact_adapters.google_adk.tool import DEPS, ActionTool, is_error, started_calls
 
 NO_CONTENT = "MODEL_RETURNED_NO_CONTENT"
 _OUTPUT_TOOLS = ("set_model_response", "finish_task")
@@ -29,17 +31,25 @@ class _Request:
 
 
 class Reporter(BasePlugin):
-    """Reports model requests and tool calls. Parallel agents have several open at once."""
+    """Reports model requests and tool calls. Parallel agents have several open at once.
 
-    def __init__(self, run: Run) -> None:
+    Args:
+        progress: The calls made so far, which it adds to the session after the user's message.
+    """
+
+    def __init__(self, run: Run, progress: list[Event]) -> None:
         super().__init__("portact")
-        self._run = run
+        self._run, self._progress = run, progress
         self._requests: dict[int, _Request] = {}
         self._calls: dict[Any, ToolReport] = {}
 
     async def before_run_callback(self, *, invocation_context: Any) -> None:
         if self._run.deps is not None:  # Not as a `state_delta`, which would be copied with its event.
             invocation_context.session.state[DEPS] = self._run.deps
+        for event in self._progress:
+            event = event.model_copy(update={"timestamp": time()})  # A database sorts events by it.
+            event.invocation_id = invocation_context.invocation_id
+            await invocation_context.session_service.append_event(invocation_context.session, event)
 
     async def before_model_callback(self, *, callback_context: Any, llm_request: LlmRequest) -> None:
         model, prompt = llm_request.model or "unknown", partial(_prompt, llm_request)
@@ -51,7 +61,8 @@ class Reporter(BasePlugin):
             request = self._requests[id(callback_context.actions)]
             request.has_failed = bool(llm_response.error_code)
             request.has_ended = True
-            self._run.on_reply(request.report.step, _reply(llm_response))  # A stream may give several.
+            reply = _reply(llm_response, callback_context.agent_name)
+            self._run.on_reply(request.report.step, reply)  # A stream may give several.
 
     async def on_model_error_callback(self, *, callback_context: Any, **_: Any) -> None:
         if request := self._requests.get(id(callback_context.actions)):
@@ -74,13 +85,15 @@ class Reporter(BasePlugin):
             call_id = tool_context.function_call_id
             self._calls[tool_context] = self._run.tool_call(tool.name, tool_args, call_id=call_id)
 
-    async def after_tool_callback(self, *, tool_context: Any, result: Any, **_: Any) -> None:
+    async def after_tool_callback(self, *, tool: Any, tool_context: Any, result: Any, **_: Any) -> None:
         if (call := self._calls.pop(tool_context, None)) is None:
             return
         if tool_context.actions.requested_tool_confirmations or tool_context.actions.requested_auth_configs:
             call.pause()
         else:
-            call.result(unwrapped(result), failed=is_error(result))
+            if _was_denied(tool, tool_context, result):
+                self._run.note_denied_call()
+            call.result(_as_reported(tool, result), failed=is_error(result))
 
     async def on_tool_error_callback(self, *, tool_context: Any, error: BaseException, **_: Any) -> None:
         # A cancelled call stays open, as nobody knows its outcome.
@@ -88,10 +101,23 @@ class Reporter(BasePlugin):
             call.error(error)
 
 
-def text_of(content: types.Content | None) -> str:
-    """The text of a message, without the model's thinking."""
-    parts = content.parts if content else None
-    return "".join(part.text for part in parts or () if part.text and not part.thought)
+def _was_denied(tool: Any, context: Any, result: Any) -> bool:
+    """Whether a callback gave the result in the tool's place. Of its own tools, ADK leaves no sign of it."""
+    if isinstance(tool, ActionTool):
+        return context not in started_calls
+    invocation = context.get_invocation_context()
+    hooks = {type(plugin).before_tool_callback for plugin in invocation.plugin_manager.plugins}
+    has_plugin = bool(hooks - {BasePlugin.before_tool_callback, Reporter.before_tool_callback})
+    has_callback = bool(getattr(invocation.agent, "before_tool_callback", None))
+    return (has_plugin or has_callback) and is_error(result)
+
+
+def _as_reported(tool: Any, result: Any) -> Any:
+    """A tool's result without the dict around it. The run has an action's files already."""
+    has_files = (
+        isinstance(tool, ActionTool) and isinstance(result, dict) and result.keys() == {"result", "files"}
+    )
+    return result["result"] if has_files else unwrapped(result)
 
 
 def _prompt(request: LlmRequest) -> str:
@@ -100,7 +126,7 @@ def _prompt(request: LlmRequest) -> str:
     return request.model_dump_json(include=sent, exclude_none=True, warnings=False, fallback=str)
 
 
-def _reply(response: LlmResponse) -> Reply:
+def _reply(response: LlmResponse, author: str) -> Reply:
     calls = response.get_function_calls()
     give_distinct_ids([call for call in calls if call.id], "id")  # ADK numbers the others itself.
     usage = response.usage_metadata or types.GenerateContentResponseUsageMetadata()
@@ -118,4 +144,5 @@ def _reply(response: LlmResponse) -> Reply:
         # Gemini leaves thinking out of its output count, and LiteLLM does not.
         output_tokens=total - sent if total and sent else usage.candidates_token_count,
         cached_tokens=usage.cached_content_token_count or 0,
+        provider_data=provider_data(author, response.content),
     )

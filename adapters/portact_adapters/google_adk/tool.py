@@ -3,22 +3,27 @@
 import json
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakSet
 
 from google.adk.agents.context import Context
 from google.adk.models.llm_request import LlmRequest
 from google.adk.tools.base_tool import BaseTool
 from google.genai import types
 
-from portact import ActionError, BaseAction
+from portact import ActionError, BaseAction, Media
 from portact.adapter import Origin, ainvoke
 from portact.adapter.schemas import tool_schema
 from portact.adapter.values import as_data, render
 from portact.policies import ApprovalRequest
+from portact_adapters.google_adk.messages import media_part, unwrapped
 
 DEPS = "temp:deps"  # ADK never saves state under this prefix.
 
 current_context: ContextVar[Context | None] = ContextVar("portact_adk_context", default=None)
 """The context of the call in progress, which an imported tool is given in turn."""
+
+started_calls: WeakSet[Context] = WeakSet()
+"""The contexts of the calls that have reached their action. A callback may answer in its place."""
 
 
 class ConfirmationRequested(Exception):
@@ -40,6 +45,8 @@ class ActionTool(BaseTool):
 
     async def run_async(self, *, args: dict[str, Any], tool_context: Context | None = None) -> Any:
         origin = Origin() if tool_context is None else _ContextOrigin(tool_context, args)
+        if tool_context is not None:
+            started_calls.add(tool_context)
         token = current_context.set(tool_context)
         try:
             output = await ainvoke(self.action, args, origin)
@@ -49,6 +56,8 @@ class ActionTool(BaseTool):
             current_context.reset(token)
         if output.artifact and tool_context and tool_context.get_invocation_context().artifact_service:
             await tool_context.save_artifact(f"{self.name}-{origin.call_id}", _part(output.output_value))
+        if files := output.media:  # ADK moves these out of the dict, and shows them to the model.
+            return {"result": output.text, "files": list(map(media_part, files))}
         return {"result" if output.ok else "error": output.text}
 
     async def process_llm_request(self, *, tool_context: Context, llm_request: LlmRequest) -> None:
@@ -94,19 +103,14 @@ class _ContextOrigin(Origin):
         return answer.confirmed
 
 
-def unwrapped(result: Any) -> Any:
-    """A tool's result without the dict that ADK needs around it."""
-    if isinstance(result, dict) and len(result) == 1:
-        return result.get("result", result.get("error", result))
-    return result
-
-
 def is_error(result: Any) -> bool:
     """Whether a tool's result reports a failure, by ADK's convention."""
     return isinstance(result, dict) and bool(result.get("error"))
 
 
 def _part(artifact: Any) -> types.Part:
+    if isinstance(artifact, Media):
+        return media_part(artifact)
     data = as_data(artifact)
     if isinstance(data, bytes):
         return types.Part.from_bytes(data=data, mime_type="application/octet-stream")

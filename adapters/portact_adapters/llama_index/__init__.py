@@ -14,4 +14,5 @@ class LlamaIndexAdapter(Adapter):
     importer = ".importer:as_action"
     driver_class = ".driver:LlamaIndexDriver"
     interceptor = ".recording:intercept"
+    media_reader = ".messages:as_media"
     harness_classes = (".harness:LlamaIndexHarness",)

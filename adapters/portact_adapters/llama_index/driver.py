@@ -1,12 +1,12 @@
 """Runs a LlamaIndex agent, or an `AgentWorkflow` of several, for the guard."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent
+from llama_index.core.agent.workflow import AgentWorkflow, BaseWorkflowAgent, ReActAgent
 from llama_index.core.llms import ChatMessage
 from llama_index.core.utils import get_tokenizer
 from workflows import Context
@@ -17,6 +17,8 @@ from workflows.handler import WorkflowHandler
 
 from portact import ResumeError
 from portact.adapter import FrameworkDriver, Job, Message, Outcome, Paused, Question, Run, StopReason
+from portact.adapter.values import without_tools
+from portact_adapters.llama_index import messages
 from portact_adapters.llama_index.reporter import reporting_copy
 
 
@@ -25,9 +27,11 @@ class LlamaIndexDriver(FrameworkDriver):
 
     agent_types = (BaseWorkflowAgent, AgentWorkflow)
     stop_reasons = {WorkflowTimeoutError: "timeout"}
+    can_continue = True
 
     def __init__(self, agent: Any) -> None:
         super().__init__(agent)
+        self.output_type = agent.output_cls
         get_tokenizer()  # The default memory loads it, which no deadline should pay for.
 
     async def arun(self, run: Run, question: Question) -> Outcome:
@@ -61,24 +65,44 @@ class LlamaIndexDriver(FrameworkDriver):
 
     def settling(self, question: Question, answer: str | None) -> Job[None]:
         """Save the fallback's answer. There is always a job, so the guard waits for the workflow to end."""
-        return Job(partial(_save_answer, answer, question.options.get("memory"), question.options.get("ctx")))
+        return Job(partial(_save_answer, answer, question))
 
-    def from_message(self, message: Message) -> ChatMessage:
-        return ChatMessage(message.text, role=message.role)
+    def stored_history(self, question: Question) -> Job[list[Message]] | None:
+        async def read() -> list[Message]:
+            memory = await _memory(question)
+            return [] if memory is None else list(map(messages.to_message, await memory.aget_all()))
 
-    def to_messages(self, native: ChatMessage) -> Iterator[Message]:
-        if native.role != "tool":
-            yield Message.from_dict({"role": native.role.value, "content": native.content})
+        # LlamaIndex replaces what a memory holds by the history, if there is any.
+        return Job(read) if question.options.keys() & {"memory", "ctx"} and not question.history else None
+
+    def check_question(self, question: Question) -> None:
+        super().check_question(question)
+        self.native_history(question.history)
+
+    def from_messages(self, turns: list[Message]) -> Iterable[ChatMessage]:
+        if isinstance(self.agent, ReActAgent):  # Its model may know no tool calls.
+            turns = without_tools(turns)
+        return map(messages.to_chat_message, turns)
+
+    def to_messages(self, native: ChatMessage) -> Iterable[Message]:
+        return [messages.to_message(native)]
 
     async def _start(self, agent: Any, run: Run, question: Question) -> Any:
-        history = self.native_history(question.history)
-        options = {"user_msg": question.query, "chat_history": history, **question.options}
+        history, query = (
+            self.native_history(question.history),
+            messages.to_chat_message(question.new_messages[0]),
+        )
+        if question.is_continued:
+            await _forget_query(question)
+        options = {"user_msg": query, "chat_history": history, **question.options}
         if run.limits.max_steps is not None:  # LlamaIndex gives up at its limit, even with the answer.
             options.setdefault("max_iterations", run.limits.max_steps + 2)
         # A stopped context would resume its old work at the next query, so the run gets one of its own.
-        if (given := options.get("ctx")) is not None:
-            options["ctx"] = Context(agent, serializer=_InMemorySerializer())
+        given, options["ctx"] = options.get("ctx"), Context(agent, serializer=_InMemorySerializer())
+        if given is not None:
             await _copy_store(given, options["ctx"])
+        if question.progress:
+            await _put_progress(agent, options["ctx"], list(question.progress))
         return agent.run(**options)
 
 
@@ -143,8 +167,41 @@ async def _copy_store(source: Context, target: Context) -> None:
         await target.store.set(key, copy(value) if isinstance(value, list) else value)
 
 
-async def _save_answer(answer: str | None, memory: Any, context: Context | None) -> None:
-    if context is not None:
-        memory = await context.store.get("memory", default=memory)
+async def _put_progress(agent: Any, context: Context, progress: list[Message]) -> None:
+    """Put the calls so far where the agent that made them keeps those of its current query."""
+    if isinstance(agent, AgentWorkflow):
+        last_turn = next(message for message in reversed(progress) if message.calls)
+        name = messages.own_data(last_turn).get("agent")
+        agent = agent.agents.get(name or "", agent.agents[agent.root_agent])
+        await context.store.set("current_agent_name", agent.name)
+    if isinstance(agent, ReActAgent):
+        await context.store.set(agent.reasoning_key, list(messages.reasoning_steps(progress)))
+    else:
+        await context.store.set("scratchpad", list(map(messages.to_chat_message, progress)))
+
+
+async def _memory(question: Question) -> Any:
+    """The memory that the caller gave, on its own or in a context."""
+    memory, context = question.options.get("memory"), question.options.get("ctx")
+    return memory if context is None else await context.store.get("memory", default=memory)
+
+
+async def _forget_query(question: Question) -> None:
+    """Take the unanswered query out of the memory, with the calls made for it, as they are given again."""
+    if (memory := await _memory(question)) is None:
+        return
+    stored = await memory.aget_all()
+    asked_at = [
+        at for at, each in enumerate(stored) if each.role == "user" and question.query in (each.content or "")
+    ]
+    for start in asked_at[-1:]:
+        end = next((at for at in range(start + 1, len(stored)) if stored[at].role == "user"), len(stored))
+        if stored[end - 1].role != "assistant":
+            await memory.areset()
+            await memory.aput_messages(stored[:start] + stored[end:])
+
+
+async def _save_answer(answer: str | None, question: Question) -> None:
+    memory = await _memory(question)
     if memory is not None and answer is not None:
         await memory.aput(ChatMessage(answer, role="assistant"))

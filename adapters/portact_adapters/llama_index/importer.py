@@ -14,6 +14,7 @@ from workflows.events import StartEvent, StopEvent
 from portact import ActionContext, ActionError, BaseAction
 from portact.adapter import ArgumentsRejected, ImportedAction, with_artifacts
 from portact.adapter.schemas import Schema, from_signature, without
+from portact_adapters.llama_index.messages import as_media
 from portact_adapters.llama_index.tool import ActionTool
 
 
@@ -97,6 +98,8 @@ def _result(name: str, output: ToolOutput) -> Any:
     if output.is_error:
         raise ActionError(output.content)
     if media := [block for block in output.blocks if not isinstance(block, TextBlock)]:
+        if all(map(as_media, media)):
+            return [output.content, *media] if output.content else media
         return with_artifacts(name, output.content, media)
     # The text is only `str(value)`, unless a callback, a document or a query engine wrote it.
     is_value = type(output.raw_output).__module__.partition(".")[0] != "llama_index"

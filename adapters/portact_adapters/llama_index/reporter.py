@@ -8,10 +8,13 @@ from typing import Any
 from llama_index.core.agent.workflow import AgentWorkflow
 from llama_index.core.base.llms.types import ToolCallBlock
 from llama_index.core.llms import ChatResponse
+from llama_index.core.tools import ToolOutput
 
 from portact.adapter import AskedCall, Reply, RequestReport, Run, give_distinct_ids
-from portact.adapter.runtime import prepare_client
+from portact.adapter.runtime import Stop, prepare_client
+from portact.adapter.values import WAITING
 from portact_adapters.llama_index import _compat
+from portact_adapters.llama_index.messages import provider_data, with_files_shown
 from portact_adapters.llama_index.tool import HANDOFF, current_call, guarded_tool
 
 
@@ -39,7 +42,13 @@ async def _report_tool_call(proceed: Any, run: Run, context: Any, tool: Any, arg
     call = current_call(name, arguments)
     in_reply = run.last_reply is not None and bool(run.last_reply.calls)  # A ReAct agent calls in its text.
     with run.tool_call(name, arguments, call_id=call.tool_id if call else None, in_reply=in_reply) as report:
-        output = await proceed(context, tool, arguments)
+        try:
+            output = await proceed(context, tool, arguments)
+        except Stop:
+            if not run.is_waiting:
+                raise
+            # The call has paused. A workflow would hang on this, so the run ends at its next request instead.
+            return ToolOutput(name, WAITING, raw_input=arguments, is_error=True)
         if output.exception is not None:
             report.error(output.exception)
         else:
@@ -51,7 +60,7 @@ class _Requests:
     """Makes the requests of one agent's model, and reports each."""
 
     def __init__(self, agent: Any, run: Run) -> None:
-        model = agent.llm
+        model, self._agent_name = agent.llm, agent.name
         self._model, self._tools, self._run = model, agent.tools or (), run
         self._is_openai = any(cls.__module__ == "llama_index.llms.openai.base" for cls in type(model).__mro__)
         if self._is_openai and model.reuse_client:
@@ -60,13 +69,13 @@ class _Requests:
 
     async def whole(self, method: str, /, *args: Any, **kwargs: Any) -> ChatResponse:
         with self._report(args, kwargs) as request:
-            response: ChatResponse = await getattr(self._model, method)(*args, **kwargs)
-            request.reply(_reply(response, _finish_reason(response)))
+            response: ChatResponse = await getattr(self._model, method)(*args, **_showing_files(kwargs))
+            request.reply(_reply(response, _finish_reason(response), self._agent_name))
         return response
 
     async def streamed(self, method: str, /, *args: Any, **kwargs: Any) -> AsyncIterator[ChatResponse]:
         usage = {"stream_options": {"include_usage": True}} if self._is_openai else {}
-        return self._chunks(method, args, {**usage, **kwargs})
+        return self._chunks(method, args, {**usage, **_showing_files(kwargs)})
 
     async def _chunks(self, method: str, args: Any, kwargs: Any) -> AsyncIterator[ChatResponse]:
         last, finish_reason, characters_sent = None, None, 0
@@ -82,7 +91,7 @@ class _Requests:
             if last is None:
                 request.reply(None)
                 self._run.refuse("error", "the model's stream ended with no reply")
-            request.reply(_reply(last, finish_reason))
+            request.reply(_reply(last, finish_reason, self._agent_name))
 
     def _report(self, args: Any, kwargs: Any) -> RequestReport:
         messages = kwargs.get("chat_history") or kwargs.get("messages") or (args[0] if args else ())
@@ -92,12 +101,17 @@ class _Requests:
         return self._run.model_request(self._model.metadata.model_name, prompt, tools=names)
 
 
+def _showing_files(kwargs: dict[str, Any]) -> dict[str, Any]:
+    history = kwargs.get("chat_history")
+    return {**kwargs, "chat_history": list(with_files_shown(history))} if history else kwargs
+
+
 def _prompt(messages: list[Any], tools: Any) -> list[Any]:
     offered = [(tool.metadata.description, tool.metadata.get_parameters_dict()) for tool in tools]
     return [*map(str, messages), *offered]
 
 
-def _reply(response: ChatResponse, finish_reason: str | None) -> Reply:
+def _reply(response: ChatResponse, finish_reason: str | None, agent_name: str) -> Reply:
     blocks = [block for block in response.message.blocks if isinstance(block, ToolCallBlock)]
     give_distinct_ids(blocks, "tool_call_id")
     counts, usage = response.additional_kwargs, _field(response.raw, "usage")
@@ -111,6 +125,7 @@ def _reply(response: ChatResponse, finish_reason: str | None) -> Reply:
         input_tokens=counts.get("prompt_tokens", _field(usage, "input_tokens", "prompt_tokens")),
         output_tokens=counts.get("completion_tokens", _field(usage, "output_tokens", "completion_tokens")),
         cached_tokens=_field(_field(usage, "prompt_tokens_details"), "cached_tokens") or 0,
+        provider_data=provider_data(agent_name, response.message),
     )
 
 

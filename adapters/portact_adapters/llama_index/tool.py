@@ -1,13 +1,14 @@
 """An action as a LlamaIndex `FunctionTool`."""
 
+from asyncio import get_running_loop
 from contextlib import suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 from llama_index.core.agent.workflow import ToolCall
 from llama_index.core.base.llms.types import TextBlock, ToolCallBlock
 from llama_index.core.tools import FunctionTool, ToolMetadata, ToolOutput
-from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
+from llama_index.core.workflow import Context, Event, HumanResponseEvent, InputRequiredEvent
 from pydantic_core import from_json
 from workflows.runtime.types.results import StepWorkerStateContextVar
 
@@ -17,6 +18,7 @@ from portact.adapter.runtime import complete
 from portact.adapter.schemas import named_arguments, schema_model, tool_schema
 from portact.adapter.values import as_data
 from portact.policies import ApprovalRequest
+from portact_adapters.llama_index.messages import media_block
 
 HANDOFF = "handoff"
 
@@ -59,7 +61,7 @@ class ActionTool(FunctionTool):
             return self._output(await ainvoke(self.action, arguments), arguments)
         store = Context.get_step_context().store
         can_ask = self._waits_for_human or guarded_tool.get() is self
-        origin_class = _AskingOrigin if can_ask else Origin
+        origin_class = _AskingOrigin if can_ask else _WorkflowOrigin
         origin = origin_class(await store.get("deps", default=None), call.tool_id)
         payload = _payload(call, await store.get("scratchpad", default=[]))
         return self._output(await ainvoke(self.action, payload, origin), arguments)
@@ -67,14 +69,37 @@ class ActionTool(FunctionTool):
     def _output(self, output: ActionOutput, arguments: dict[str, Any]) -> ToolOutput:
         return ToolOutput(
             tool_name=self.metadata.get_name(),
-            blocks=[TextBlock(text=output.text)],
+            blocks=[TextBlock(text=output.text), *map(media_block, output.media)],
             raw_input={"args": (), "kwargs": arguments},
             raw_output=as_data(output.output_value) if output.artifact else output.output_value,
             is_error=not output.ok,
         )
 
 
-class _AskingOrigin(Origin):
+class ProgressEvent(Event):
+    """An action's progress, in the workflow's stream of events."""
+
+    call_id: str | None
+    message: str
+    done: float | None
+    total: float | None
+
+
+class _WorkflowOrigin(Origin):
+    """The origin of a call in a workflow."""
+
+    def __init__(self, deps: Any, call_id: str) -> None:
+        super().__init__(deps, call_id)
+        self._write = Context.get_step_context().write_event_to_stream
+        self._loop, self._step_variables = get_running_loop(), copy_context()
+
+    def on_progress(self, message: str, done: float | None, total: float | None) -> None:
+        event = ProgressEvent(call_id=self.call_id, message=message, done=done, total=total)
+        with suppress(RuntimeError):  # An action in a thread may outlive the loop.
+            self._loop.call_soon_threadsafe(self._write, event, context=self._step_variables)
+
+
+class _AskingOrigin(_WorkflowOrigin):
     """The origin of a call in a workflow whose events someone answers."""
 
     can_ask = True
