@@ -91,9 +91,13 @@ class Guard:
 
 users = st.sampled_from([User("north", "ann"), User("north", "bob"), User("south", "ann")])
 faults = st.sampled_from(["none"] * 4 + ["fails", "refused", "lost reply", "late", "late error"])
+# Each example keeps to a few tools, so that its calls meet each other.
+tool_mixes = st.sampled_from(
+    [("pay",), ("pay", "refund"), ("wire", "wire", "pay"), ("balance", "statement", "read", "read")]
+)
 calls = st.builds(
     Do,
-    st.sampled_from(["pay", "pay", "pay", "refund", "refund", "wire", "balance", "statement", "read"]),
+    st.shared(tool_mixes, key="tools").flatmap(st.sampled_from),
     st.sampled_from([1, 1, 1, 2]),
     st.sampled_from(["10.5", "10.50"]),
     faults,
@@ -110,6 +114,7 @@ def guards(steps, *, is_outermost):
 
 
 requests = guards(st.one_of(calls, calls, guards(calls, is_outermost=False)), is_outermost=True)
+answers = st.lists(st.booleans(), max_size=2)
 lives = st.none() | st.integers(0, 4)
 
 
@@ -237,12 +242,14 @@ class Promises(RuleBasedStateMachine):
         self.paused, self.sent, self.tokens = [], [], []
         self.requests = MortalStore()
 
-    @rule(spec=requests, caller=st.sampled_from(["sync", "sync", "async", "cancels"]))
-    def request(self, spec, caller):
+    @rule(spec=requests, caller=st.sampled_from(["sync", "sync", "async", "cancels"]), answers=answers)
+    def request(self, spec, caller, answers):
         request_id.set(next(self.numbers))
         guard = self.build(spec, spec.user, set())
         if caller == "sync":
             self.note(guard, guard.run("Go.", deps=spec.user))
+            for is_approved in answers:
+                self.resume(is_approved, bool)
             return
         with suppress(TimeoutError):
             patience = SHORT / 4 if caller == "cancels" else None
@@ -258,10 +265,13 @@ class Promises(RuleBasedStateMachine):
             self.bank.approved[number, question.value["arguments"]["order"]] += is_approved
         self.note(guard, guard.resume(paused, is_approved if form is bool else {"approved": is_approved}))
 
-    @rule(spec=requests, writes=lives, caller=st.sampled_from(["sync", "sync", "cancels"]))
-    def request_with_an_id(self, spec, writes, caller):
+    @rule(spec=requests, writes=lives, caller=st.sampled_from(["sync", "sync", "cancels"]), answers=answers)
+    def request_with_an_id(self, spec, writes, caller, answers):
         self.sent.append((next(self.numbers), spec))
         self.send_again(writes, caller)
+        self.send_again(None, "sync")
+        for is_approved in answers:
+            self.resume_by_token(None, is_approved)
 
     @precondition(lambda self: self.sent)
     @rule(writes=lives, caller=st.just("sync"))
