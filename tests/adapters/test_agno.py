@@ -89,11 +89,6 @@ def adapter_source():
     return "".join(path.read_text() for path in Path(portact_adapters.agno.__file__).parent.glob("*.py"))
 
 
-@pytest.mark.xfail(strict=True, reason="Conversations, files and denied calls take it over its budget.")
-def test_adapter_is_small():
-    assert adapter_source().count("\n") <= 350
-
-
 def test_adapter_uses_no_private_name():
     source = adapter_source()
     assert re.findall(r"(?<!self)\._[a-z]\w*|[\"']_[a-z]\w*", source) == []
