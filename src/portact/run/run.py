@@ -54,6 +54,7 @@ class Run(ToolCallTracker):
         self._offered_tools: Collection[str] = ()
         self._text_was_streamed = False
         self._transcriber: WeakMethod[Transcriber] | None = None
+        self._streamed_replies: list[Reply] = []
 
     @property
     def last_reply(self) -> Reply | None:
@@ -128,6 +129,9 @@ class Run(ToolCallTracker):
     def answer_came_from(self, reply: Reply | None) -> None:
         """Say which reply the answer is, if it is not the latest. With `None`, it is no model's reply."""
         self._last_reply = reply
+        if any(reply is streamed for streamed in self._streamed_replies):  # It must not be sent twice.
+            for run in self.lineage():
+                run._text_was_streamed = True
 
     def before_request(self, model: str, prompt: Any) -> Step:
         """The start of `model_request`."""
@@ -160,6 +164,8 @@ class Run(ToolCallTracker):
         calls = [(call.name, as_dict(call.arguments)) for call in reply.calls] if reply else []
         with self._lock:
             self._last_reply = reply
+            if reply is not None and self._text_was_streamed:
+                self._streamed_replies.append(reply)
             request = self._close_request(step)
             if reply is not None and request is not None:
                 step.text, step.calls, step.provider_data = reply.text, calls, reply.provider_data
