@@ -1,7 +1,11 @@
 """Every private detail of LangGraph that this adapter uses. `settings` is a node's `configurable`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+
+from langchain_core.runnables import ensure_config
+from langgraph.pregel.protocol import StreamProtocol
+from langgraph.runtime import Runtime
 
 from portact.adapter import PrivateDetails
 
@@ -10,6 +14,8 @@ PRIVATE_NAMES = (
     "__pregel_call",
     "__pregel_read_state",
     "__pregel_resume_map",
+    "__pregel_runtime",
+    "__pregel_stream",
     "__resume__",
 )
 ANSWERS = "__resume__"
@@ -43,6 +49,17 @@ def answers(writes: Iterable[Any], *, required: bool = False) -> list[Any]:
     if required and not lists:
         raise _details.missing(ANSWERS, needed_for=_APPROVAL)
     return lists[-1] if lists else []
+
+
+def writing_to(writer: Callable[[Any], None]) -> dict[str, Any]:
+    """The settings that make `writer` a graph's stream writer. Inside another graph, that one's is kept.
+
+    The public `custom` stream does not say which call wrote an item, and may deliver it after the call's end.
+    """
+    if "__pregel_runtime" in ensure_config()["configurable"]:
+        return {}
+    outer_stream = StreamProtocol(lambda chunk: None, set())
+    return {"__pregel_runtime": Runtime(stream_writer=writer), "__pregel_stream": outer_stream}
 
 
 def _setting(settings: Mapping[str, Any], name: str, needed_for: str) -> Any:

@@ -14,6 +14,7 @@ from pydantic import SecretStr
 from portact import BaseAction
 from portact.testing import Endpoint, Harness
 from portact_adapters import gaps_of
+from portact_adapters.langchain.messages import show_tool_media
 from portact_adapters.langchain.middleware import RepairToolCalls
 
 
@@ -28,6 +29,12 @@ class LangGraphHarness(Harness):
     framework = "langchain"
     name = "LangGraph create_react_agent"
     gaps = gaps_of(name)
+
+    def agent(self, actions: Iterable[BaseAction], endpoint: Endpoint, **options: Any) -> Any:
+        return super().agent(actions, endpoint, **{**self._recommended_options(), **options})
+
+    def _recommended_options(self) -> dict[str, Any]:
+        return {"prompt": lambda state: show_tool_media(state["messages"])}
 
     def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
         return create_react_agent(chat_model(endpoint), tools, **options)
@@ -60,8 +67,8 @@ class LangChainHarness(LangGraphHarness):
     name = "LangChain create_agent"
     gaps = gaps_of(name)
 
-    def agent(self, actions: Iterable[BaseAction], endpoint: Endpoint, **options: Any) -> Any:
-        return super().agent(actions, endpoint, **{"middleware": [RepairToolCalls()], **options})
+    def _recommended_options(self) -> dict[str, Any]:
+        return {"middleware": [RepairToolCalls()]}
 
     def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
         return create_agent(chat_model(endpoint), tools, **options)

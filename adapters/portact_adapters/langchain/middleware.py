@@ -13,20 +13,24 @@ from pydantic import ValidationError
 
 from portact.adapter import fresh_call_id
 from portact.adapter.values import NOT_AN_OBJECT, as_dict
+from portact_adapters.langchain.messages import show_tool_media
 from portact_adapters.langchain.tool import ActionTool
 
 _MAX_RETRIES = 3
 
 
 class RepairToolCalls(AgentMiddleware[Any, Any]):
-    """Middleware for `create_agent`, which otherwise ends on faulty JSON, or completes it in a stream."""
+    """Middleware for `create_agent`, which otherwise ends on faulty JSON, or completes it in a stream.
+
+    It also applies `show_tool_media`, so that a tool's picture reaches a Chat Completions model.
+    """
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
         retries = 0
         while True:
             try:
                 with _listening() as stream:
-                    return _repaired(request, handler(request), stream)
+                    return _repaired(request, handler(_with_media_shown(request)), stream)
             except ValidationError as error:
                 request = _with_complaint(request, error, retries)
                 retries += 1
@@ -36,7 +40,7 @@ class RepairToolCalls(AgentMiddleware[Any, Any]):
         while True:
             try:
                 with _listening() as stream:
-                    return _repaired(request, await handler(request), stream)
+                    return _repaired(request, await handler(_with_media_shown(request)), stream)
             except ValidationError as error:
                 request = _with_complaint(request, error, retries)
                 retries += 1
@@ -89,6 +93,11 @@ def _listening() -> Iterator[_Stream]:
         yield stream
     finally:
         _stream.reset(token)
+
+
+def _with_media_shown(request: ModelRequest[Any]) -> ModelRequest[Any]:
+    shown: list[Any] = show_tool_media(request.messages)
+    return request if len(shown) == len(request.messages) else request.override(messages=shown)
 
 
 def _repaired(request: ModelRequest[Any], response: ModelResponse, stream: _Stream) -> ModelResponse:

@@ -16,6 +16,8 @@ from portact.policies import ApprovalRequest
 from portact_adapters.langchain import _compat
 
 INTERRUPT = "__interrupt__"
+PROGRESS = "portact_progress"
+"""The `type` of the items in a graph's `custom` stream that tell of an action's progress."""
 _NO_TASK = str(UUID(int=0))
 _QUESTION = "portact_question"
 
@@ -36,7 +38,9 @@ class GraphOrigin(Origin):
     """
 
     def __init__(self, call_id: str | None, *, is_async: bool = False) -> None:
-        super().__init__(current_runtime().context, call_id)
+        runtime = current_runtime()
+        super().__init__(runtime.context, call_id)
+        self._write = runtime.stream_writer
         self._is_async = is_async
         self._earlier_writes: list[Any] = []
         self._saved: dict[str, Any] = {}
@@ -72,6 +76,11 @@ class GraphOrigin(Origin):
         self._saved = answer
         result = answer.get("result") and ActionOutput(request.action, **answer["result"])
         return SavedAnswer(answer[_QUESTION], _translated(answer["answer"]), result=result)
+
+    def on_progress(self, message: str, done: float | None, total: float | None) -> None:
+        item = {"type": PROGRESS, "tool_call_id": self.call_id, "message": message}
+        with suppress(KeyError, RuntimeError):  # The graph has ended, or this thread is not one of its own.
+            self._write({**item, "done": done, "total": total})
 
     def save_result(self, output: ActionOutput) -> None:
         """Keep the result with the answer, so that the call does not run again if its node does."""

@@ -10,12 +10,13 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, ToolMessage, convert_to_messages, get_buffer_string
 from langchain_core.outputs import LLMResult
+from langchain_core.runnables import ensure_config
+from langgraph.constants import TAG_NOSTREAM
 from langgraph.types import Command
 
 from portact.adapter import (
     AskedCall,
     Outcome,
-    Paused,
     Reply,
     RequestReport,
     Run,
@@ -24,7 +25,15 @@ from portact.adapter import (
     give_distinct_ids,
 )
 from portact.adapter.runtime import Stop, exempt_thread_from_join
-from portact_adapters.langchain.origin import INTERRUPT
+from portact.adapter.values import render
+from portact_adapters.langchain.messages import calls_in, provider_data
+from portact_adapters.langchain.origin import INTERRUPT, PROGRESS
+
+MODERATION = "OpenAIModerationMiddleware"
+# The nodes of middleware and hooks. What a model writes there, such as a summary, is not for the user.
+_HOOK_NODE = re.compile(r".*\.(before|after)_(agent|model)|(pre|post)_model_hook")
+# What `ToolCallLimitMiddleware` answers a call with. That is a limit, and no guardrail's refusal.
+_OVER_LIMIT = ("Tool call limit exceeded", "Execution stopped before this tool call")
 
 # What LangGraph and LangChain's middleware say in the model's name when they give up.
 _NOTICES: dict[str, StopReason] = {
@@ -40,14 +49,17 @@ class Reporter(BaseCallbackHandler):
 
     Args:
         output_tools: The names of the tools that only carry a structured answer.
-        config: What the graph is resumed with if it pauses.
+        node_tools: The names of the tools that a `ToolNode` runs, and so reports unless they are denied.
     """
 
     raise_error = True
     run_inline = True
 
-    def __init__(self, run: Run, output_tools: Collection[str], config: Any) -> None:
-        self._run, self._output_tools, self._config = run, output_tools, config
+    def __init__(self, run: Run, output_tools: Collection[str], node_tools: Collection[str]) -> None:
+        self._run, self._output_tools, self._node_tools = run, output_tools, node_tools
+        self._for_user: set[UUID] = set()
+        self._unstarted: set[str | None] = set()
+        self._namespaces: dict[UUID, str] = {}
         self._requests: dict[UUID, tuple[RequestReport, bool]] = {}
         self._calls: dict[UUID, ToolReport] = {}
         self._replies: dict[str | None, Reply] = {}
@@ -62,7 +74,9 @@ class Reporter(BaseCallbackHandler):
     def on_chat_model_start(self, serialized: Any, messages: Any, *, run_id: UUID, **details: Any) -> None:
         if not self._is_ours():
             return
-        model = (details.get("metadata") or {}).get("ls_model_name") or "unknown"
+        self._note_denials(messages[0])
+        metadata = details.get("metadata") or {}
+        model = metadata.get("ls_model_name") or "unknown"
         tools = (details.get("invocation_params") or {}).get("tools") or ()
         names = [tool.get("function", tool).get("name", "") for tool in tools if isinstance(tool, dict)]
         try:
@@ -72,12 +86,16 @@ class Reporter(BaseCallbackHandler):
             warnings.filterwarnings("ignore", "coroutine 'ahandle_event' was never awaited", RuntimeWarning)
             raise
         self._requests[run_id] = request, "ls_structured_output_format" in (details.get("options") or ())
+        in_hook = _HOOK_NODE.fullmatch(metadata.get("langgraph_node", ""))
+        if not in_hook and TAG_NOSTREAM not in (details.get("tags") or ()):
+            self._for_user.add(run_id)
 
     on_llm_start = on_chat_model_start  # type: ignore[assignment]
 
     def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **details: Any) -> None:
         if run_id in self._requests:
             self._run.check()
+        if run_id in self._for_user:
             self._run.on_text(str(token if chunk is None else chunk.text))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **details: Any) -> None:
@@ -90,6 +108,8 @@ class Reporter(BaseCallbackHandler):
             message = AIMessage(generations[0].text if generations else "")
         self._model_error = None
         self._replies[message.id] = _reply(message, None if is_structured else self._output_tools)
+        if not is_structured:
+            self._unstarted |= {call["id"] for call in message.tool_calls if call["name"] in self._node_tools}
         request.reply(self._replies[message.id])
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
@@ -99,9 +119,11 @@ class Reporter(BaseCallbackHandler):
             request.reply(_reply_in(error))
 
     def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **details: Any) -> None:
+        self._unstarted.discard(details.get("tool_call_id"))
         if self._is_ours() and not details.get("inside_action"):  # An imported tool counts as its action.
             arguments = input_str if details.get("inputs") is None else details["inputs"]
             call_id = details.get("tool_call_id")
+            self._namespaces[run_id] = (details.get("metadata") or {}).get("langgraph_checkpoint_ns", "")
             self._calls[run_id] = self._run.tool_call(serialized["name"], arguments, call_id=call_id)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **details: Any) -> None:
@@ -118,13 +140,23 @@ class Reporter(BaseCallbackHandler):
             call.error(error)
             self._run.check()
 
+    def on_write(self, item: Any) -> None:
+        """The graph's stream writer: what a tool writes is its progress. An action reports its own."""
+        fields = item if isinstance(item, dict) else {}
+        if fields.get("type") == PROGRESS or (call := self._running_call()) is None:
+            return
+        message = fields["message"] if isinstance(fields.get("message"), str) else render(item)
+        done, total = (n if isinstance(n, int | float) else None for n in map(fields.get, ("done", "total")))
+        self._run.on_progress(call.call, message, done, total)
+
     def on_chunk(self, mode: str, payload: Any) -> None:
         """Take in one item of the graph's stream."""
         if mode == "values":
             self._first_state, self._state = self._first_state or payload, payload
+            self._note_denials(payload.get("messages"))
             self._run.check()
         for node, update in payload.items() if mode == "updates" else ():
-            if node.startswith("OpenAIModerationMiddleware") and update and update.get("jump_to") == "end":
+            if node.startswith(MODERATION) and update and update.get("jump_to") == "end":
                 self._run.refuse("blocked", str(update["messages"][-1].text))
         if mode != "messages" and INTERRUPT in payload:
             self._interrupts = {**(self._interrupts or {}), **{each.id: each for each in payload[INTERRUPT]}}
@@ -134,7 +166,7 @@ class Reporter(BaseCallbackHandler):
         state = self._state
         if self._interrupts is not None:
             asked = list(self._interrupts.values())
-            return Paused(asked, {**state, INTERRUPT: asked}, state=self._config)
+            return Outcome(asked, {**state, INTERRUPT: asked}, paused=True)
         structured = state.get("structured_response")
         if structured is not None and structured is not self._first_state.get("structured_response"):
             return Outcome(structured, state)
@@ -159,6 +191,25 @@ class Reporter(BaseCallbackHandler):
             run.refuse("error", "the model's last turn was a tool call that could not be parsed")
         if last.tool_calls:
             run.refuse("error", "the graph ended with a tool call that nothing answered")
+
+    def _note_denials(self, messages: Any) -> None:
+        """A call that has a result but never started was answered by middleware or a hook."""
+        for message in reversed(messages) if self._unstarted and isinstance(messages, list) else ():
+            if isinstance(message, AIMessage) and message.tool_calls:
+                return
+            is_unstarted = isinstance(message, ToolMessage) and message.tool_call_id in self._unstarted
+            if is_unstarted and not message.text.startswith(_OVER_LIMIT):
+                self._run.note_denied_call()
+
+    def _running_call(self) -> ToolReport | None:
+        """The call that the calling code is inside: directly, or else as the only one of its graph task."""
+        config, calls = ensure_config(), dict(self._calls)
+        parent: Any = getattr(config.get("callbacks"), "parent_run_id", None)
+        if parent in calls:
+            return calls[parent]
+        namespace = config["metadata"].get("langgraph_checkpoint_ns", "")
+        around = [call for run_id, call in calls.items() if namespace.startswith(self._namespaces[run_id])]
+        return around[0] if len(around) == 1 else None
 
     def _is_ours(self) -> bool:
         exempt_thread_from_join()
@@ -191,7 +242,7 @@ def _reply_in(error: Exception) -> Reply | None:
 
 def _reply(message: AIMessage, output_tools: Collection[str] | None) -> Reply:
     """With `None` for `output_tools`, every call is a structured answer."""
-    calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
+    calls = calls_in(message)
     give_distinct_ids(calls, "id")
     usage: Any = message.usage_metadata or {}
     metadata = message.response_metadata
@@ -204,6 +255,7 @@ def _reply(message: AIMessage, output_tools: Collection[str] | None) -> Reply:
     return Reply(
         text=str(message.text),
         calls=asked,
+        provider_data=provider_data(message),
         finish_reason=next(filter(None, reasons), incomplete),
         model=metadata.get("model_name"),
         input_tokens=usage.get("input_tokens"),

@@ -10,7 +10,7 @@ from langchain_core.tools import BaseTool
 from pydantic import Field
 
 from portact import ActionOutput, BaseAction
-from portact.adapter import ainvoke, invoke
+from portact.adapter import Message, ainvoke, invoke
 from portact.adapter.schemas import Schema, rewrite, tool_schema
 from portact.adapter.values import as_data, as_dict
 from portact_adapters.langchain.origin import GraphOrigin
@@ -46,8 +46,9 @@ class ActionTool(BaseTool):
             return output.text
         status = "success" if output.ok else "error"
         artifact = _savable(as_data(output.output_value)) if output.artifact else None
+        content = Message.with_media("tool", output.text, output.media).content
         return ToolMessage(
-            output.text, tool_call_id=origin.call_id, name=self.name, status=status, artifact=artifact
+            content, tool_call_id=origin.call_id, name=self.name, status=status, artifact=artifact
         )
 
 

@@ -21,4 +21,5 @@ class PydanticAIAdapter(Adapter):
     importer = ".importer:as_action"
     driver_class = ".driver:PydanticAIDriver"
     interceptor = ".recording:intercept"
+    media_reader = ".messages:read_media"
     harness_classes = (".harness:PydanticAIHarness",)

@@ -88,16 +88,13 @@ async def _call(tool: Tool[Any], arguments: dict[str, Any], ctx: RunContext[Any]
 
 def _result(name: str, returned: Any) -> Any:
     if not isinstance(returned, ToolReturn):
-        return _plain(returned)
-    value, content = _plain(returned.return_value), returned.content or []
-    extras = [content] if isinstance(content, str) else list(map(_plain, content))
-    files = [extra for extra in extras if isinstance(extra, bytes)]
-    remarks = [render(extra) for extra in extras if not isinstance(extra, bytes)]
-    kept = files if returned.metadata is None else [returned.metadata, *files]
-    if not kept:
-        return ActionOutput(name, value, note="\n".join(remarks) or None)
-    return with_artifacts(name, "\n".join([render(value), *remarks]), kept)
-
-
-def _plain(value: Any) -> Any:
-    return value.data if isinstance(value, BinaryContent) else value
+        return returned
+    value, content = returned.return_value, returned.content or []
+    extras = [content] if isinstance(content, str) else list(content)
+    files = [extra for extra in extras if isinstance(extra, BinaryContent)]
+    remarks = [render(extra) for extra in extras if not isinstance(extra, BinaryContent)]
+    if returned.metadata is not None:  # A result is shown or is an artifact, and cannot be both.
+        kept = [returned.metadata, *(file.data for file in files)]
+        text = render(value.data if isinstance(value, BinaryContent) else value)
+        return with_artifacts(name, "\n".join([text, *remarks]), kept)
+    return ActionOutput(name, [value, *files] if files else value, note="\n".join(remarks) or None)

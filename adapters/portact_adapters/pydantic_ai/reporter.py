@@ -1,6 +1,7 @@
 """Tells a run what a Pydantic AI agent does."""
 
 from collections.abc import AsyncIterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,8 @@ from pydantic_ai.messages import PartDeltaEvent, PartStartEvent, TextPart, TextP
 from portact.adapter import AskedCall, Reply, RequestReport, Run, give_distinct_ids
 from portact.adapter.runtime import prepare_client
 from portact.adapter.values import as_dict
-from portact_adapters.pydantic_ai.tool import QUESTION
+from portact_adapters.pydantic_ai.messages import provider_data
+from portact_adapters.pydantic_ai.tool import ASKS_ITSELF, QUESTION
 
 
 class Reporter(AbstractCapability[Any]):
@@ -20,11 +22,22 @@ class Reporter(AbstractCapability[Any]):
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._unstarted: set[str] = set()
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
 
+    async def prepare_tools(self, ctx: Any, tool_defs: list[Any]) -> list[Any]:
+        if not self._run.may_pause:
+            return tool_defs
+        return [
+            replace(tool, kind="function") if ASKS_ITSELF in (tool.metadata or ()) else tool
+            for tool in tool_defs
+        ]
+
     async def prepare_model_request(self, ctx: Any, request_context: Any) -> Any:
+        if self._unstarted:  # These calls were valid and have not run, so a hook has answered them.
+            self._run.note_denied_call()
         model = request_context.model
         prepare_client(getattr(model, "client", None))  # A provider may have made a new one.
         tools = request_context.model_request_parameters.function_tools
@@ -45,6 +58,7 @@ class Reporter(AbstractCapability[Any]):
                 AskedCall(call.tool_name, call.args, call.tool_name not in outputs, id=call.tool_call_id)
                 for call in calls
             ],
+            provider_data=provider_data(response),
             finish_reason=response.finish_reason,
             model=response.model_name,
             input_tokens=usage.input_tokens,
@@ -57,6 +71,14 @@ class Reporter(AbstractCapability[Any]):
     async def on_model_request_error(self, ctx: Any, *, request_context: Any, error: Exception) -> Any:
         self._request.reply(None)
         raise error
+
+    async def after_tool_validate(self, ctx: Any, *, call: Any, tool_def: Any, args: Any) -> Any:
+        self._unstarted.add(call.tool_call_id)
+        return args
+
+    async def before_tool_execute(self, ctx: Any, *, call: Any, tool_def: Any, args: Any) -> Any:
+        self._unstarted.discard(call.tool_call_id)
+        return args
 
     async def wrap_tool_execute(self, ctx: Any, *, call: Any, tool_def: Any, args: Any, handler: Any) -> Any:
         with self._run.tool_call(call.tool_name, as_dict(call.args), call_id=call.tool_call_id) as report:

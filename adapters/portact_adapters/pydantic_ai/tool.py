@@ -1,9 +1,13 @@
 """Exports an action as a `pydantic_ai.Tool`."""
 
+import asyncio
+from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, cast
 
-from pydantic_ai import ApprovalRequired, ModelResponse, RunContext, Tool, ToolReturn
+from pydantic_ai import ApprovalRequired, CustomEvent, ModelResponse, RunContext, Tool, ToolReturn
 
 from portact import BaseAction
 from portact.adapter import Origin, SavedAnswer, ainvoke
@@ -11,12 +15,25 @@ from portact.adapter.schemas import tool_schema
 from portact.adapter.values import UNPARSED, as_data, as_dict, render
 from portact.policies import ApprovalRequest
 from portact_adapters.pydantic_ai import _compat
+from portact_adapters.pydantic_ai.messages import as_binary
 
 QUESTION = "portact_approval:"
 """With a call's id after it, the key under which a reply's metadata holds what a person was shown."""
 
+ASKS_ITSELF = "portact_asks_itself"
+"""In a tool's metadata: both the tool and its action are marked for approval, and one question is enough."""
+
 current_context: ContextVar[RunContext[Any] | None] = ContextVar("portact_run_context", default=None)
 """The context of the Pydantic AI run that is calling an action, if any."""
+
+
+@dataclass(kw_only=True)
+class ActionProgress(CustomEvent, name="portact_progress"):
+    """The event in Pydantic AI's own stream that tells how far an action is."""
+
+    message: str
+    done: float | None = None
+    total: float | None = None
 
 
 class _Lenient:
@@ -34,16 +51,20 @@ class ActionFunction:
     def __init__(self, action: BaseAction) -> None:
         self.action = action
 
-    async def __call__(self, ctx: RunContext[Any], /, **arguments: Any) -> str | ToolReturn:
-        token = current_context.set(ctx)
+    async def __call__(self, ctx: RunContext[Any], /, **arguments: Any) -> str | list[Any] | ToolReturn:
+        token, origin = current_context.set(ctx), _RunOrigin(ctx, arguments)
         try:
-            output = await ainvoke(self.action, arguments, _RunOrigin(ctx, arguments))
+            output = await ainvoke(self.action, arguments, origin)
         finally:
             current_context.reset(token)
+        await origin.flush_progress()
         # A failure is returned too: `ToolFailed` would reach the model wrapped in JSON, unlike elsewhere.
         if output.artifact:
             return ToolReturn(output.text, metadata=as_data(output.output_value))
-        return output.text
+        binaries = map(as_binary, output.media)
+        # A model raises for any other kind of file, which the text describes all the same.
+        files = [file for file in binaries if file.is_image or file.is_document or file.is_audio]
+        return [output.text, *files] if files else output.text
 
 
 class _RunOrigin(Origin):
@@ -52,6 +73,8 @@ class _RunOrigin(Origin):
     def __init__(self, ctx: RunContext[Any], arguments: dict[str, Any]) -> None:
         super().__init__(ctx.deps, ctx.tool_call_id)
         self._ctx, self._arguments, self._is_approved = ctx, arguments, ctx.tool_call_approved
+        self._loop = asyncio.get_running_loop()
+        self._last_progress: Future[Any] | None = None
         replies = (message for message in reversed(ctx.messages) if isinstance(message, ModelResponse))
         self._reply = next(replies, None) or ModelResponse([])
         self._calls = [call for call in self._reply.tool_calls if call.tool_call_id == self.call_id]
@@ -66,6 +89,17 @@ class _RunOrigin(Origin):
     @property
     def can_ask(self) -> bool:
         return self._ctx.tool_call_approved or _compat.can_defer(self._ctx)
+
+    def on_progress(self, message: str, done: float | None, total: float | None) -> None:
+        if not self._loop.is_closed():
+            emitting = self._ctx.emit(ActionProgress(message=message, done=done, total=total))
+            self._last_progress = asyncio.run_coroutine_threadsafe(emitting, self._loop)
+
+    async def flush_progress(self) -> None:
+        """Wait until the progress is in the stream, so that it comes before the result."""
+        if self._last_progress is not None:
+            with suppress(Exception):  # A tool that a capability holds may emit no custom event.
+                await asyncio.wrap_future(self._last_progress)
 
     def ask(self, request: ApprovalRequest) -> bool | SavedAnswer:
         key, metadata = f"{QUESTION}{self.call_id}", self._reply.metadata or {}
@@ -86,5 +120,7 @@ def export(action: BaseAction, **options: Any) -> Tool[Any]:
         function, action.tool_name, action.description, tool_schema(action), takes_ctx=True
     ).function_schema
     schema.validator = cast(Any, _Lenient())
+    if options.get("requires_approval") and action.requires_approval is True and action.approver is None:
+        options["metadata"] = {**(options.get("metadata") or {}), ASKS_ITSELF: True}
     # Left unset, `strict` lets Pydantic AI close every open object in the schema.
     return Tool(function, function_schema=schema, **{"name": action.tool_name, "strict": False, **options})
