@@ -64,7 +64,8 @@ def test_deps_its_own_messages_and_the_system_prompt_reach_the_agent(llm, model,
     assert first.output == "u42" and model.requests[0].messages[0]["content"] == "Be brief."
     model.play([Reply(status=401, text="Incorrect API key.")])
     guard = guarded(agent, fallback=lambda query, history: [turn["content"] for turn in history])
-    assert guard.run("Again?", history=first.native.all_messages()).output == ["Hi", "Who?", "u42"]
+    shown = guard.run("Again?", history=first.native.all_messages()).output
+    assert shown == ["Hi", "Who?", None, "u42", "u42"]  # The call and its result, and then the answer.
     assert model.requests[0].text.count("Be brief.") == 1 and "Who?" in model.requests[0].text
 
 

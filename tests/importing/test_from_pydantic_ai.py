@@ -94,8 +94,8 @@ def test_tool_return_keeps_every_part():
     assert kept.text.startswith("Saved.\nTwo rows.")
     assert returning(ToolReturn(5, content="Roughly.")).invoke().text == "5\nRoughly."
     image = BinaryContent(b"\x89PNG", media_type="image/png")
-    assert returning(ToolReturn("Here.", content=[image])).invoke().output_value == b"\x89PNG"
-    assert returning(image).invoke().output_value == b"\x89PNG"
+    for returned in (ToolReturn("Here.", content=[image]), image):
+        assert [each.data for each in returning(returned).invoke().media] == [b"\x89PNG"]
 
 
 def test_timeout_and_annotations_become_options():

@@ -131,7 +131,9 @@ class Invocation:
         if self._has_saver:
             state = await self._invoke(self.graph, "get_state", {"configurable": self._thread})
             is_asked = any(each.id in values for each in state.interrupts)
-            if not is_asked and _last_query(state.values) != resume.query:
+            # With no store, the caller is shown the thread's newer question. With one, it has a token.
+            pauses_again = state.interrupts and resume.checkpoints is None
+            if not is_asked and not pauses_again and _last_query(state.values) != resume.query:
                 cause = "A newer message on the thread has ended this pause. Send the request again."
                 self._run.refuse("blocked", ResumeError(cause))
         if any(map(denies_a_call, values.values())):

@@ -31,7 +31,7 @@ def to_native(message: Message) -> BaseMessage:
     if message.role != "assistant":
         kind = SystemMessage if message.role == "system" else HumanMessage
         return kind(content, name=message.extra.get("name"))
-    fields = {"content": content, "name": message.extra.get("name")}
+    fields: dict[str, Any] = {"content": content, "name": message.extra.get("name")}
     if isinstance(message.provider_data, dict) and message.provider_data.get("framework") == _FRAMEWORK:
         fields |= message.provider_data["fields"]
     calls = [ToolCall(name=call.name, args=as_dict(call.arguments), id=call.id) for call in message.calls]

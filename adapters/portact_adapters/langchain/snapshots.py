@@ -33,7 +33,7 @@ def temporary_saver() -> InMemorySaver:
 
 async def take(saver: Any, thread: dict[str, Any], namespaces: Iterable[str], invoke: Invoke) -> Any:
     """The latest checkpoint in each namespace as JSON data. `None` if one would need pickling."""
-    entries = []
+    entries: list[Any] = []
     for namespace in sorted(namespaces):
         config: Any = {"configurable": {**thread, "checkpoint_ns": namespace}}
         while config and (saved := await invoke(saver, "get_tuple", config)):
