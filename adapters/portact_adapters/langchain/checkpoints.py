@@ -13,7 +13,7 @@ from langgraph.constants import END, START
 from langgraph.types import StateUpdate
 
 from portact.adapter import Message
-from portact.adapter.runtime import exempt_thread_from_join
+from portact.adapter.runtime import exempt_thread_from_join, prepare_loop
 from portact.adapter.values import INTERRUPTED
 from portact_adapters.langchain.messages import from_native
 from portact_adapters.langchain.threads import with_calls_answered
@@ -77,6 +77,7 @@ def answered_thread(state: Any) -> list[BaseMessage]:
 
 async def read_thread(graph: Any, settings: dict[str, Any]) -> list[Message]:
     """The conversation that the graph has saved."""
+    prepare_loop()  # A checkpointer that hangs in a thread must not keep the caller's loop from closing.
     state = await with_guarded_saver(graph).aget_state({"configurable": settings})
     return list(map(from_native, answered_thread(state)))
 
