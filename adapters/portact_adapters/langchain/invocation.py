@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import HumanMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 from langchain_core.runnables.config import merge_configs
 from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -78,7 +78,9 @@ class Invocation:
             options["input"] = {"messages": await self._messages()}
         if self._lends_saver:
             options["durability"] = "exit"
-        own: Any = {"callbacks": [self.reporter], "configurable": _compat.writing_to(self.reporter.on_write)}
+        own: Any = {"callbacks": [self.reporter]}
+        if self._run.has_listeners:
+            own["configurable"] = _compat.writing_to(self.reporter.on_write)
         options["config"] = merge_configs(self._config, own) if self._config else own
         options["stream_mode"] = ["values"]
         if self._needs_updates():
@@ -104,7 +106,9 @@ class Invocation:
     async def _messages(self) -> Any:
         """The input that leaves the thread valid, with the query and each call in it once."""
         driver, question = self._driver, self._question
-        new = convert_to_messages(driver.native_input(question))
+        new: list[BaseMessage] = [HumanMessage(question.query)]
+        if question.history or question.media or question.progress:
+            new = convert_to_messages(driver.native_input(question))
         if isinstance(self.graph.channels["messages"], LastValue):  # The input replaces what is saved.
             return new
         state = None
