@@ -162,8 +162,8 @@ class PydanticAIDriver(FrameworkDriver):
             options["conversation"] = replace(conversation, messages=messages, deferred_tool_requests=None)
         reporter = StreamingReporter(run) if run.streaming else Reporter(run)
         options["capabilities"] = [*(options.get("capabilities") or ()), reporter]
-        turns = [*question.stored_history, *question.history]
-        if question.progress or any(isinstance(turn, Mapping) for turn in turns):
+        has_dicts = any(isinstance(turn, Mapping) for turn in question.history)
+        if has_dicts or question.progress or question.stored_history:
             options["capabilities"].append(ReinjectSystemPrompt())  # With a history, the agent adds none.
         output_types = _output_types(options.get("output_type") or self.agent.output_type)
         if run.journal is not None and DeferredToolRequests not in output_types:
