@@ -5,7 +5,7 @@ from pydantic import BaseModel
 
 from portact import DefinitionError, SafeReactAgent, current_run
 from portact.events import TextArrived
-from portact.testing import Reply, call
+from portact.testing import Reply, call, say
 from tests.conversations.shop import in_turns, is_valid, own_agent
 
 DOWN = Reply(status=400, text="the model is down")
@@ -52,3 +52,18 @@ def test_a_function_is_given_the_conversation_so_far(model, shop):
     messages = safe.run("Mail", history=[{"role": "user", "content": "Hello"}]).output
     assert [message["content"] for message in messages] == ["Hello", "Mail", None, "sent as mail 1"]
     assert is_valid(messages)
+
+
+def test_the_conversation_so_far_includes_a_checkpointers(model):
+    pytest.importorskip("langchain_openai")
+    from langchain.agents import create_agent
+    from langchain_openai import ChatOpenAI
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    model.play([say("Hi, Anna."), DOWN])
+    llm = ChatOpenAI(model="gpt-4o", base_url=model.base_url, api_key="unused")
+    safe = SafeReactAgent(create_agent(llm, [], checkpointer=InMemorySaver()), fallback=conversation_so_far)
+    config = {"configurable": {"thread_id": "anna"}}
+    safe.run("I am Anna.", config=config)
+    messages = safe.run("Who am I?", config=config).output
+    assert [message["content"] for message in messages] == ["I am Anna.", "Hi, Anna.", "Who am I?"]
