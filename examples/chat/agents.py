@@ -24,7 +24,9 @@ INSTRUCTIONS = "You help a shop's customers to find and refund their orders. Ans
 def build_guard(settings: Settings, model: Endpoint, store: Store) -> SafeReactAgent:
     """The guard. Nothing in it depends on the framework, so any of the four resumes another's pause."""
     actions = build_actions(store)
-    tracking = Route(actions["track_order"], match=r"(?i)^where is order (?P<number>\d+)\W*$")
+    tracking = Route(
+        actions["track_order"], match=r"(?i)^where is order (?P<number>\d+)\W*$", error_reply="{error}"
+    )
     return SafeReactAgent(
         BUILDERS[settings.framework](model, actions),
         max_steps=5,
