@@ -20,7 +20,7 @@ test-slow: $(READY)
 
 # test-crewai and test-strands: these frameworks pin versions that the others refuse.
 test-%: .venv-%/.ready
-	.venv-$*/bin/pytest -q -n 2 tests/apart/test_$*.py
+	.venv-$*/bin/pytest -q -n 2 tests/apart/test_$**.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

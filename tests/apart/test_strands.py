@@ -19,7 +19,7 @@ from strands.storage import LocalFileStorage
 from strands.tools import ToolProvider
 from strands.tools.executors import _executor
 
-from portact import ActionOutput, BaseAction, ResumeError, UnsupportedVersion, action
+from portact import ActionOutput, BaseAction, Media, ResumeError, UnsupportedVersion, action
 from portact.testing import ReplayError, ScriptedModel, call, calls, harnesses, record, say, turns
 from portact.testing.conformance import Conformance
 from portact.testing.conformance.samples import Add, declared
@@ -195,7 +195,7 @@ def test_imported_tool_keeps_files_and_failures():
 
     imported = BaseAction.from_tool(draw)
     output = imported.invoke({"size": 1})
-    assert (output.output_value, output.artifact, output.note) == (b"PNG", True, "A dot.")
+    assert (output.media, output.note) == ([Media(b"PNG", "image/png")], "A dot.")
     assert imported.invoke({"size": 0}).text == "Error: too small"
 
 

@@ -8,7 +8,9 @@ from unittest.mock import patch
 from portact.adapter import PrivateDetails
 
 PRIVATE_NAMES = (
+    "_default_structured_output_model",
     "_executor",
+    "_interrupt_state",
     "_run_tool",
     "_handlers",
     "_middleware_registry",
@@ -22,9 +24,21 @@ details = PrivateDetails("strands-agents", tested="1.70")
 _for_guard = partial(details.get, needed_for="guarding an agent")
 
 
-def has_session(agent: Any) -> bool:
-    """Whether a session manager saves the agent's conversation."""
-    return _for_guard(agent, "_session_manager") is not None
+def session_of(agent: Any) -> Any:
+    """The session manager that saves the agent's conversation, or `None`."""
+    return _for_guard(agent, "_session_manager")
+
+
+def output_type_of(agent: Any) -> Any:
+    """The agent's `structured_output_model`, or `None`."""
+    return getattr(agent, "_default_structured_output_model", None)
+
+
+def drop_interrupts(agent: Any) -> None:
+    """Stop waiting for answers. Until then Strands refuses any new message."""
+    state = _for_guard(agent, "_interrupt_state")
+    if state.activated:
+        state.deactivate()
 
 
 def copy_middleware(source: Any, target: Any) -> None:

@@ -1,16 +1,33 @@
 """Runs a Strands agent for the guard."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from strands import Agent
+from strands import Agent, Snapshot
 from strands.types.exceptions import MaxTokensReachedException
+from strands.types.session import decode_bytes_values, encode_bytes_values
 
-from portact import ResumeError
-from portact.adapter import FrameworkDriver, Message, Outcome, Paused, Question, Run, StopReason
+from portact import DefinitionError, ResumeError
+from portact.adapter import (
+    FrameworkDriver,
+    Job,
+    Message,
+    Outcome,
+    Paused,
+    PendingApproval,
+    Question,
+    Run,
+    StopReason,
+)
+from portact.adapter.values import as_data
+from portact.policies import Decision
+from portact_adapters.strands._compat import drop_interrupts, output_type_of, session_of
 from portact_adapters.strands.isolation import copy_for_run
-from portact_adapters.strands.reporter import report_to, text_of
+from portact_adapters.strands.messages import can_carry, from_strands, text_of, to_strands
+from portact_adapters.strands.reporter import report_to
+from portact_adapters.strands.session import catch_up, reload, rename_repeated_ids
 
 # Strands returns a result for each of these stops, and raises nothing.
 _STOP_REASONS: dict[str, StopReason] = {
@@ -29,17 +46,23 @@ class StrandsDriver(FrameworkDriver):
 
     agent_types = Agent
     stop_reasons = {MaxTokensReachedException: "truncated"}
+    can_continue = True
+
+    def __init__(self, agent: Any) -> None:
+        super().__init__(agent)
+        self.output_type = output_type_of(agent)
 
     async def arun(self, run: Run, question: Question) -> Outcome:
         options = dict(question.options)
-        if question.resume is not None:
-            agent, options["prompt"] = question.resume
-        else:
-            agent = copy_for_run(self.agent)
-            report_to(run, agent)
-            query = {"role": "user", "content": [{"text": question.query}]}
-            turns = [*self.native_history(question.history), query]
-            options.setdefault("prompt", [dict(turn) for turn in turns])  # Strands writes an id on each.
+        agent, prompt = question.resume or (None, None)
+        if not isinstance(agent, Agent):
+            if question.is_continued or prompt is not None:
+                await reload(self.agent)
+            agent = self._new_agent(run, question, snapshot=agent)
+        if prompt is not None:
+            options["prompt"] = prompt
+        elif "prompt" not in options:
+            options["prompt"] = self._prompt(agent, question)
         options["invocation_state"] = {"deps": question.deps, **(options.get("invocation_state") or {})}
         result = await agent.invoke_async(**options)
         if result.stop_reason in ("interrupt", "checkpoint"):
@@ -66,12 +89,82 @@ class StrandsDriver(FrameworkDriver):
         content = turn.get("content") if isinstance(turn, Mapping) else None
         return isinstance(content, list) and all(isinstance(b, Mapping) and "type" not in b for b in content)
 
-    def from_message(self, message: Message) -> Any:
-        role = "assistant" if message.role == "assistant" else "user"
-        return {"role": role, "content": [{"text": message.text}]}
+    def from_messages(self, messages: list[Message]) -> Iterable[Any]:
+        return to_strands(messages)
 
     def to_messages(self, native: Any) -> list[Message]:
-        return [Message(native["role"], text_of(native))]
+        return from_strands(native)
+
+    def check_question(self, question: Question) -> None:
+        super().check_question(question)
+        for message in [*self._portable(question), *question.new_messages]:
+            if message.role != "tool" and not all(map(can_carry, message.attachments)):
+                raise DefinitionError(
+                    f"{self.name} cannot be given a link, or a file of a type that Strands lacks. "
+                    "Give the content as Media: a PNG, JPEG, GIF, WebP, PDF or text file, for example."
+                )
+
+    def stored_history(self, question: Question) -> Job[list[Message]] | None:
+        if not self.agent.messages or session_of(self.agent) is None:
+            return None
+        saved = list(self.agent.messages)
+        return Job(lambda: [message for native in saved for message in from_strands(native)])
+
+    def save_pause(self, question: Question, paused: Any) -> tuple[Any, list[PendingApproval]] | None:
+        """A session manager has saved the agent already. Otherwise its snapshot is saved."""
+        if not paused.output:  # A checkpoint asks nothing.
+            return None
+        snapshot = None
+        if session_of(paused.state) is None:
+            try:
+                snapshot = encode_bytes_values(paused.state.take_snapshot(preset="session").to_dict())
+                json.dumps(snapshot)
+            except (TypeError, ValueError):
+                return None
+        asked = [PendingApproval(i.id, i.name, {"reason": as_data(i.reason)}) for i in paused.output]
+        return {"snapshot": snapshot}, asked
+
+    def resume_saved(self, question: Question, saved: Any, answers: Mapping[str, Any]) -> Question:
+        prompt = [
+            {"interruptResponse": {"interruptId": interrupt_id, "response": _response(answer)}}
+            for interrupt_id, answer in answers.items()
+        ]
+        return replace(question, resume=(saved["snapshot"], prompt))
+
+    def _new_agent(self, run: Run, question: Question, snapshot: Any) -> Agent:
+        agent = copy_for_run(self.agent)
+        report_to(run, agent)
+        # Strands has no system role among its messages.
+        if rules := [{"text": each.text} for each in self._portable(question) if each.role == "system"]:
+            prompt: list[Any] = [*(agent.system_prompt_content or ()), *rules]
+            agent.system_prompt = prompt
+        if snapshot is not None:
+            agent.load_snapshot(Snapshot.from_dict(decode_bytes_values(snapshot)))
+        return agent
+
+    def _prompt(self, agent: Agent, question: Question) -> list[Any]:
+        """The messages to add to those that the agent holds."""
+        turns = [dict(turn) for turn in self.native_input(question)]  # Strands writes an id on each.
+        if session_of(agent) is None:
+            return turns
+        drop_interrupts(agent)
+        if question.is_continued:
+            start = len(self.native_history(question.history))
+            if (lacking := catch_up(agent, turns[start], turns[start + 1 :])) is not None:
+                return lacking
+            rename_repeated_ids(agent.messages, turns[start + 1 :])
+        return turns
+
+    def _portable(self, question: Question) -> list[Message]:
+        """The turns of the history that are not Strands' own."""
+        return [Message.from_dict(turn) for turn in question.history if not self.is_native(turn)]
+
+
+def _response(answer: Any) -> Any:
+    """An interrupt cannot change a call's arguments, so a yes to other arguments is a no to these."""
+    if isinstance(answer, Decision):
+        return answer.approved and not answer.arguments
+    return answer
 
 
 def _is_response(answer: Any) -> bool:

@@ -10,8 +10,8 @@ from strands.tools import PythonAgentTool
 from portact import BaseAction
 from portact.testing import Endpoint, Harness
 from portact_adapters import gaps_of
+from portact_adapters.strands.messages import text_of
 from portact_adapters.strands.plugin import RepairToolCalls
-from portact_adapters.strands.reporter import text_of
 
 
 class StrandsHarness(Harness):

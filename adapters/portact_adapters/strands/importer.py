@@ -9,15 +9,14 @@ from strands.middleware import ToolResultEvent
 from strands.tools.decorator import DecoratedFunctionTool
 from strands.types.tools import AgentTool, ToolContext
 
-from portact import ActionContext, ActionError, BaseAction
+from portact import ActionContext, ActionError, ActionOutput, BaseAction, Media
 from portact.adapter import ApprovalNeeded, ApprovedContext, ArgumentsRejected, ImportedAction, with_artifacts
 from portact.adapter.runtime import prepare_loop
 from portact.adapter.schemas import from_signature
 from portact.adapter.values import render
 from portact_adapters.strands._compat import TOOL_CONTEXT
+from portact_adapters.strands.messages import FILE_KINDS, file_in
 from portact_adapters.strands.tool import ActionTool, current_context
-
-_MEDIA = ("image", "document", "video")
 
 
 def as_action(tool: Any) -> BaseAction | None:
@@ -84,6 +83,8 @@ def _result(name: str, result: Any) -> Any:
     value = values[0] if len(values) == 1 else "\n".join(map(render, values))
     if result["status"] == "error":
         raise ActionError(render(value).removeprefix("Error: "))
-    sources = [block[kind]["source"] for block in blocks for kind in _MEDIA if kind in block]
-    files = [source.get("bytes", source) for source in sources]
+    sources = [(block, block[kind]["source"]) for block in blocks for kind in FILE_KINDS if kind in block]
+    files = [file_in(block) or source.get("bytes", source) for block, source in sources]
+    if files and all(isinstance(file, Media) for file in files):
+        return ActionOutput(name, files if len(files) > 1 else files[0], note=render(value) or None)
     return with_artifacts(name, value, files)

@@ -10,7 +10,7 @@ from strands import Agent, ModelRetryStrategy
 from strands.agent.conversation_manager import ConversationManager
 from strands.hooks import HookRegistry
 
-from portact_adapters.strands._compat import copy_middleware, has_session
+from portact_adapters.strands._compat import copy_middleware, session_of
 
 _OPTIONS = signature(Agent).parameters.keys() - {"messages", "state"}
 
@@ -20,7 +20,7 @@ def copy_for_run(agent: Agent) -> Agent:
     fresh = Agent(agent.model, callback_handler=None)
     fields = {name: value for name, value in vars(agent).items() if name != "tool_caller"}
     copies = {}
-    if not has_session(agent):
+    if session_of(agent) is None:
         fresh.load_snapshot(agent.take_snapshot(include=["messages", "state", "model_state"]))
         fields = {name: value for name, value in fields.items() if _is_setting(name, fresh)}
         for name, value in fields.items():

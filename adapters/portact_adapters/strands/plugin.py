@@ -6,6 +6,7 @@ from strands.middleware import InvokeModelContext, InvokeModelStage, ModelStopRe
 from strands.plugins import Plugin
 
 from portact.adapter.values import as_dict
+from portact_adapters.strands.messages import tool_uses
 from portact_adapters.strands.tool import ActionTool
 
 
@@ -34,11 +35,6 @@ async def repair(context: InvokeModelContext, proceed: Any) -> Any:
         if isinstance(event, ModelStopReason):
             _restore(tool_uses(event.message), texts, context.agent.tool_registry.registry)
         yield event
-
-
-def tool_uses(message: Any) -> list[Any]:
-    """The tool calls in a Strands message."""
-    return [block["toolUse"] for block in message["content"] if "toolUse" in block]
 
 
 def _restore(uses: list[Any], texts: list[list[str]], tools: dict[str, Any]) -> None:

@@ -3,26 +3,21 @@
 from functools import partial
 from typing import Any
 
-from strands.hooks import BeforeInvocationEvent, BeforeModelCallEvent
+from strands.hooks import AfterToolCallEvent, BeforeInvocationEvent, BeforeModelCallEvent
 from strands.middleware import ExecuteToolStage, InvokeModelStage, ModelStopReason, ToolResultEvent
 
 from portact.adapter import AskedCall, Reply, Run, give_distinct_ids
-from portact_adapters.strands.plugin import repair, tool_uses
+from portact_adapters.strands.messages import file_in, provider_data_of, text_of, tool_uses
+from portact_adapters.strands.plugin import repair
 
 
 def report_to(run: Run, agent: Any) -> None:
-    """Add the middleware and the hook by which `agent` reports to `run`."""
+    """Add the middleware and the hooks by which `agent` reports to `run`."""
     agent.add_middleware(InvokeModelStage, partial(_report_request, run))
     agent.add_middleware(InvokeModelStage, repair)
     agent.add_middleware(ExecuteToolStage, partial(_report_call, run))
     agent.add_hook(partial(_report_refusal, run), [BeforeInvocationEvent, BeforeModelCallEvent])
-
-
-def text_of(message: Any) -> str:
-    """The text of a Strands message, with any that is cited."""
-    blocks = message["content"]
-    cited = (each for block in blocks for each in block.get("citationsContent", {}).get("content", [block]))
-    return "".join(block.get("text", "") for block in cited)
+    agent.add_hook(partial(_report_denial, run), AfterToolCallEvent)
 
 
 def takes_answer(tool: Any) -> bool:
@@ -33,6 +28,11 @@ def takes_answer(tool: Any) -> bool:
 def _report_refusal(run: Run, event: Any) -> None:
     if event.cancel:  # Strands would return the reason as the answer.
         run.refuse("blocked", f"a hook refused the request: {event.cancel}")
+
+
+def _report_denial(run: Run, event: Any) -> None:
+    if event.cancel_message:
+        run.note_denied_call()
 
 
 async def _report_request(run: Run, context: Any, proceed: Any) -> Any:
@@ -67,8 +67,10 @@ async def _report_call(run: Run, context: Any, proceed: Any) -> Any:
 
 
 def _value(result: Any) -> Any:
-    """A tool result's one text or JSON value, or else its blocks."""
+    """A tool result's one text or JSON value, or else its blocks. If it has files, they are `Media`."""
     blocks = result["content"]
+    if any(map(file_in, blocks)):
+        return [file_in(block) or block.get("text", block.get("json")) for block in blocks]
     return blocks[0].get("text", blocks[0].get("json", blocks)) if len(blocks) == 1 else blocks
 
 
@@ -83,6 +85,7 @@ def _reply(event: ModelStopReason, dynamic_tools: dict[str, Any]) -> Reply:
         text=text_of(message),
         calls=calls,
         finish_reason=reason,
+        provider_data=provider_data_of(message),
         # Some providers count cached tokens in the total alone.
         input_tokens=max(usage["inputTokens"], usage["totalTokens"] - usage["outputTokens"]),
         output_tokens=usage["outputTokens"],

@@ -1,18 +1,22 @@
 """An action as a Strands `AgentTool`."""
 
+import asyncio
 import copy
 import json
+from contextlib import suppress
 from contextvars import ContextVar
 from hashlib import sha256
 from typing import Any
 
 from strands.types.tools import AgentTool, ToolContext, ToolSpec, ToolUse
 
-from portact import BaseAction
-from portact.adapter import Origin, ainvoke
+from portact import ActionOutput, BaseAction
+from portact.adapter import Origin, ainvoke, needs_origin
+from portact.adapter.runtime import active_run
 from portact.adapter.schemas import Schema, tool_schema
-from portact.adapter.values import as_data
+from portact.adapter.values import as_data, split_media
 from portact_adapters.strands._compat import TOOL_CONTEXT, details
+from portact_adapters.strands.messages import result_blocks
 
 _TYPE_KEYWORDS = frozenset({"type", "$ref", "anyOf", "oneOf", "allOf", "not"})
 
@@ -45,15 +49,32 @@ class ActionTool(AgentTool):
 
     async def stream(self, tool_use: ToolUse, invocation_state: dict[str, Any], **extras: Any) -> Any:
         origin = _AgentOrigin(tool_use, invocation_state, extras.get(TOOL_CONTEXT))
-        token = current_context.set(extras.get(TOOL_CONTEXT))
+        call = self._call(tool_use, origin, extras.get(TOOL_CONTEXT))
+        # All but the last value go to the agent's stream, and not to the model. A guard has its own events.
+        if active_run() is None and needs_origin(self.action):
+            reports = origin.listen()
+            task = asyncio.create_task(call)
+            task.add_done_callback(lambda _: reports.put_nowait(None))
+            try:
+                while report := await reports.get():
+                    yield {"progress": report}
+            finally:
+                task.cancel()
+            output = task.result()
+        else:
+            output = await call
+        if output.artifact:
+            value = output.output_value
+            yield {"artifact": value if split_media(value)[1] else as_data(value)}
+        content = result_blocks(output.text, output.media)
+        yield {"toolUseId": origin.call_id, "status": "success" if output.ok else "error", "content": content}
+
+    async def _call(self, use: ToolUse, origin: Origin, context: ToolContext | None) -> ActionOutput:
+        token = current_context.set(context)
         try:
-            output = await ainvoke(self.action, tool_use.get("input"), origin)
+            return await ainvoke(self.action, use.get("input"), origin)
         finally:
             current_context.reset(token)
-        if output.artifact:  # All but the last value go to the agent's stream, and not to the model.
-            yield {"artifact": as_data(output.output_value)}
-        status = "success" if output.ok else "error"
-        yield {"toolUseId": origin.call_id, "status": status, "content": [{"text": output.text}]}
 
 
 class _AgentOrigin(Origin):
@@ -63,6 +84,19 @@ class _AgentOrigin(Origin):
         super().__init__(state.get("deps"), use.get("toolUseId"))
         self._use, self._state, self._context = use, state, context
         self._cycle = state.get("event_loop_cycle_id")  # A direct call, `agent.tool.name()`, has none.
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def listen(self) -> asyncio.Queue[Any]:
+        """A queue that from now on gets the action's reports of progress."""
+        self._reports: asyncio.Queue[Any] = asyncio.Queue()
+        self._loop = asyncio.get_running_loop()
+        return self._reports
+
+    def on_progress(self, message: str, done: float | None, total: float | None) -> None:
+        if self._loop is not None:
+            report = {"message": message, "done": done, "total": total}
+            with suppress(RuntimeError):  # The agent has ended, and its loop is closed.
+                self._loop.call_soon_threadsafe(self._reports.put_nowait, report)
 
     @property
     def can_ask(self) -> bool:
