@@ -13,6 +13,7 @@ from portact.adapter import give_distinct_ids
 from portact.adapter.schemas import tool_schema
 from portact.adapter.values import as_dict
 from portact_adapters.crewai._compat import ExactDefinition, ModelOverrides, check_overrides
+from portact_adapters.crewai.media import with_files_shown
 from portact_adapters.crewai.tool import ActionTool
 
 __all__ = ["exact_tools"]
@@ -25,7 +26,7 @@ def exact_tools(llm: Model) -> Model:
 
     CrewAI forces each schema into strict mode, where a mapping can only be empty and recursion is cut. It
     also puts names in snake case, and answers malformed arguments itself. Other tools are left as they are.
-    `SafeReactAgent` does this for you.
+    The copy also shows the model an action's `Media`. `SafeReactAgent` does this for you.
     """
     exact: Model = with_mixin(llm, ExactTools)
     return exact
@@ -54,7 +55,7 @@ class ExactTools(ModelOverrides):
         ours = {name: tool for name, tool in offered_tools(kwargs).items() if isinstance(tool, ActionTool)}
         check_overrides(self, exact_tools=bool(ours))
         shown = tools and [_definition(tool, ours) for tool in tools]
-        answer = super().call(messages, shown, *args, **kwargs)  # type: ignore[misc]
+        answer = super().call(with_files_shown(self, messages), shown, *args, **kwargs)  # type: ignore[misc]
         if isinstance(answer, list):
             # Only the Chat Completions form has `function`. In the others, arguments come already parsed.
             calls = [call for call in map(_fields, answer) if call.get("function")]
@@ -63,6 +64,9 @@ class ExactTools(ModelOverrides):
                 if sanitize_tool_name(function["name"]) in ours:
                     function["arguments"] = json.dumps(as_dict(function["arguments"]), ensure_ascii=False)
         return answer
+
+    async def acall(self, messages: Any, *args: Any, **kwargs: Any) -> Any:
+        return await super().acall(with_files_shown(self, messages), *args, **kwargs)  # type: ignore[misc]
 
 
 def offered_tools(request: dict[str, Any]) -> dict[str, Any]:

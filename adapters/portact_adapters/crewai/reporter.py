@@ -21,13 +21,16 @@ from portact_adapters.crewai._compat import check_overrides, sdk_client
 from portact_adapters.crewai.llm import ExactTools, offered_tools, with_mixin
 from portact_adapters.crewai.tool import action_tool
 
+# CrewAI's only sign that a hook has denied a call.
+_DENIED = "Tool execution blocked by hook."
 
-def reporting_model(llm: Any, run: Run) -> Any:
-    """A copy of a CrewAI model that reports its requests to `run`."""
+
+def reporting_model(llm: Any, run: Run, *, talks_to_user: bool) -> Any:
+    """A copy of a CrewAI model that reports its requests to `run`, and its text if that is for the user."""
     check_overrides(llm, streaming=run.streaming)
     prepare_client(sdk_client(llm))
     model = with_mixin(llm, _ReportingModel)
-    vars(model).update(_run=run, _was_streaming=llm.stream)
+    vars(model).update(_run=run, _was_streaming=llm.stream, _talks_to_user=talks_to_user)
     model.stream = model.stream or run.streaming
     return model
 
@@ -35,6 +38,7 @@ def reporting_model(llm: Any, run: Run) -> Any:
 class _ReportingModel(ExactTools):
     _run: Run
     _was_streaming: bool | None
+    _talks_to_user: bool
 
     def call(self, messages: Any, tools: Any = None, *args: Any, **kwargs: Any) -> Any:
         with self._request(messages, tools, kwargs) as read:
@@ -42,11 +46,11 @@ class _ReportingModel(ExactTools):
 
     async def acall(self, messages: Any, tools: Any = None, *args: Any, **kwargs: Any) -> Any:
         with self._request(messages, tools, kwargs) as read:
-            return read(await super().acall(messages, tools, *args, **kwargs))  # type: ignore[misc]
+            return read(await super().acall(messages, tools, *args, **kwargs))
 
     def on_chunk(self, chunk: str, *, is_call: bool) -> bool:
         self._run.check()
-        if not is_call and self.supports_function_calling():  # type: ignore[attr-defined]
+        if self._talks_to_user and not is_call and self.supports_function_calling():  # type: ignore[attr-defined]
             self._run.on_text(chunk)  # Any other model mixes its reasoning into the text.
         return bool(self._was_streaming)  # Otherwise CrewAI would start printing every chunk.
 
@@ -135,6 +139,8 @@ class AgentReporter:
         self._reports[get_ident(), id(context.agent)] = report
 
     def _after_tool(self, context: Any) -> None:
+        if isinstance(context.raw_tool_result, str) and context.raw_tool_result.startswith(_DENIED):
+            self._run.note_denied_call()
         if report := self._reports.pop((get_ident(), id(context.agent)), None):
             failed = report in self._raised or isinstance(context.raw_tool_result, ToolFailure)
             report.result(context.tool_result, failed=failed)

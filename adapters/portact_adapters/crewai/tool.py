@@ -10,6 +10,7 @@ from portact import ActionOutput, BaseAction, DefinitionError
 from portact.adapter import ainvoke, invoke
 from portact.adapter.schemas import inline, named_arguments, schema_model, tool_schema
 from portact_adapters.crewai._compat import claim_usage
+from portact_adapters.crewai.media import with_files
 
 
 class ActionTool(BaseTool):
@@ -57,4 +58,6 @@ def _never_cache(arguments: Any = None, result: Any = None) -> bool:
 
 
 def _reply(output: ActionOutput) -> Any:
-    return output.text if output.ok else ToolFailure(message=output.text)
+    if not output.ok:
+        return ToolFailure(message=output.text)
+    return with_files(output.text, [file.to_part() for file in output.media])
