@@ -2,6 +2,8 @@
 
 A thread cannot be killed, so each tool that never returns costs one for good. Past `MAX_HUNG_THREADS`, work
 with a deadline is refused at once. A fallback is not, until it has left `MAX_PER_FALLBACK` threads itself.
+
+This module only counts. A run's deadline is enforced in `guard/attempt.py`.
 """
 
 from __future__ import annotations

@@ -47,8 +47,8 @@ class _Entry:
         return (call.timed_out or is_unknown) and not call.action.idempotent
 
     @property
-    def is_void(self) -> bool:
-        """Whether the call has ended and left nothing that a repeat must be told."""
+    def is_safe_to_repeat(self) -> bool:
+        """Whether the call has ended, was not refused, and can run again with no second side effect."""
         call = self.call
         if not self.ended.done() or call.refusal is not None:
             return False
@@ -73,10 +73,10 @@ class _Entry:
 class Ledger:
     """A policy around every action of a request. A repeat of a side effect gets the recorded result.
 
-    An agent may repeat its own call on purpose, so a call is held against repeats only in these cases:
+    An agent may repeat its own call on purpose, so an earlier call keeps a repeat from running only if:
 
     - its agent was stopped, and a fallback asks for the same;
-    - its outcome is unknown, and the action is not `idempotent`;
+    - its outcome is unknown, and the action is not `idempotent`; or
     - its turn paused, and the framework plays that turn again on resuming.
     """
 
@@ -104,7 +104,7 @@ class Ledger:
             await call.wait.within(
                 call.cancel_scope, earlier.ended, timeout=left / 2 if left else _LONGEST_WAIT
             )
-            if not earlier.is_void:
+            if not earlier.is_safe_to_repeat:
                 effects.mark_as_repeat()
                 return earlier.output_for(call)
         call.run.keep_effect(entry.effect)
@@ -122,7 +122,7 @@ class Ledger:
         return output
 
     def _find_or_add(self, entry: _Entry) -> _Entry | None:
-        """The earlier call that stands for this one. If there is none, add this one and return `None`."""
+        """Find an earlier call that may keep this one from running. With none, add this one to the ledger."""
         with self._lock:
             for key in entry.keys:
                 self._entries[key] = _still_needed(self._entries.get(key, []))
@@ -160,7 +160,7 @@ def _still_needed(entries: list[_Entry]) -> list[_Entry]:
     """
     latest: dict[object, _Entry] = {}
     for entry in entries:
-        if entry.is_void:
+        if entry.is_safe_to_repeat:
             continue
         scope = entry.call.cancel_scope
         is_ordinary = entry.ended.done() and entry.call.outcome == "done" and not entry.must_not_repeat

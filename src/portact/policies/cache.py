@@ -1,4 +1,9 @@
-"""The `cache_ttl` and `cache_scope` options: equal calls of a read-only action share one result."""
+"""The `cache_ttl` and `cache_scope` options: equal calls of a read-only action share one result.
+
+Callers are kept apart by the cache key. Beside the arguments, it holds the caller's `scope` and `deps`,
+compared by value. If `cache_scope` is a function, its value replaces `deps` in the key. Parts of `deps` that
+cannot be compared, such as a connection, are left out if there is a `scope`. With none, nothing is cached.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,10 @@
 """The `idempotency_key` option: calls with the same key have their side effect only once.
 
 A key is marked in the store before its call starts. So even after a crash, a later call finds the mark.
+
+The ledger (`guard/ledger.py`) also prevents repeats, but within one request and with no set-up, and it lets
+an agent repeat its own call on purpose. This policy applies only to an action that names a key, and stops a
+deliberate repeat too. With a store, it holds across requests and workers.
 """
 
 from __future__ import annotations
@@ -176,6 +180,8 @@ def _key_function(action: ActionSpec, parameters: Parameters) -> CallFunction:
     key = action.idempotency_key
     if not isinstance(key, str):
         return call_function(action, "idempotency_key", parameters)
+    if not parameters.keywords:
+        raise DefinitionError(f"idempotency_key is {key!r}, but there are no parameters. Add that parameter.")
     if key not in parameters.keywords:
         raise DefinitionError(f"idempotency_key is {key!r}. Name one of: {', '.join(parameters.keywords)}.")
     return lambda call: call.arguments.get(key)

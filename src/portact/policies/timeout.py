@@ -1,4 +1,7 @@
-"""The `timeout` option: a deadline for each try of a call."""
+"""The `timeout` option: a deadline for each try of a call.
+
+The deadline of a whole run, which is the guard's `timeout`, is enforced in `guard/attempt.py`.
+"""
 
 from __future__ import annotations
 

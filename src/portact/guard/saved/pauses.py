@@ -97,7 +97,10 @@ def _answers_by_id(answer: Any, ids: list[str]) -> Mapping[str, Any]:
         return dict.fromkeys(ids, answer)
     if answer.keys() != set(ids):
         given = ", ".join(f"{key!r:.60}" for key in list(answer)[:20]) or "none"
-        raise ResumeError(f"The approvals are {', '.join(map(repr, ids))}, but the answer has {given}.")
+        raise ResumeError(
+            f"The approvals are {', '.join(map(repr, ids))}, but the answer has {given}. "
+            "Give a decision for each approval's id, or True or False for all."
+        )
     return answer
 
 

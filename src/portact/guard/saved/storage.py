@@ -52,7 +52,12 @@ class RequestStore:
 
     def owner(self, deps: Any) -> str:
         """A hash of the guard's name and the caller's scope. Only the owner of an entry may use it."""
-        scope = None if self.scope is None else self.scope(deps)
+        try:
+            scope = None if self.scope is None else self.scope(deps)
+        except Exception as error:
+            if deps is None:
+                error.add_note("The guard's scope was given no deps. Pass deps= to run, and again to resume.")
+            raise
         if self.scope is not None and (isinstance(scope, bool) or not isinstance(scope, str | int | float)):
             raise DefinitionError(f"scope gave a {type(scope).__name__}. Make it give text or a number.")
         return digest(self.name, scope)
