@@ -33,14 +33,21 @@ class ReplyReader(ModelProvider):
 
     async def _fetch(self, fetch: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(kwargs.get("input"), list):
-            kwargs["input"] = with_files_shown(kwargs["input"])
+            kwargs["input"] = self._prepare_input(kwargs["input"])
         elif len(args) > 1 and isinstance(args[1], list):  # After the system prompt comes the input.
-            args = (args[0], with_files_shown(args[1]), *args[2:])
+            args = (args[0], self._prepare_input(args[1]), *args[2:])
         fetched = await fetch(*args, **kwargs)
         if isinstance(fetched, tuple):
             return fetched[0], _Stream(fetched[1], self)
         self.read(fetched, {})
         return fetched
+
+    def _prepare_input(self, items: list[Any]) -> list[Any]:
+        """The input to send. Its call ids count as used, since another worker may have made those calls."""
+        self._used_ids.update(
+            item["call_id"] for item in items if isinstance(item, dict) and "call_id" in item
+        )
+        return with_files_shown(items)
 
     def read(self, completion: Any, ids: dict[tuple[int, str], str]) -> None:
         """Note why a reply or a chunk ended. Replace a call id that was used before, or the SDK ends the run.
