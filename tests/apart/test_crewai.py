@@ -20,6 +20,7 @@ from portact_adapters.crewai import _compat
 from portact_adapters.crewai.llm import exact_tools
 from tests.adapters.driving import Driving, echo, guarded
 from tests.apart.outcomes import Outcomes, assert_blocked
+from tests.conversations.process_checks import ProcessChecks
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:crewai")
 
@@ -48,6 +49,12 @@ class TestConformance(Conformance):
     @pytest.fixture(params=[HARNESS, STOCK], ids=str)
     def harness(self, request):
         return request.param
+
+
+class TestProcesses(ProcessChecks):
+    @pytest.fixture
+    def harness(self):
+        return HARNESS
 
 
 class TestDriver(Driving):

@@ -27,6 +27,7 @@ from portact_adapters.strands import _compat
 from portact_adapters.strands.isolation import copy_for_run
 from tests.adapters.driving import Driving, echo, echo_script, guarded
 from tests.apart.outcomes import Outcomes, assert_blocked
+from tests.conversations.process_checks import ProcessChecks
 
 (HARNESS,) = harnesses("strands")
 
@@ -39,6 +40,12 @@ def model():
 
 class TestConformance(Conformance):
     harness = HARNESS
+
+
+class TestProcesses(ProcessChecks):
+    @pytest.fixture
+    def harness(self):
+        return HARNESS
 
 
 class TestDriver(Driving):
