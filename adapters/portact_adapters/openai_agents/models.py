@@ -61,7 +61,9 @@ class ReplyReader(ModelProvider):
             for position, call in enumerate(getattr(message, "tool_calls", None) or ()):
                 key = getattr(call, "index", position), call.id
                 if call.id and key not in ids:
-                    ids[key] = fresh_call_id() if call.id in self._used_ids else call.id
+                    ids[key] = call.id
+                    while ids[key] in self._used_ids:  # An earlier worker may have had the same fresh id.
+                        ids[key] = fresh_call_id()
                     self._used_ids.add(ids[key])
                 call.id = ids.get(key, call.id)
 
