@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from concurrent.futures import Future
+from functools import partial
 
 from portact.calls.call import Call, Proceed
 from portact.calls.output import ActionOutput
@@ -93,6 +94,13 @@ class Ledger:
     async def __call__(self, call: Call, proceed: Proceed) -> ActionOutput:
         if call.run is None:
             return await proceed()
+        if call.run.journal is not None and not call.run.reports_tools:
+            return await effects.with_same_failure(call, partial(self._once, call, proceed))
+        return await self._once(call, proceed)
+
+    async def _once(self, call: Call, proceed: Proceed) -> ActionOutput:
+        """Make the call, unless an earlier one stands for it."""
+        assert call.run is not None
         if call.action.read_only and not call.action.requires_approval:
             return await (effects.saved_read(call, proceed) if effects.keeps_reads(call.run) else proceed())
         entry = _Entry(call, call.run, self._resumes)

@@ -9,6 +9,7 @@ whatever it is inside. A worker that continues the request builds the same paths
 
 from __future__ import annotations
 
+import re
 import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
@@ -87,6 +88,7 @@ class Journal:
         effects = [effect for effect in saved.effects if effect.outcome != "not_done"]
         self._effect_by_path = {effect.path: effect for effect in effects}
         self._effect_by_key = {(effect.caller, key): effect for effect in effects for key in effect.keys}
+        self._earlier_paths = {call.path for call in saved.tool_calls}
 
     def unique_path(self, path: str) -> str:
         """`path`, numbered if this worker has used it already."""
@@ -101,8 +103,13 @@ class Journal:
             return ""
         return caller.key if caller.is_by_value else UNCERTAIN_CALLER
 
-    def earlier_effect(self, effect: Effect) -> Effect | None:
-        """What an earlier worker recorded of the call that `effect` is the new entry for."""
+    def earlier_effect(self, effect: Effect, *, by_code: bool = False) -> Effect | None:
+        """What an earlier worker recorded of the call that `effect` is the new entry for.
+
+        Args:
+            by_code: No model made the call. Code that has been given the result of an equal call, and then
+                makes one more, means it.
+        """
         earlier = self._effect_by_path.get(effect.path)
         if earlier is not None and (earlier.action, earlier.caller) == (effect.action, effect.caller):
             return earlier
@@ -110,7 +117,12 @@ class Journal:
         if effect.is_read or was_asked_about:  # An equal call may have run, but this one has not.
             return None
         found = (self._effect_by_key.get((effect.caller, key)) for key in effect.keys)
-        return next(filter(None, found), None)
+        earlier = next(filter(None, found), None)
+        if by_code and earlier is not None and earlier.outcome == "done":
+            is_one_more = _unnumbered(earlier.path) == _unnumbered(effect.path)
+            if is_one_more and effect.path not in self._earlier_paths:
+                return None
+        return earlier
 
     def ask(self, approval: SavedApproval) -> None:
         """Add a question to those that the request will pause for. Its id is made unique."""
@@ -172,3 +184,8 @@ class Journal:
         """Write the progress so far to the store, if that is needed. Raises `StoreUnavailable`."""
         if self._write is not None:
             await self._write(wait)
+
+
+def _unnumbered(path: str) -> str:
+    """`path` without the number that `Journal.unique_path` gave its last part."""
+    return re.sub(r"~\d+/$", "/", path)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from copy import deepcopy
 from hashlib import sha256
 from typing import Any
 
 from portact.calls.call import Call, Proceed
-from portact.calls.output import ActionOutput, fields_of, with_note
+from portact.calls.output import ActionOutput, FailedOutput, fields_of, with_note
 from portact.policies.stored_outputs import StoredOutputs
 from portact.run.journal import UNCERTAIN_CALLER
 from portact.run.open_calls import enclosing_call
 from portact.run.run import Run
 from portact.run.state import Effect
 from portact.stores.base import StoreUnavailable
-from portact.stores.codec import is_plain_data
+from portact.stores.codec import LenientCodec, is_plain_data
 
 
 def new_effect(call: Call, keys: list[str]) -> Effect:
@@ -31,7 +32,7 @@ def new_effect(call: Call, keys: list[str]) -> Effect:
 def note_end(effect: Effect, call: Call) -> None:
     """Fill in how the call ended. Another thread may be saving the entry, so `has_ended` is set last."""
     if (result := call.result) is not None:
-        effect.output = fields_of(result)
+        effect.output = _copied_fields(result) if effect.path else fields_of(result)
         effect.is_exact = not effect.path or is_plain_data(result.output_value)
     effect.outcome = "not_done" if call.action.read_only and result is None else call.outcome
     effect.has_ended = True
@@ -46,8 +47,9 @@ async def write_outcome(call: Call) -> None:
 
 def recorded_output(call: Call, effect: Effect) -> ActionOutput | None:
     """What `call` gets in place of running, if an earlier worker has made it."""
-    journal = None if call.run is None else call.run.journal
-    earlier = None if journal is None else journal.earlier_effect(effect)
+    if call.run is None or call.run.journal is None:
+        return None
+    earlier = call.run.journal.earlier_effect(effect, by_code=not call.run.reports_tools)
     if earlier is None:
         return None
     action, name = call.action, call.action.name
@@ -66,6 +68,25 @@ def recorded_output(call: Call, effect: Effect) -> ActionOutput | None:
     return with_note(output, f"{name} had run earlier in this request, and did not run again.")
 
 
+async def with_same_failure(call: Call, proceed: Proceed) -> ActionOutput:
+    """Make a call for code that may start again. If it failed for an earlier worker, it fails as it did then.
+
+    The code may have done something else instead, such as paying another way, and must not now do both.
+    """
+    assert call.run is not None and call.run.journal is not None
+    journal, opened = call.run.journal, enclosing_call.get()
+    assert opened is not None
+    memo = f"failed:{opened.record.path}"
+    if (failure := journal.recall(memo)) is not None:
+        mark_as_repeat()
+        return call.output(FailedOutput(call.action.name, deepcopy(failure["output_value"]), failure["note"]))
+    output = call.output(await proceed())
+    had_no_effect = call.action.read_only or call.outcome == "not_done"
+    if not output.ok and not output.is_unknown and had_no_effect and call.refusal is None:
+        journal.remember(memo, _copied_fields(output))
+    return output
+
+
 def keeps_reads(run: Run) -> bool:
     """Whether reads are saved. Code that starts again must read the same, to ask for the same effects."""
     opened = enclosing_call.get()
@@ -81,7 +102,7 @@ async def saved_read(call: Call, proceed: Proceed) -> ActionOutput:
         return recorded
     output = call.output(await proceed())
     if output.ok and is_plain_data(output.output_value):
-        effect.outcome, effect.output, effect.has_ended = "done", fields_of(output), True
+        effect.outcome, effect.output, effect.has_ended = "done", _copied_fields(output), True
         call.run.keep_effect(effect)
     return output
 
@@ -92,8 +113,16 @@ def mark_as_repeat() -> None:
         opened.record.is_repeat = True
 
 
+def _copied_fields(output: ActionOutput) -> dict[str, Any]:
+    """The output's fields as they are now. Its caller may change the value before it is saved."""
+    value, codec = output.output_value, LenientCodec()
+    with suppress(RecursionError):
+        value = deepcopy(value) if is_plain_data(value) else codec.from_data(codec.to_data(value))
+    return fields_of(output) | {"output_value": value}
+
+
 def _value(call: Call, earlier: Effect) -> Any:
     """The recorded value. One that was saved as JSON is rebuilt, if the return annotation says how."""
     assert earlier.output is not None
-    value = earlier.output["output_value"]
+    value = deepcopy(earlier.output["output_value"])
     return value if earlier.is_exact else StoredOutputs(call.action.execute).rebuilt(value)

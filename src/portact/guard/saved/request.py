@@ -107,8 +107,11 @@ class SavedRequest(Request):
             await self._save(
                 wait, lambda: self._storage.write("result", claim.name, result_to_data(result), ttl)
             )
-        except StoreUnavailable:
-            logger.warning("A result was not saved. If its request is sent again, it goes on from its record")
+        except Exception as error:  # The store is down, or cannot hold the result. The caller still gets it.
+            logger.warning(
+                "A result was not saved (%s). If its request is sent again, it goes on from its record",
+                type(error).__name__,
+            )
         return result
 
     async def _open(
