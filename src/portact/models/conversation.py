@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, groupby
 from typing import Any
@@ -32,12 +33,16 @@ def tool_result(call: MessageCall, text: str, media: Sequence[Media] = ()) -> Me
 
 def read_history(history: Sequence[Any]) -> list[Message]:
     """A user's `history` as messages. Raises `DefinitionError` for an item that is no message."""
-    for index, turn in enumerate(history):
-        if not isinstance(turn, Mapping) or turn.get("role") not in ROLES:
-            raise DefinitionError(
-                f'history[{index}] is no message. Give a dict such as {{"role": "user", "content": "Hi"}}.'
-            )
-    return [Message.from_dict(turn) for turn in history]
+    return [_read_turn(index, turn) for index, turn in enumerate(history)]
+
+
+def _read_turn(index: int, turn: Any) -> Message:
+    with suppress(AttributeError, TypeError):  # A part of it, such as `tool_calls`, has the wrong type.
+        if isinstance(turn, Mapping) and turn.get("role") in ROLES:
+            return Message.from_dict(turn)
+    raise DefinitionError(
+        f'history[{index}] is no message. Give a dict such as {{"role": "user", "content": "Hi"}}.'
+    )
 
 
 class CallNormalizer:
