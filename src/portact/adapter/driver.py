@@ -186,4 +186,6 @@ def fresh_call_id() -> str:
         position: object = uuid4()
     else:
         position = (len(run.history), [each.query for each in run.lineage()], run.next_serial())
+        if run.journal is not None and run.journal.saved.steps:  # Each worker's serials start again.
+            position = (position, len(run.journal.saved.steps))
     return sha256(ascii(position).encode()).hexdigest()[:9]  # Mistral takes only nine characters.
