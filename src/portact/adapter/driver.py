@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from hashlib import sha256
 from itertools import groupby
@@ -63,7 +62,7 @@ class FrameworkDriver(Driver):
 
     def from_message(self, message: Message) -> Any:
         """The framework's message for a `Message` of any role. By default, a Chat Completions dict."""
-        return message.to_dict() if self.can_continue else {"role": message.role, "content": message.text}
+        return message.to_dict()
 
     def from_messages(self, messages: list[Message]) -> Iterable[Any]:
         """The framework's messages for neighbouring turns. Write this if they are not one to one.
@@ -80,15 +79,13 @@ class FrameworkDriver(Driver):
     def check_question(self, question: Question) -> None:
         super().check_question(question)
         for index, turn in enumerate(question.history):
-            if self.can_continue and not self.is_native(turn) and turn.get("role") not in ROLES:
+            if not self.is_native(turn) and turn.get("role") not in ROLES:
                 raise DefinitionError(
                     f"history[{index}] has the role {turn.get('role')!r:.40}. Use one of {', '.join(ROLES)}."
                 )
 
     def native_history(self, history: Sequence[Any]) -> list[Any]:
         """`history` as the framework's own messages. It may also hold `Message` objects."""
-        if not self.can_continue:
-            return self._as_words(history)
         converted: list[Any] = []
         normalizer = CallNormalizer()
         for is_native, turns in groupby(
@@ -104,17 +101,6 @@ class FrameworkDriver(Driver):
     def native_input(self, question: Question) -> list[Any]:
         """All that the agent is given as the framework's own messages: history, query and progress."""
         return self.native_history([*question.history, *question.new_messages])
-
-    def _as_words(self, history: Sequence[Any]) -> list[Any]:
-        converted = []
-        for turn in history:
-            if self.is_native(turn):
-                converted.append(turn)
-            elif (message := Message.from_dict(turn)).text:
-                converted.append(
-                    self.from_message(replace(message, role="user") if message.role == "tool" else message)
-                )
-        return converted
 
     def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
         plain: list[Any] = []

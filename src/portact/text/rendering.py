@@ -10,12 +10,16 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
+from portact.types.media import Media
+
 
 def render(value: Any) -> str:
     """Any value as text. Never raises: the call has succeeded, and a reported failure invites a repeat."""
     if isinstance(value, str) and not isinstance(value, Enum):
         # A lone surrogate, as found in file names, would crash the model client's encoder.
         return value if value.isascii() else value.encode(errors="replace").decode()
+    if type(value) is Media:
+        return str(value)
     try:
         return to_json(value, bytes_mode="base64", inf_nan_mode="strings", fallback=_plain).decode()
     except Exception:

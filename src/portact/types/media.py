@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from base64 import b64decode, b64encode
-from typing import Any
+from typing import Any, Self
 
 MAX_MEDIA_BYTES = 20_000_000
 
@@ -13,8 +13,10 @@ _DATA_URL = re.compile(r"data:([^;,]+)(?:;[^;,]+)*?;base64,")
 _AUDIO_FORMATS = {"audio/wav": "wav", "audio/mpeg": "mp3"}
 
 
-class Media:
+class Media(bytes):
     """A file that a model is shown, if its protocol can carry it. It holds at most 20 MB.
+
+    It is `bytes` with a media type, so it can be written to a file as it is.
 
     Args:
         data: The content of the file.
@@ -22,28 +24,31 @@ class Media:
         name: A file name, which some providers show the model.
     """
 
-    # No dataclass, which serializers would write out as base64 text for the model to read.
-    __slots__ = ("data", "media_type", "name")
+    media_type: str
+    name: str | None
 
-    def __init__(self, data: bytes, media_type: str, name: str | None = None) -> None:
+    def __new__(cls, data: bytes, media_type: str, name: str | None = None) -> Self:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise TypeError(f"Media takes bytes, not a {type(data).__name__}. Read the file first.")
         if not isinstance(media_type, str) or not _MEDIA_TYPE.fullmatch(media_type):
             raise ValueError(f'{media_type!r:.60} is no media type. Give one such as "image/png".')
-        self.data, self.media_type, self.name = bytes(data), media_type, name
-        if len(self.data) > MAX_MEDIA_BYTES:
+        media = super().__new__(cls, data)
+        if len(media) > MAX_MEDIA_BYTES:
             raise ValueError(
-                f"This {media_type} has {len(self.data):,} bytes, and the limit is {MAX_MEDIA_BYTES:,}. "
+                f"This {media_type} has {len(media):,} bytes, and the limit is {MAX_MEDIA_BYTES:,}. "
                 "Make it smaller."
             )
+        media.media_type, media.name = media_type, name
+        return media
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Media):
-            return NotImplemented
-        return self.__reduce__() == other.__reduce__()
+    @property
+    def data(self) -> bytes:
+        """The content, as plain `bytes`."""
+        return memoryview(self).tobytes()
 
-    def __hash__(self) -> int:
-        return hash(self.data)
+    def __bool__(self) -> bool:
+        """An empty file is still a file."""
+        return True
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Media, (self.data, self.media_type, self.name)
@@ -59,18 +64,18 @@ class Media:
     @property
     def data_url(self) -> str:
         """The content as a `data:` URL."""
-        return f"data:{self.media_type};base64,{b64encode(self.data).decode()}"
+        return f"data:{self.media_type};base64,{b64encode(self).decode()}"
 
     def __str__(self) -> str:
         name = f" {self.name!r}" if self.name else ""
-        return f"[{self.media_type}{name}, {len(self.data):,} bytes]"
+        return f"[{self.media_type}{name}, {len(self):,} bytes]"
 
     def to_part(self) -> dict[str, Any]:
         """This file as a part of a Chat Completions message."""
         if self.is_image:
             return {"type": "image_url", "image_url": {"url": self.data_url}}
         if audio_format := _AUDIO_FORMATS.get(self.media_type):
-            sound = {"data": b64encode(self.data).decode(), "format": audio_format}
+            sound = {"data": b64encode(self).decode(), "format": audio_format}
             return {"type": "input_audio", "input_audio": sound}
         return {"type": "file", "file": {"filename": self.name or "file", "file_data": self.data_url}}
 

@@ -23,6 +23,7 @@ from portact.stores.codec import Codec
 from portact.stores.references import InlineRef
 from portact.testing.recording import libraries
 from portact.text.rendering import as_data, render
+from portact.types.media import Media
 
 CLASS = "$class"
 _SCALARS = (Enum, date, time, timedelta, Decimal, UUID, PurePath)
@@ -139,6 +140,8 @@ def _parts(value: Any) -> dict[str, Any] | None:
         return form.saved(value)
     if isinstance(value, _SCALARS):
         return {"value": TypeAdapter(type(value)).dump_python(value, mode="json")}
+    if type(value) is Media:
+        return {"value": value.data_url, "name": value.name}
     if type(value) in (bytes, float):
         return {"value": b64encode(value).decode() if isinstance(value, bytes) else str(value)}
     if isinstance(value, str):
@@ -157,6 +160,8 @@ def _rebuilt(kind: Any, parts: dict[str, Any]) -> Any:
         return form.rebuilt(kind, parts["parts"])
     if issubclass(kind, _SCALARS):
         return TypeAdapter(kind).validate_python(parts["value"])
+    if kind is Media:
+        return Media.from_data_url(parts["value"], parts["name"])
     if kind in (bytes, float):
         return b64decode(parts["value"]) if kind is bytes else float(parts["value"])
     if issubclass(kind, str):
