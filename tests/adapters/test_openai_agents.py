@@ -275,6 +275,30 @@ class TestGuardrails:
         assert (result.stop_reason, result.output, add.received) == ("blocked", None, [])
         assert guardrails["input_guardrails"][0].run_in_parallel
 
+    @pytest.mark.parametrize("of_tool", [False, True])
+    @pytest.mark.parametrize("hangs", [False, True])
+    def test_guardrail_with_no_verdict_starts_no_fallback(self, model, streamed, hangs, of_tool):
+        async def moderate(*_):
+            await asyncio.sleep(60 if hangs else 0)
+            raise ConnectionError("The moderation service is down.")
+
+        tool = function_tool(
+            lambda: "read", name_override="read", tool_input_guardrails=[tool_input_guardrail(moderate)]
+        )
+        model.play([call("read"), say("Done.")])
+        agent = HARNESS.build([tool], model.endpoint)
+        agent.input_guardrails = [] if of_tool else [input_guardrail(moderate)]
+        result = end_of(guarded(agent, timeout=1 if hangs else 30), streamed)
+        assert (result.stop_reason, result.output) == ("blocked", None)
+
+    def test_guardrail_that_allows_leaves_the_fallback(self, model, streamed):
+        allow = input_guardrail(
+            lambda context, agent, given: GuardrailFunctionOutput(given, not isinstance(given, str))
+        )
+        model.play([Reply(status=401)])
+        result = end_of(guarded(HARNESS.agent([], model.endpoint, input_guardrails=[allow])), streamed)
+        assert (result.stop_reason, result.output) == ("error", "spare")
+
     def test_output_guardrail(self, model, streamed):
         model.play([say("The code is 1234.")])
         agent = HARNESS.agent([], model.endpoint, output_guardrails=[output_guardrail(slow_verdict)])

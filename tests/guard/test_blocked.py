@@ -112,3 +112,12 @@ def test_after_a_denied_call_the_agent_may_answer_but_no_fallback_starts(answer,
 
     result = guarded(agent).run("Go.")
     assert (result.stop_reason, len(result.attempts)) == (ending, 1)
+
+
+@pytest.mark.parametrize(
+    "ask", [SafeReactAgent.run_with_fallback, lambda inner, query: inner.run(query).output]
+)
+def test_a_refusal_that_only_an_inner_guard_knows_starts_no_outer_fallback(ask):
+    inner = guarded(refuses)
+    result = guarded(lambda query: ask(inner, query), blocked_by=()).run("Ship.")
+    assert (result.status, result.stop_reason, result.output) == ("failed", "blocked", None)

@@ -23,7 +23,7 @@ from portact.adapter import FrameworkDriver, Job, Message, Outcome, Paused, Pend
 from portact.adapter.runtime import reachable
 from portact.adapter.values import as_dict
 from portact_adapters.openai_agents.items import as_items, read_items
-from portact_adapters.openai_agents.reporter import Reporter, checked_first
+from portact_adapters.openai_agents.reporter import Reporter
 from portact_adapters.openai_agents.saving import continue_in_session, decide, state_as_data
 from portact_adapters.openai_agents.tool import ActionInvoker
 
@@ -145,7 +145,7 @@ class _Invocation:
             config,
             model=reporter.reader.wrap(config.model),
             model_provider=reporter.reader,
-            input_guardrails=checked_first(config.input_guardrails),
+            input_guardrails=reporter.checked_first(config.input_guardrails),
             tool_not_found_behavior="return_error_to_model",
         )
         if not config.run_handoff_input_guardrails:  # The SDK may refuse the two together.

@@ -47,9 +47,33 @@ class Reporter(RunHooks[Any]):
             self._copies[id(original)] = original, agent
             agent.model = self.reader.wrap(original.model)
             agent.handoffs = [self.copy_agent(each) for each in original.handoffs]
-            agent.input_guardrails = checked_first(original.input_guardrails)
+            agent.input_guardrails = self.checked_first(original.input_guardrails)
             agent.get_all_tools = partial(self._list_tools, original)
         return self._copies[id(original)][1]
+
+    def checked_first(self, guardrails: list[Any] | None) -> list[Any]:
+        """Input guardrails that end before the model is asked, or a tool or a fallback may outrun them."""
+        return [
+            replace(
+                each,
+                guardrail_function=partial(self._check_input, each),
+                name=each.get_name(),
+                run_in_parallel=False,
+            )
+            for each in guardrails or ()
+        ]
+
+    async def _check_input(self, guardrail: Any, context: Any, agent: Agent[Any], given: Any) -> Any:
+        return (await self._verdict(guardrail, agent, given, context)).output
+
+    async def _verdict(self, guardrail: Any, *arguments: Any) -> Any:
+        """Run a guardrail. If it fails or runs out of time, no fallback may do what it has not allowed."""
+        try:
+            with self._run.on_stop(self._run.note_denied_call):
+                return await guardrail.run(*arguments)
+        except Exception:
+            self._run.note_denied_call()
+            raise
 
     async def _hand_off(self, handoff: Handoff[Any, Any], context: Any, arguments: str) -> Any:
         return self.copy_agent(await handoff.on_invoke_handoff(context, arguments))
@@ -82,7 +106,7 @@ class Reporter(RunHooks[Any]):
 
     async def _check_call(self, guardrail: Any, data: Any) -> Any:
         """Run a tool's input guardrail. No hook tells of a call that one has rejected."""
-        verdict = await guardrail.run(data)
+        verdict = await self._verdict(guardrail, data)
         if verdict.behavior["type"] == "reject_content":
             self._run.note_denied_call()
         return verdict
@@ -137,11 +161,6 @@ class Reporter(RunHooks[Any]):
     def _model_name(self, agent: Agent[Any]) -> str:
         model = self._config.model or agent.model or get_default_model()
         return model if isinstance(model, str) else str(getattr(model, "model", "unknown"))
-
-
-def checked_first(guardrails: list[Any] | None) -> list[Any]:
-    """Input guardrails that end before the model is asked. Otherwise a tool or a fallback may outrun them."""
-    return [replace(guardrail, run_in_parallel=False) for guardrail in guardrails or ()]
 
 
 def _handoff_names(agent: Agent[Any]) -> list[str]:

@@ -91,12 +91,19 @@ class FunctionDriver(Driver):
         super().__init__(agent)
         self._function = function
         self._wanted: set[str] = set()
+        self._media_has_default = False
         with suppress(ValueError):  # Some built-ins have no signature.
-            self._wanted = {"history", "deps", "media"} & inspect.signature(function).parameters.keys()
+            parameters = inspect.signature(function).parameters
+            self._wanted = {"history", "deps", "media"} & parameters.keys()
+            if "media" in parameters:
+                self._media_has_default = parameters["media"].default is not inspect.Parameter.empty
 
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
         wanted = {name: getattr(question, name) for name in self._wanted}
-        call = partial(self._function, question.query, **wanted, **question.options)
+        # The function may have a `media` parameter for a purpose of its own.
+        if self._media_has_default and not question.media:
+            del wanted["media"]
+        call = partial(self._function, question.query, **{**wanted, **question.options})
 
         async def finish(pending: Callable[[], Awaitable[Any]]) -> Outcome:
             return outcome_of(run, await pending())

@@ -94,6 +94,7 @@ class Request:
                 self._failed.append(result)
                 resumed = None
                 if result.attempt.stop_reason == "blocked":  # A fallback would do what was refused.
+                    self.run.note_denied_call()  # So would that of a guard around this one.
                     break
             else:
                 logger.error("No agent answered: %s", "; ".join(map(_summary, self._failures)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from portact.models.written_calls import calls_written_as_text
@@ -35,4 +36,9 @@ def _is_tool_error(run: Run, answer: str) -> bool:
     if run.last_reply is not None and run.last_reply.text.strip() == answer.strip():
         return False  # The model has read the error, and chose to tell the user.
     failures = [call.result for call in run.tool_calls if call.status in ("failed", "unknown")]
-    return any(result is not None and render(result).strip() == answer.strip() for result in failures)
+    texts = [render(result) for result in failures if result is not None]
+    for error in failures:
+        if isinstance(error, BaseException):
+            with suppress(Exception):  # Its `__str__` may fail.
+                texts += [repr(error), str(error), f"{type(error).__name__}: {error}"]
+    return any(text.strip() == answer.strip() for text in texts)

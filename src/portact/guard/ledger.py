@@ -23,6 +23,7 @@ class _Entry:
 
     Attributes:
         keys: Those of `effect`, for this caller alone.
+        has_own_key: Whether it is entered under an idempotency key, and not under its arguments.
         resumes: How often the request had been resumed when the call was made.
         turns: The turn that the call's own run was in, and that of each framework's agent around it.
         ended: Is done once the call's function has really ended.
@@ -31,6 +32,7 @@ class _Entry:
     def __init__(self, call: Call, run: Run, resumes: int) -> None:
         self.call, self.run, self.resumes = call, run, resumes
         self.effect = effects.new_effect(call, _keys(call))
+        self.has_own_key = self.effect.keys[0].startswith(f"{canonical_text(call.scope)}:key:")
         self.turns = {each: each.turn for each in run.lineage() if each is run or each.reports_tools}
         self.ended: Future[None] = Future()
 
@@ -56,12 +58,18 @@ class _Entry:
         may_repeat = call.action.idempotent and call.outcome == "unknown"
         return call.action.read_only or call.outcome == "not_done" or may_repeat
 
+    def is_keyed_otherwise(self, other: _Entry) -> bool:
+        """Whether only one of two calls with equal arguments has a scope, or an idempotency key."""
+        if self.call.scope == other.call.scope:
+            return self.has_own_key != other.has_own_key
+        return self.call.scope is None or other.call.scope is None
+
     def output_for(self, repeat: Call) -> ActionOutput:
         """What a repeat of this call is given in place of running."""
         name = repeat.action.name
         if not self.ended.done():
             return repeat.unknown(f"{name} is still running")
-        if not repeat.caller.is_surely(self.call.caller):
+        if repeat.scope != self.call.scope or not repeat.caller.is_surely(self.call.caller):
             return repeat.unknown(f"{name} was called before, perhaps for this caller")
         return self.call.refusal or self.call.result or repeat.unknown(f"{name} was interrupted")
 
@@ -137,7 +145,13 @@ class Ledger:
                 for earlier in reversed(self._entries[key]):
                     if earlier.must_not_repeat or self._is_replay(key, earlier, entry):
                         return earlier
-            for key in entry.keys:  # The agent asks again, so an earlier refusal gives way.
+            # An agent and its fallback may hold copies of one action that have different options.
+            by_arguments = f"{entry.call.caller.key}:arguments:{entry.call.key}"
+            self._entries[by_arguments] = _still_needed(self._entries.get(by_arguments, []))
+            for earlier in reversed(self._entries[by_arguments]):
+                if earlier.is_keyed_otherwise(entry) and earlier.must_not_repeat:
+                    return earlier
+            for key in [*entry.keys, by_arguments]:  # Asked again, an earlier refusal gives way.
                 self._entries[key] = [
                     *(each for each in self._entries[key] if each.call.refusal is None),
                     entry,

@@ -23,12 +23,12 @@ _FIELD = re.compile(
           | ,\s*+(?P=quote)[Vv]alue(?P=quote):\s*+       # "name": "the name", "value": value
           | (?P<pair>,[ ]?)                              # [["name", value], ...]
         )
-      | (?P<separator>[ \t]*+(?:=>|=(?!=)|:(?![:/]))[ \t]*+ | >)
+      | (?P<separator>\]=(?!=) | [ \t]*+(?:=>|=(?!=)|:(?![:/]))[ \t]*+ | >)
     )
     | (?<![\w-]) --(?P<flag>[\w-]++)[ ](?!-)""",
     re.VERBOSE,
 )
-_BEFORE_PAIR = re.compile(r"(?:\[|[\])], ?)[\[(]$")
+_BEFORE_PAIR = re.compile(r"(?:\[|[\])], ?)[\[(]b?$")
 _OPENING_QUOTE = re.compile(r"""[bru]?(\\*+["'])""")
 _QUOTE = re.compile("[\"']")
 _AFTER_A_STRING = re.compile(r"[\s,)\]}]|$")
@@ -89,7 +89,8 @@ class _FieldMasker:
             return before.endswith("<") and is_secret_name(name)
         if quote := field["quote"]:
             outside, opening, first_words = before.rpartition(quote)
-            if field["pair"] and not (opening and _BEFORE_PAIR.search(outside[-4:])):
+            is_option = name.startswith("--")  # As in ["mysql", "--password", value].
+            if field["pair"] and not (opening and (is_option or _BEFORE_PAIR.search(outside[-5:]))):
                 return False
             return is_secret_name(first_words + name if opening else name)
         if before.endswith("\\") and name[0] in "nrt":  # That letter is part of an escape.

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 
 from portact.text.secret_fields import MASK, mask_fields
+from portact.text.secret_names import is_secret_name
 
 SHORTEST_KEY = 8
 """A shorter key is masked only where its field's name says secret, as it would match ordinary words."""
@@ -31,6 +32,11 @@ _KEY_SHAPE = re.compile(  # In JSON text, a key at the start of a line follows t
     r"(?:(?:sk-|xox[bp]-|github_pat_)[\w-]{16,}|(?:gsk_|gh[pos]_|hf_|xai-)[A-Za-z0-9]{30,}|AIza[\w-]{35}"
     r"|(?<!-)eyJ[\w-]++\.eyJ[\w-]++\.[\w-]++)"
 )
+# Pydantic's error names a field on one line, and quotes the value that it refused on the next.
+_REFUSED_INPUT = re.compile(
+    r"^(?P<before>(?P<path>[\w.-]++)\n  [^\n]{0,500}? input_value=)[^\n]{1,200}(?=, input_type=)",
+    re.MULTILINE,
+)
 
 
 def masker(known: Iterable[str | None] = (), *, keep_types: bool = False) -> Callable[[str], str]:
@@ -53,6 +59,12 @@ def masker(known: Iterable[str | None] = (), *, keep_types: bool = False) -> Cal
             text = text.replace(key, MASK)
         for pattern in _AFTER_A_MARKER:
             text = pattern.sub(rf"\1{MASK}", text)
+        text = _REFUSED_INPUT.sub(_mask_refused_input, text)
         return mask_fields(_KEY_SHAPE.sub(MASK, text), keep_types=keep_types)
 
     return mask
+
+
+def _mask_refused_input(error: re.Match[str]) -> str:
+    is_secret = any(map(is_secret_name, error["path"].split(".")))
+    return error["before"] + MASK if is_secret else error[0]
