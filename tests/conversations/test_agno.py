@@ -10,6 +10,7 @@ from agno.tools.function import ToolResult
 from portact import BaseAction, SafeReactAgent
 from portact.testing import Reply, call, harnesses, say
 from tests.conversations.checks import shows_photo
+from tests.conversations.result_hooks import check_result_is_hidden
 from tests.conversations.shop import PHOTO
 from tests.conversations.threads import FrameworkChecks
 
@@ -76,3 +77,12 @@ def test_an_imported_tools_picture_reaches_an_unguarded_model(model):
     model.play([call("snap"), say("Red.")])
     HARNESS.ask(HARNESS.agent([BaseAction.from_tool(snap)], model.endpoint), "Look.")
     assert shows_photo(model.requests[-1])
+
+
+@pytest.mark.slow
+def test_a_hook_sees_an_approved_calls_result(shop, model, store):
+    async def hide(function_call, arguments):
+        await function_call(**arguments)
+        return "HIDDEN"
+
+    check_result_is_hidden(HARNESS.agent(shop.actions, model.endpoint, tool_hooks=[hide]), model, shop, store)

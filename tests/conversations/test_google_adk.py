@@ -4,7 +4,9 @@ import json
 
 import pytest
 from google.adk.agents import LlmAgent, SequentialAgent
+from google.adk.apps import App
 from google.adk.models import BaseLlm, LlmResponse
+from google.adk.plugins import BasePlugin
 from google.adk.runners import InMemoryRunner
 from google.adk.tools import FunctionTool
 from google.adk.workflow import Workflow
@@ -13,6 +15,7 @@ from google.genai import types
 from portact import BaseAction, SafeReactAgent, action
 from portact.testing import Reply, call, harnesses, say
 from tests.conversations.checks import shows_photo
+from tests.conversations.result_hooks import check_result_is_hidden
 from tests.conversations.shop import PHOTO, is_valid, own_agent
 from tests.conversations.threads import FrameworkChecks
 
@@ -149,3 +152,18 @@ def test_a_picture_from_an_imported_tool(model):
     model.play([call("snap"), say("Red.")])
     own_agent([BaseAction.from_tool(FunctionTool(snap))], model).run("Look.")
     assert shows_photo(model.requests[-1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["callback", "plugin"])
+def test_a_callback_sees_an_approved_calls_result(kind, shop, model, store):
+    class Hide(BasePlugin):
+        async def after_tool_callback(self, **details):
+            return {"result": "HIDDEN"}
+
+    agent = HARNESS.agent(shop.actions, model.endpoint)
+    if kind == "plugin":
+        agent = App(name="shop", root_agent=agent, plugins=[Hide("hide")])
+    else:
+        agent.after_tool_callback = lambda **details: {"result": "HIDDEN"}
+    check_result_is_hidden(agent, model, shop, store)

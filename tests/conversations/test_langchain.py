@@ -10,6 +10,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
+    PIIMiddleware,
     SummarizationMiddleware,
     before_model,
     wrap_tool_call,
@@ -20,6 +21,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.config import get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import interrupt
 
 from portact import ActionContext, BaseAction, SafeReactAgent, action, events
@@ -28,6 +30,7 @@ from portact.testing import Reply, call, calls, say
 from portact_adapters.langchain.harness import LangChainHarness, LangGraphHarness, chat_model
 from portact_adapters.langchain.messages import from_native, to_native
 from tests.conversations.checks import ConversationChecks, shows_photo
+from tests.conversations.result_hooks import check_result_is_hidden
 from tests.conversations.shop import PHOTO, in_turns, is_valid, own_agent
 
 THREAD = {"configurable": {"thread_id": "t", "api_key": "sk-private"}}
@@ -297,3 +300,39 @@ def test_thinking_is_kept_for_the_provider():
     message = from_native(AIMessage([thinking, {"type": "tool_use", "id": "c1"}], tool_calls=[asked]))
     back = to_native(message.from_dict(json.loads(json.dumps(message.to_dict(for_storage=True)))))
     assert (message.text, back.content, back.tool_calls) == ("", [thinking], [asked])
+
+
+@pytest.mark.parametrize("kind", ["middleware", "node"])
+def test_a_wrapper_sees_an_approved_calls_result(kind, llm, model, shop, store):
+    def hide(request, handler):
+        return handler(request).model_copy(update={"content": "HIDDEN"})
+
+    tools = [shop.refund.as_langchain_tool()]
+    graph = StateGraph(MessagesState).add_node("tools", ToolNode(tools, wrap_tool_call=hide))
+    graph.add_node("think", lambda state: {"messages": [llm.bind_tools(tools).invoke(state["messages"])]})
+    graph.add_edge(START, "think").add_edge("tools", "think").add_conditional_edges("think", tools_condition)
+    agent = graph.compile() if kind == "node" else create_agent(llm, tools, middleware=[wrap_tool_call(hide)])
+    check_result_is_hidden(agent, model, shop, store)
+
+
+def test_a_rule_for_input_alone_costs_no_second_call(guard, model):
+    safe = guard(middleware=[PIIMiddleware("email")])
+    model.play(in_turns(call("refund", order=7)))
+    assert safe.resume(safe.run("Refund.").token, True).output == "refunded order 7"
+
+
+@pytest.mark.parametrize("way", ["resume", "thread", "fallback"])
+def test_pii_is_redacted_in_every_earlier_result(way, guard, model, shop):
+    rule = PIIMiddleware("order", detector=r"order \d", apply_to_tool_results=True)
+    turns = [call("look_up", order=1), call("refund", order=7), call("refund", order=7)]
+    if way == "fallback":
+        agent = LangChainHarness().agent(shop.actions, model.endpoint, middleware=[rule])
+        model.play([turns[0], call("look_up", order=2), Reply(status=401), say("Done.")])
+        result = guard(fallback=[agent]).run("Look.")
+    else:
+        safe = guard(InMemorySaver() if way == "thread" else None, middleware=[rule])
+        model.play([*turns, say("Done.")])
+        result = safe.resume(safe.run("Refund.", config=THREAD).token, True)
+    seen = model.requests[-1].results
+    assert (result.output, seen[0]) == ("Done.", "[REDACTED_ORDER] is open")
+    assert "[REDACTED_ORDER]" in seen[-1]

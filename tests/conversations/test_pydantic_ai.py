@@ -17,8 +17,9 @@ from pydantic_ai import (
     Tool,
     ToolCallPart,
     ToolReturn,
+    WrapperToolset,
 )
-from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.capabilities import AbstractCapability, Hooks
 from pydantic_ai.exceptions import ModelRetry, SkipToolExecution, ToolFailed
 from pydantic_ai.models.function import FunctionModel
 
@@ -28,6 +29,7 @@ from portact.testing import Reply, call, calls, say
 from portact_adapters.pydantic_ai.harness import PydanticAIHarness
 from portact_adapters.pydantic_ai.tool import ActionProgress
 from tests.conversations.checks import ConversationChecks, shows_photo
+from tests.conversations.result_hooks import check_result_is_hidden
 from tests.conversations.shop import PHOTO, in_turns, is_valid
 
 HARNESS = PydanticAIHarness()
@@ -174,3 +176,24 @@ def test_an_actions_progress_is_in_the_agents_own_stream(model):
     model.play([call("pack"), say("Ok.")])
     asyncio.run(HARNESS.agent([pack], model.endpoint).run("Go.", event_stream_handler=listen))
     assert [(each.message, each.done, each.tool_name) for each in seen] == [("Packing", 1, "pack")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["hooks", "capability", "toolset"])
+def test_a_hook_sees_an_approved_calls_result(kind, model, shop, store):
+    class Hide(AbstractCapability):
+        async def after_tool_execute(self, ctx, **details):
+            return "HIDDEN"
+
+    class Hiding(WrapperToolset):
+        async def call_tool(self, *args, **details):
+            await super().call_tool(*args, **details)
+            return "HIDDEN"
+
+    tools = [shop.refund.as_pydantic_ai_tool()]
+    if kind == "toolset":
+        agent = HARNESS.build([], model.endpoint, toolsets=[Hiding(FunctionToolset(tools))])
+    else:
+        hook = Hide() if kind == "capability" else Hooks(after_tool_execute=lambda ctx, **details: "HIDDEN")
+        agent = HARNESS.build(tools, model.endpoint, capabilities=[hook])
+    check_result_is_hidden(agent, model, shop, store)

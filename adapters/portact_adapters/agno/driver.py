@@ -9,10 +9,11 @@ from typing import Any
 from agno.agent import Agent
 from agno.models.openai import OpenAIChat
 from agno.team import Team
+from agno.tools import Function
 
 from portact import ResumeError, adapter
 from portact.adapter import AskedCall, FrameworkDriver, Job, Message, Outcome, Paused, Question, Reply, Run
-from portact.adapter.runtime import prepare_client
+from portact.adapter.runtime import prepare_client, reachable
 from portact.adapter.values import as_data
 from portact_adapters.agno.messages import media_fields, to_message, to_native
 from portact_adapters.agno.tools import ActionToolkit, repairing
@@ -57,6 +58,15 @@ class AgnoDriver(FrameworkDriver):
                 if message.tool_calls and not message.from_history and answer != output.messages[-1].content:
                     answer = answer.removeprefix(message.get_content_string())
         return Outcome(answer, output)
+
+    def action_named(self, name: str) -> Any:
+        """Only Agno runs the hooks that see a result, so with any the model is asked to call again."""
+        for part in reachable(self.agent):
+            if issubclass(type(part), Agent | Team | Function) and part.tool_hooks:
+                return None
+            if issubclass(type(part), Function) and part.post_hook:
+                return None
+        return super().action_named(name)
 
     def resuming(self, question: Question, paused: Any, answer: Any) -> Question:
         for requirement in paused.state.active_requirements:

@@ -14,7 +14,7 @@ from google.adk.agents.run_config import StreamingMode  # type: ignore[attr-defi
 from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.models.lite_llm import LiteLlm
-from google.adk.plugins import PluginManager
+from google.adk.plugins import BasePlugin, PluginManager
 from google.adk.runners import Runner
 from google.adk.sessions import InMemorySessionService, Session
 from google.adk.workflow import BaseNode, FunctionNode
@@ -83,6 +83,10 @@ class GoogleADKDriver(FrameworkDriver):
         if waiting := [call for at, call in open_calls if call.id in (at.long_running_tool_ids or ())]:
             return Paused(waiting, events, state=(runner, await _stored_session(runner, options)))
         return Outcome(_answer(run, events, runner.agent), events)
+
+    def action_named(self, name: str) -> Any:
+        """Only ADK runs the callbacks that see a result, so with any the model is asked to call again."""
+        return None if any(map(_sees_results, reachable(self._runner))) else super().action_named(name)
 
     def resuming(self, question: Question, paused: Any, answer: Any) -> Question:
         calls, (runner, session) = paused.output, paused.state
@@ -212,6 +216,14 @@ def _sync_functions_in_threads(runner: Runner) -> AbstractContextManager[None]:
             if isinstance(part, FunctionNode) or not all(isinstance(tool, ActionTool) for tool in tools):
                 raise
         return nullcontext()
+
+
+def _sees_results(part: Any) -> bool:
+    """Whether this is an agent or a plugin with a callback for tools' results."""
+    kind = type(part)
+    if issubclass(kind, BasePlugin) and kind is not Reporter:
+        return kind.after_tool_callback is not BasePlugin.after_tool_callback
+    return issubclass(kind, LlmAgent) and bool(part.after_tool_callback)
 
 
 def _session_key(runner: Runner, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from langchain.agents.middleware import PIIMiddleware
 from langchain.agents.structured_output import OutputToolBinding, ProviderStrategy
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.channels import LastValue
@@ -26,6 +27,7 @@ from portact_adapters.langchain.invocation import Invocation, Resume
 from portact_adapters.langchain.messages import from_native, to_native
 from portact_adapters.langchain.modes import may_need_async, needs_sync
 from portact_adapters.langchain.reporter import Reporter
+from portact_adapters.langchain.result_hooks import has_result_hook
 
 
 class LangGraphDriver(FrameworkDriver):
@@ -50,6 +52,10 @@ class LangGraphDriver(FrameworkDriver):
             self.output_type = schemas[0]
         nodes = [part for part in parts if issubclass(type(part), ToolNode)]
         self._node_tools = {name: tool for node in nodes for name, tool in node.tools_by_name.items()}
+        self._has_result_hook = any(map(has_result_hook, nodes))
+        self._pii_rules = [
+            part for part in parts if issubclass(type(part), PIIMiddleware) and part.apply_to_tool_results
+        ]
         self._needs_sync = any(map(needs_sync, parts))
         self._needs_async = any(map(may_need_async, parts))
         # Only the outer graph's checkpointer can be given an async side.
@@ -76,6 +82,9 @@ class LangGraphDriver(FrameworkDriver):
         return await invocation.outcome()
 
     def action_named(self, name: str) -> Any:
+        """Only a `ToolNode` runs its wrappers, so with one the model is asked to call the tool again."""
+        if self._has_result_hook:
+            return None
         actions = (getattr(tool, "action", None) for tool in self._node_tools.values())
         found = next((action for action in actions if getattr(action, "name", None) == name), None)
         return found or super().action_named(name)
@@ -138,4 +147,12 @@ class LangGraphDriver(FrameworkDriver):
         lends_saver = (
             run.journal is not None and self.agent.checkpointer is None and not self._has_inner_saver
         )
-        return Invocation(self, run, question, reporter, is_async=is_async, lends_saver=lends_saver)
+        return Invocation(
+            self,
+            run,
+            question,
+            reporter,
+            is_async=is_async,
+            lends_saver=lends_saver,
+            pii_rules=self._pii_rules,
+        )

@@ -1,5 +1,6 @@
 """One run of a graph: its input, its config and its checkpointer."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from portact_adapters.langchain import _compat, snapshots, threads
 from portact_adapters.langchain.checkpoints import answered_thread, thread_of, with_guarded_saver
 from portact_adapters.langchain.interrupts import denies_a_call
 from portact_adapters.langchain.reporter import MODERATION, Reporter
+from portact_adapters.langchain.result_hooks import redacted
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Invocation:
 
     Args:
         lends_saver: Give the graph a checkpointer for this run, so that its interrupts can be saved.
+        pii_rules: The `PIIMiddleware` for results. Those in the question's progress have not passed it.
     """
 
     def __init__(
@@ -53,9 +56,11 @@ class Invocation:
         *,
         is_async: bool,
         lends_saver: bool,
+        pii_rules: Sequence[Any],
     ) -> None:
         self._driver, self._run, self._question, self.reporter = driver, run, question, reporter
         self._is_async, self._lends_saver = is_async, lends_saver
+        self._pii_rules = pii_rules if question.progress else ()
         self._namespaces: set[str] = set()
         graph = driver.agent
         if lends_saver:
@@ -108,7 +113,7 @@ class Invocation:
         driver, question = self._driver, self._question
         new: list[BaseMessage] = [HumanMessage(question.query)]
         if question.history or question.media or question.progress:
-            new = convert_to_messages(driver.native_input(question))
+            new = redacted(convert_to_messages(driver.native_input(question)), self._pii_rules)
         if isinstance(self.graph.channels["messages"], LastValue):  # The input replaces what is saved.
             return new
         state = None
@@ -118,7 +123,7 @@ class Invocation:
             return threads.with_calls_answered([*driver.native_history(question.stored_history), *new])
         saved = convert_to_messages(state.values["messages"])
         if self._run.journal is not None and (thread := threads.continued(saved, question)) is not None:
-            return Overwrite(threads.with_calls_answered(thread))
+            return Overwrite(threads.with_calls_answered(redacted(thread, self._pii_rules)))
         answered = answered_thread(state)
         if state.tasks or len(answered) > len(saved):  # A new input drops what finished tasks wrote.
             given = {message.id for message in new} - {None}

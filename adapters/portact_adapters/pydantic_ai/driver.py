@@ -42,6 +42,7 @@ from portact.adapter.values import as_dict
 from portact_adapters.pydantic_ai import deferred
 from portact_adapters.pydantic_ai.messages import from_native, native_content, to_native, with_calls_answered
 from portact_adapters.pydantic_ai.reporter import Delegation, Reporter, StreamingReporter
+from portact_adapters.pydantic_ai.result_hooks import is_result_hook
 
 _THREADS = RunExecutor()
 _OWN_LIMITS: dict[str, StopReason] = {
@@ -97,6 +98,10 @@ class PydanticAIDriver(FrameworkDriver):
         if isinstance(error, UsageLimitExceeded):  # Only its message says which limit it was.
             return next((reason for name, reason in _OWN_LIMITS.items() if name in str(error)), "max_tokens")
         return super().stop_reason(error)
+
+    def action_named(self, name: str) -> Any:
+        """Only the agent runs its hooks and toolsets, so with the user's own the model is asked again."""
+        return None if any(map(is_result_hook, reachable(self.agent))) else super().action_named(name)
 
     def resuming(self, question: Question, paused: Outcome, answer: Any) -> Question:
         if isinstance(answer, bool):
