@@ -9,6 +9,7 @@ from portact.testing import Reply, call, calls, say
 from tests.apart.test_crewai import HARNESS, contained, crew_of, pytestmark  # noqa: F401
 from tests.conversations.checks import HISTORY, ConversationChecks, shows_photo
 from tests.conversations.conftest import model, served, shop, store  # noqa: F401
+from tests.conversations.result_hooks import check_result_is_hidden
 from tests.conversations.shop import PHOTO, in_turns, is_valid
 
 # ruff: noqa: F811
@@ -84,3 +85,9 @@ class TestCrew:
         crew = crew_of(HARNESS.agent([], model.endpoint), HARNESS.agent([], model.endpoint, role="Editor"))
         seen = SafeReactAgent(crew).stream("Write.")
         assert "".join(each.text for each in seen if isinstance(each, events.TextArrived)) == "Edited."
+
+
+@pytest.mark.slow
+def test_a_hook_sees_an_approved_calls_result(model, shop, store):
+    with scoped_hooks({InterceptionPoint.POST_TOOL_CALL: [lambda context: "HIDDEN"]}):
+        check_result_is_hidden(HARNESS.agent(shop.actions, model.endpoint), model, shop, store)

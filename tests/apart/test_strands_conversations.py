@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 from pydantic import BaseModel
 from strands import ToolContext, tool
-from strands.hooks import BeforeToolCallEvent
+from strands.hooks import AfterToolCallEvent, BeforeToolCallEvent
 from strands.session import FileSessionManager, SnapshotSessionManager
 from strands.storage import LocalFileStorage
 
@@ -17,6 +17,7 @@ from portact.testing import Reply, call, harnesses, say
 from portact_adapters.strands.driver import StrandsDriver
 from tests.conversations.checks import ConversationChecks, shows_photo
 from tests.conversations.conftest import model, served, shop, store  # noqa: F401
+from tests.conversations.result_hooks import check_result_is_hidden
 from tests.conversations.shop import PHOTO, DyingStore, Killed, in_turns, is_valid
 
 # ruff: noqa: F811
@@ -215,3 +216,14 @@ def test_the_output_type_is_known(model):
     assert (
         StrandsDriver(HARNESS.build([], model.endpoint, structured_output_model=Total)).output_type is Total
     )
+
+
+@pytest.mark.slow
+def test_a_hook_sees_an_approved_calls_result(model, shop, store):
+    def hide(event):
+        event.result = {**event.result, "content": [{"text": "HIDDEN"}]}
+
+    agent = HARNESS.agent(shop.actions, model.endpoint)
+    assert StrandsDriver(agent).action_named("refund") is shop.refund
+    agent.add_hook(hide, AfterToolCallEvent)
+    check_result_is_hidden(agent, model, shop, store)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from crewai import Agent, Crew
+from crewai.hooks.dispatch import InterceptionPoint, get_hooks, get_scoped_hooks
 from crewai.utilities.llm_utils import create_llm
 
 from portact import DefinitionError
@@ -44,6 +45,14 @@ class CrewAIDriver(FrameworkDriver):
             raise DefinitionError(
                 "No task of the crew would see the history. Put {history} in a description."
             )
+
+    def action_named(self, name: str) -> Any:
+        """Only CrewAI runs the hooks that see a result, so with the user's own the model is asked again."""
+        point = InterceptionPoint.POST_TOOL_CALL
+        hooks = [*get_hooks(point), *get_scoped_hooks(point)]
+        if any(not isinstance(getattr(hook, "__self__", None), AgentReporter) for hook in hooks):
+            return None
+        return super().action_named(name)
 
     def from_messages(self, messages: list[Message]) -> Iterable[Any]:
         """CrewAI takes the last user's message for the task, so a result's files are not put in one yet."""

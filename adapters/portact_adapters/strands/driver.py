@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from strands import Agent, Snapshot
+from strands.hooks import AfterToolCallEvent
 from strands.types.exceptions import MaxTokensReachedException
 from strands.types.session import decode_bytes_values, encode_bytes_values
 
@@ -72,6 +73,16 @@ class StrandsDriver(FrameworkDriver):
         if result.structured_output is not None:
             return Outcome(result.structured_output, result)
         return Outcome(text_of(result.message), result)
+
+    def action_named(self, name: str) -> Any:
+        """Only Strands runs the hooks that see a result, so with the user's own the model is asked again."""
+        blank: Any = {}
+        event = AfterToolCallEvent(self.agent, None, blank, blank, blank)
+        hooks = self.agent.hooks.get_callbacks_for(event)
+        # Every agent has hooks from the package `strands.agent`.
+        if any(not getattr(hook, "__module__", "").startswith("strands.agent.") for hook in hooks):
+            return None
+        return super().action_named(name)
 
     def resuming(self, question: Question, paused: Any, answer: Any) -> Question:
         if paused.native.checkpoint is not None:
