@@ -55,5 +55,5 @@ $(READY): pyproject.toml
 
 .venv-%/.ready: $(READY)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --editable '.[$*]' --group test
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --editable '.[$*]' --group test --group providers-$*
 	touch $@
