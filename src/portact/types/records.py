@@ -31,6 +31,11 @@ class Usage:
     """The tokens and the money that model requests used.
 
     Attributes:
+        input_tokens: All of the prompts, with what was read from a provider's cache or written to it.
+        output_tokens: All that the models wrote, with their reasoning.
+        cached_tokens: The input tokens that were read from a cache.
+        cache_write_tokens: The input tokens that were written to a cache.
+        reasoning_tokens: The output tokens that were reasoning, where the provider counts them apart.
         cost: In US dollars, or `None` if the price of a model is unknown.
         estimated: Some tokens were counted from the length of the text, as no provider reported them.
     """
@@ -38,6 +43,9 @@ class Usage:
     requests: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
     cost: float | None = 0.0
     estimated: bool = False
 
@@ -49,16 +57,28 @@ class Usage:
 
 def total(usages: Iterable[Usage]) -> Usage:
     """Add usages up. One unknown cost makes the total cost unknown."""
-    requests = sent = received = 0
+    requests = sent = received = cached = written = reasoning = 0
     cost: float | None = 0.0
     estimated = False
     for usage in usages:
         requests += usage.requests
         sent += usage.input_tokens
         received += usage.output_tokens
+        cached += usage.cached_tokens
+        written += usage.cache_write_tokens
+        reasoning += usage.reasoning_tokens
         cost = None if cost is None or usage.cost is None else cost + usage.cost
         estimated |= usage.estimated
-    return Usage(requests=requests, input_tokens=sent, output_tokens=received, cost=cost, estimated=estimated)
+    return Usage(
+        requests=requests,
+        input_tokens=sent,
+        output_tokens=received,
+        cached_tokens=cached,
+        cache_write_tokens=written,
+        reasoning_tokens=reasoning,
+        cost=cost,
+        estimated=estimated,
+    )
 
 
 @dataclass(kw_only=True)

@@ -4,13 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from enum import Enum
+from typing import Any, Literal, NamedTuple, Self
 
-# Each provider has its own words for a reply that ran out of room, was filtered, or broke off.
-_CUT_OFF = frozenset(
-    {"length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
-    | {"content_filter", "content_filtered", "safety", "recitation", "error"}
-)
+Ending = Literal["complete", "cut_off", "filtered", "refused", "paused", "failed", "unknown"]
+"""Why a reply ended. Only a `"complete"` one is an answer, or has its tool calls run."""
+
+# The words of providers, model servers and frameworks, in lower case. Only the first list decides anything:
+# the others give a clearer message than "unknown".
+_WORDS: dict[Ending, str] = {
+    "complete": "stop stop_sequence end_turn end eos eos_token complete completed finish stop_criteria_met "
+    "tool_call tool_calls tool_use function_call",
+    "cut_off": "length model_length max_tokens max_output_tokens model_context_window_exceeded incomplete",
+    "filtered": "content_filter content_filtered safety recitation blocklist prohibited_content spii "
+    "image_safety guardrail_intervened",
+    "refused": "refusal",
+    "paused": "pause_turn",
+    "failed": "error failed cancelled malformed_function_call malformed_tool_use malformed_model_output "
+    "no_final_event",
+}
+_ENDINGS = {word: ending for ending, words in _WORDS.items() for word in words.split()}
+
+
+def ending_of(finish_reason: str | None) -> Ending:
+    """What a provider's word for the end of a reply means. A model that gives no word is taken to be done."""
+    if not finish_reason:
+        return "complete"
+    word = finish_reason.value if isinstance(finish_reason, Enum) else finish_reason
+    return _ENDINGS.get(str(word).lower(), "unknown")
 
 
 class _AskedCallFields(NamedTuple):
@@ -41,6 +62,13 @@ class Reply:
     """A model's reply, as a driver reports it. Token counts that are left out are estimated.
 
     Attributes:
+        finish_reason: The provider's or the framework's own word for why the reply ended.
+        provider: Who served it, as genai-prices names providers: `"openai"`, `"aws"`, `"google"` and so on.
+        input_tokens: All of the prompt, with what was read from the provider's cache or written to it.
+        output_tokens: All that the model wrote, with its reasoning.
+        cached_tokens: The input tokens that were read from the cache.
+        cache_write_tokens: The input tokens that were written to the cache.
+        reasoning_tokens: The output tokens that were reasoning.
         provider_data: JSON data that only this model may be sent back, such as a thinking signature. It comes
             back as `Message.provider_data`.
     """
@@ -49,12 +77,20 @@ class Reply:
     calls: Sequence[AskedCall] = ()
     finish_reason: str | None = None
     model: str | None = None
+    provider: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
     provider_data: Any = None
 
     @property
+    def ending(self) -> Ending:
+        """Why the reply ended."""
+        return ending_of(self.finish_reason)
+
+    @property
     def truncated(self) -> bool:
-        """Whether the provider says that the reply was cut off or filtered."""
-        return str(self.finish_reason).lower() in _CUT_OFF
+        """Whether the reply was cut off or filtered, or otherwise ended before it was complete."""
+        return self.ending != "complete"
