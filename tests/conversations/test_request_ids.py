@@ -10,6 +10,7 @@ import pytest
 from pydantic import BaseModel
 
 from portact import DefinitionError, RequestConflict, SafeReactAgent, action
+from portact.stores.leases import Lease
 from portact.testing import call, say
 from tests.conversations.shop import DyingStore, Killed, Shop, in_turns, is_valid, own_agent
 
@@ -173,3 +174,26 @@ def test_faulty_ids(guard, model):
     with pytest.raises(DefinitionError, match="request_id"):
         SafeReactAgent(own_agent([], model)).run("Mail.", request_id="r")
     assert SafeReactAgent(lambda query, request_id: request_id).run("Go.", request_id="r").output == "r"
+
+
+def test_a_request_whose_pause_expired_says_so(guard, model, shop):
+    model.play(in_turns(call("refund", order=1)))
+    guard(pause_ttl=0.05).run("Refund.", request_id="r")
+    time.sleep(0.06)
+    again = guard(pause_ttl=0.05).run("Refund.", request_id="r")
+    assert (again.status, again.stop_reason, again.token, shop.effects) == ("failed", "timeout", None, [])
+    assert "new request_id" in str(again.error)
+
+
+def test_a_worker_that_was_taken_over_leaves_the_result_alone(store, monkeypatch):
+    monkeypatch.setattr(Lease, "may_have_lapsed", True)
+    monkeypatch.setattr(store, "lease", lambda *terms: 0)  # As if each lease had run out.
+    second = SafeReactAgent(lambda query: "second", store=store)
+
+    def stalls(query):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(second.run, query, request_id="r").result()
+        return "first"
+
+    SafeReactAgent(stalls, store=store).run("Go.", request_id="r")
+    assert second.run("Go.", request_id="r").output == "second"

@@ -94,3 +94,18 @@ def test_an_answer_that_cannot_be_saved_still_reaches_the_caller(shop, store):
     results = [guard.run("Go.", request_id="r") for _ in range(2)]
     assert [(each.status, each.output == 10**5000) for each in results] == [("answered", True)] * 2
     assert shop.effects == [("email", "Hi")]
+
+
+def test_its_clean_up_does_not_run_at_a_pause(shop, store):
+    def refund(query):
+        try:
+            shop.refund.invoke({"order": 1})
+        except BaseException:
+            shop.email.invoke({"text": "It failed."})
+            raise
+        finally:
+            shop.email.invoke({"text": "Closed."})
+        return "Done."
+
+    approve_all(refund, store)
+    assert shop.effects == [("refund", 1), ("email", "Closed.")]

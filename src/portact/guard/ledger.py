@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from concurrent.futures import Future
 from functools import partial
@@ -12,6 +13,7 @@ from portact.calls.spec import definition_of
 from portact.concurrency.cancel_scope import time_left
 from portact.guard.saved import effects
 from portact.policies.idempotency import Idempotency
+from portact.run.journal import Suspended
 from portact.run.run import Run
 from portact.stores.keys import call_key, canonical_text
 
@@ -103,6 +105,9 @@ class Ledger:
         if call.run is None:
             return await proceed()
         if call.run.journal is not None and not call.run.reports_tools:
+            # A pause unwinds the code, which is no reason to clean up. It all runs again on resuming.
+            if isinstance(sys.exception(), Suspended) and not call.action.read_only:
+                raise Suspended
             return await effects.with_same_failure(call, partial(self._once, call, proceed))
         return await self._once(call, proceed)
 

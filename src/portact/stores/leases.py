@@ -41,6 +41,7 @@ class Lease:
     ) -> None:
         self._store = store
         self._is_released = False
+        self._taken_at = 0.0
         self._limit = Limit(store, key, limit, on_outage)
         self._queue = WaitQueue(store, key, limit, released_early=True)
         self._terms = LeaseTerms(
@@ -51,6 +52,11 @@ class Lease:
     def is_held(self) -> bool:
         """Whether the lease has been acquired, and not yet released."""
         return self in _held
+
+    @property
+    def may_have_lapsed(self) -> bool:
+        """Whether its first term is over, so that a missed renewal could have lost it to another."""
+        return time.time() - self._taken_at > self._terms.ttl
 
     async def acquire(self, wait: Waiter, max_wait: float) -> bool:
         """Wait up to `max_wait` seconds for the lease. Returns whether it is now held."""
@@ -99,6 +105,7 @@ class Lease:
             _renewed.get(id(self._store), set()).discard(self)
 
     def _take(self) -> float:
+        self._taken_at = time.time()  # Unlike the monotonic clock, this counts a machine's sleep.
         return self._limit.take(self._terms.holder, self._terms.ttl, _LOCAL_LEASE)
 
     async def _wait_for(self, try_once: Callable[[], float], wait: Waiter, max_wait: float) -> bool:

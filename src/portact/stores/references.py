@@ -14,7 +14,7 @@ from portact.concurrency.waiting import BLOCKING, complete
 from portact.errors import ActionError
 from portact.log import logger
 from portact.stores.base import Store, StoreUnavailable
-from portact.stores.codec import Codec
+from portact.stores.codec import Codec, is_plain_data
 from portact.stores.keys import Scope, value_key
 from portact.stores.memory import DEFAULT
 from portact.stores.operations import finish_store_op, run_store_op
@@ -87,6 +87,18 @@ def save(store: Store, value: Any, size: int, scope: Scope | None = None, handle
         logger.warning("A result is kept in this process only: %s", error)
         put(DEFAULT, value)
     return handle
+
+
+def share(store: Store, text: str, ttl: float) -> None:
+    """Copy to `store` the values that this process keeps for the handles in `text`."""
+    for handle in set(HANDLE.findall(text)):
+        if (entry := DEFAULT.get(handle)) is None:
+            continue
+        value, *owner = entry
+        try:
+            store.set(handle, [value if is_plain_data(value) else _as_json(value), *owner], ttl)
+        except (StoreUnavailable, TypeError) as error:
+            logger.warning("A result is kept in this process only: %s", error)
 
 
 def dereference(handle: str) -> Any:

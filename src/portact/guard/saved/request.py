@@ -19,12 +19,14 @@ from portact.guard.engine import Candidate, Pause, Request
 from portact.guard.saved.log import ProgressLog, TakenOver
 from portact.guard.saved.pauses import SavedPause, new_token
 from portact.guard.saved.results import result_from_data, result_to_data
+from portact.guard.saved.resuming import load_pause
 from portact.guard.saved.storage import RequestStore, digest
 from portact.log import logger
 from portact.run.budget import Budget, Limits
 from portact.run.journal import Journal, SavedApproval
 from portact.run.run import Run
 from portact.run.state import RunState
+from portact.stores import references
 from portact.stores.base import StoreUnavailable
 from portact.stores.leases import Lease
 from portact.stores.operations import start_store_op
@@ -103,16 +105,19 @@ class SavedRequest(Request):
         if self._log.is_taken_over or self._has_paused or isinstance(result._pause, Pause):
             return result
         try:
-            ttl = self._record_ttl(claim)
-            await self._save(
-                wait, lambda: self._storage.write("result", claim.name, result_to_data(result), ttl)
-            )
+            await self._save(wait, partial(self._write_result, claim, lease, self._log, result))
         except Exception as error:  # The store is down, or cannot hold the result. The caller still gets it.
             logger.warning(
                 "A result was not saved (%s). If its request is sent again, it goes on from its record",
                 type(error).__name__,
             )
         return result
+
+    def _write_result(self, claim: Claim, lease: Lease, log: ProgressLog, result: RunResult) -> None:
+        """Save the result, unless another worker has taken over, and may have done more than it says."""
+        if lease.may_have_lapsed:
+            log.confirm_ownership()
+        self._storage.write("result", claim.name, result_to_data(result), self._record_ttl(claim))
 
     async def _open(
         self, claim: Claim, lease: Lease, wait: Waiter
@@ -169,11 +174,20 @@ class SavedRequest(Request):
         with _bounded(seconds):
             entry = await lease.acquire_or_get_result(partial(self._latest_result, name), wait, seconds)
         if entry is not None:
-            return result_from_data(entry, self._output_type)
+            return await self._unless_expired(result_from_data(entry, self._output_type), wait)
         if lease.is_held:
             return None
         error = AgentStopped(f"another worker is still running this request after {seconds:g} s")
         return self._failure(self.empty_result(), "timeout", error)
+
+    async def _unless_expired(self, stored: RunResult, wait: Waiter) -> RunResult:
+        """`stored`, or a failure if it is paused and its token no longer works."""
+        if stored.token is None:
+            return stored
+        if await self._storage.call(wait, partial(load_pause, self._storage, stored.token)) is not None:
+            return stored
+        error = AgentStopped("its pause expired with no decision. To ask again, use a new request_id")
+        return replace(self._failure(stored, "timeout", error), token=None)
 
     def _latest_result(self, name: str) -> dict[str, Any] | None:
         """The stored result. If a request with an id paused and has been resumed, the result of that."""
@@ -211,6 +225,7 @@ class SavedRequest(Request):
         Otherwise the same request, sent again, would get a second token, and each could be approved.
         """
         storage = self._storage
+        references.share(storage.store, str(pause.state), storage.pause_ttl)
         storage.write("pause", digest(paused.token), pause.to_data(), storage.pause_ttl)
         if self._claim is None:
             return

@@ -16,7 +16,7 @@ from portact.types.records import PendingApproval
 # The same words for every token that is not the caller's, so that nobody learns which tokens exist.
 _NO_PAUSE = (
     "No pause has this token: it has expired, or it belongs to another scope, guard or store. "
-    "Send the request again."
+    "Send the query again, as a new request."
 )
 
 
@@ -24,7 +24,7 @@ async def answered_pause(
     storage: RequestStore, drivers: Sequence[Driver], token: Any, answer: Any, deps: Any, wait: Waiter
 ) -> SavedPause:
     """The pause with its decisions: those of an earlier `resume`, or else those in `answer`."""
-    pause = await storage.call(wait, partial(_load, storage, check_token(token)))
+    pause = await storage.call(wait, partial(load_pause, storage, check_token(token)))
     if pause is None or pause.owner != storage.owner(deps):
         raise ResumeError(_NO_PAUSE)
     for name in pause.actions:
@@ -39,7 +39,7 @@ async def pending_approvals(
     storage: RequestStore, token: Any, deps: Any, wait: Waiter
 ) -> list[PendingApproval]:
     """What the pause waits for. The scope is checked only if there are `deps`."""
-    pause = await storage.call(wait, partial(_load, storage, check_token(token)))
+    pause = await storage.call(wait, partial(load_pause, storage, check_token(token)))
     if (
         pause is None
         or pause.guard != storage.name
@@ -49,7 +49,8 @@ async def pending_approvals(
     return [approval.pending for approval in pause.open_questions]
 
 
-def _load(storage: RequestStore, token: str) -> SavedPause | None:
+def load_pause(storage: RequestStore, token: str) -> SavedPause | None:
+    """The pause of `token`, with its decisions if it has been resumed. It waits for the store."""
     resumed = storage.read("request", digest(token))
     entry = storage.read("pause", digest(token)) if resumed is None else resumed["pause"]
     return None if entry is None else SavedPause.from_data(entry)

@@ -20,6 +20,7 @@ from portact.concurrency.waiting import Waiter
 from portact.errors import DataError, DefinitionError
 from portact.stores.base import Store
 from portact.stores.operations import run_store_op
+from portact.stores.references import register_store
 
 T = TypeVar("T")
 
@@ -44,6 +45,9 @@ class RequestStore:
     request_ttl: float
     store_timeout: float
     worker_timeout: float
+
+    def __post_init__(self) -> None:
+        register_store(self.store)  # It holds the values behind a paused request's handles.
 
     @property
     def head_ttl(self) -> float:
