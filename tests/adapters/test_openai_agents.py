@@ -292,9 +292,7 @@ class TestGuardrails:
         assert (result.stop_reason, result.output) == ("blocked", None)
 
     def test_guardrail_that_allows_leaves_the_fallback(self, model, streamed):
-        allow = input_guardrail(
-            lambda context, agent, given: GuardrailFunctionOutput(given, not isinstance(given, str))
-        )
+        allow = input_guardrail(lambda context, agent, given: GuardrailFunctionOutput(given, False))
         model.play([Reply(status=401)])
         result = end_of(guarded(HARNESS.agent([], model.endpoint, input_guardrails=[allow])), streamed)
         assert (result.stop_reason, result.output) == ("error", "spare")

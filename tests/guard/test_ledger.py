@@ -37,9 +37,12 @@ def asking(tool, *payloads, then_fail=False):
 
 
 def test_r38_another_frameworks_agent_gets_the_recorded_result(harness, model, post, ask):
+    def say_last_two(request):  # Before them, the fallback is shown the first agent's call.
+        return say(", ".join(request.results[-2:]))
+
     [other, *_] = harnesses("pydantic_ai" if harness.framework == "langchain" else "langchain")
     first = [call("post_parcel", id=7), Reply(status=401, text="Incorrect API key.")]
-    second = [call("post_parcel", id=7), call("post_parcel", id=8), lambda r: say(", ".join(r.results))]
+    second = [call("post_parcel", id=7), call("post_parcel", id=8), say_last_two]
     model.play(first + second)
     guard = SafeReactAgent(
         other.agent([post], model.endpoint), fallback=harness.agent([post], model.endpoint)

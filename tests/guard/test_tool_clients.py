@@ -1,5 +1,6 @@
 """The guard shortens the time-out of a model's request, and never that of a tool's."""
 
+import asyncio
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -82,7 +83,8 @@ def test_a_client_that_model_and_tool_share_is_shortened_only_for_the_model(harn
     sdk = next(part for part in reachable(agent) if type(part) is client_type)
     seen = watch(sdk)
     model.play(lambda request: say("hi") if "from a tool" in request.query else SCRIPT(request))
-    assert SafeReactAgent(agent, timeout=30).run_with_fallback("Go.") == "done"
+    guard = SafeReactAgent(agent, timeout=30)
+    assert (guard.run("Go.") if is_sync else asyncio.run(guard.arun("Go."))).output == "done"
     assert seen["tool"] == [600] and len(seen["model"]) == 2
     assert not is_sync or max(seen["model"]) < 31  # An async request is cancelled instead.
 

@@ -102,10 +102,12 @@ class Reporter(BaseCallbackHandler):
         if run_id not in self._requests:
             return
         request, is_structured = self._requests.pop(run_id)
-        generations = response.generations[0]
-        message = getattr(generations[0], "message", None) if generations else None
+        if not (generations := response.generations[0]):
+            request.reply(None)
+            return
+        message = getattr(generations[0], "message", None)
         if not isinstance(message, AIMessage):
-            message = AIMessage(generations[0].text if generations else "")
+            message = AIMessage(generations[0].text)
         self._model_error = None
         self._replies[message.id] = _reply(message, None if is_structured else self._output_tools)
         if not is_structured:

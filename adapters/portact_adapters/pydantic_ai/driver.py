@@ -191,8 +191,10 @@ def _output_types(spec: Any) -> list[Any]:
 
 def _report_results(run: Run, results: DeferredToolResults, history: Sequence[Any]) -> None:
     """Report the calls that were refused or run elsewhere, which pass no hook."""
-    if not all(each is True or isinstance(each, ToolApproved) for each in results.approvals.values()):
-        run.note_denied_call()
+    in_ledger = {call.id for call in run.tool_calls if call.is_action}  # It refuses these to a fallback.
+    for call_id, answer in results.approvals.items():
+        if answer is not True and not isinstance(answer, ToolApproved) and call_id not in in_ledger:
+            run.note_denied_call()
     last = next((message for message in reversed(history) if isinstance(message, ModelResponse)), None)
     for call in last.tool_calls if last else ():
         if call.tool_call_id in results.calls:

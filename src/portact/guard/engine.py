@@ -179,7 +179,9 @@ class Request:
             question = self._question_for_fallback()
         run = start_run(driver, candidate.limits, self.run, str(len(self._started)), question.history)
         self._started.append(_Started(candidate, run, question))
-        if not self._failed:
+        if self._failed:
+            run.cancel_scope.fallback = len(self._failed), driver.name
+        else:
             run.cancel_scope.spend(self._seconds_spent)
             await self._read_stored_history(driver, run, wait)
         return True

@@ -34,6 +34,7 @@ def test_tools_are_called_through_one_function():
 
 
 def test_without_the_tool_caller_only_recording_fails(model, monkeypatch, tmp_path):
+    run_with_an_action(model)  # ADK's own modules import the name, and load at first use.
     monkeypatch.delattr(_caller, "_call_tool_async")
     model.play([say("Hello.")])
     assert guarded(HARNESS.build([], model.endpoint)).run("Go.").output == "Hello."
