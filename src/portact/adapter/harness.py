@@ -1,4 +1,4 @@
-"""A framework's real agent on an OpenAI-compatible endpoint, built and asked in one way for all."""
+"""A framework's real agent on a model's endpoint, built and asked in one way for all."""
 
 from __future__ import annotations
 
@@ -14,14 +14,58 @@ from portact.errors import MissingExtra
 from portact.frameworks import find_adapter
 from portact.tools.action import BaseAction
 
+PROTOCOLS = ("openai", "openai_responses", "anthropic", "gemini", "bedrock")
+"""The wire protocols: Chat Completions, Responses, Messages, generateContent and Converse."""
+
 
 @dataclass(frozen=True)
 class Endpoint:
-    """Where a model is served. Frameworks send native tool calls only for a model name that they know."""
+    """Where a model is served. Frameworks send native tool calls only for a model name that they know.
+
+    Attributes:
+        base_url: The address as the provider's own SDK takes it.
+        protocol: One of `PROTOCOLS`.
+    """
 
     base_url: str
     model: str = "gpt-4o"
     api_key: str = field(default="unused", repr=False)
+    protocol: str = "openai"
+
+    def __post_init__(self) -> None:
+        if self.protocol not in PROTOCOLS:
+            raise ValueError(f"{self.protocol!r} is not a protocol. Use one of {', '.join(PROTOCOLS)}.")
+
+    @property
+    def litellm_model(self) -> str:
+        """The name by which LiteLLM speaks this protocol to this model."""
+        routes = {"openai_responses": "openai/responses", "bedrock": "bedrock/converse"}
+        return f"{routes.get(self.protocol, self.protocol)}/{self.model}"
+
+    @property
+    def litellm_options(self) -> dict[str, Any]:
+        """The keywords that point LiteLLM here."""
+        if self.protocol == "bedrock":
+            options = self.aws_options
+            options["aws_region_name"] = options.pop("region_name")
+            return {"api_base": self.base_url, **options}
+        version = "/v1beta" if self.protocol == "gemini" else ""
+        return {"api_base": self.base_url + version, "api_key": self.api_key}
+
+    @property
+    def aws_options(self) -> dict[str, Any]:
+        """A region and made-up credentials for a `boto3.Session`, so that it looks for no real ones."""
+        return {
+            "aws_access_key_id": "scripted",
+            "aws_secret_access_key": self.api_key,
+            "region_name": "us-east-1",
+        }
+
+    def bedrock_client(self) -> Any:
+        """A boto3 client of the Bedrock runtime at this address."""
+        import boto3
+
+        return boto3.client("bedrock-runtime", endpoint_url=self.base_url, **self.aws_options)
 
 
 class Harness(ABC):

@@ -1,6 +1,6 @@
 """Test agents with everything real but the model, which follows a script."""
 
-from portact.adapter.harness import Endpoint, Harness, harnesses
+from portact.adapter.harness import PROTOCOLS, Endpoint, Harness, harnesses
 from portact.errors import ReplayError
 from portact.testing.faults import FAULTS, Fault
 from portact.testing.offline import go_offline
@@ -10,6 +10,7 @@ from portact.testing.server import ScriptedModel
 
 __all__ = [
     "FAULTS",
+    "PROTOCOLS",
     "Endpoint",
     "Fault",
     "Harness",

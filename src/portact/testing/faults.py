@@ -87,7 +87,7 @@ def _once(fault: Reply) -> Script:
 
 def _forever(*cycle: Reply) -> Script:
     def script(request: Request) -> Reply:
-        if not request.tools and not request.body.get("stop"):
+        if not request.tools and not request.stop:
             return replace(say(_GUESS), verbatim=True)
         return cycle[len(request.results) % len(cycle)]
 
@@ -102,7 +102,7 @@ def _cut_off(request: Request) -> Reply:
     stub = (
         call("final_answer", '{"answer": "Bay 7 hol') if "final_answer" in request.tools else say("Bay 7 hol")
     )
-    return replace(stub, finish_reason="length")
+    return replace(stub, ending="cut_off")
 
 
 _NO_CHOICES = {"id": "none", "object": "chat.completion", "created": 1, "model": "gpt-4o", "choices": []}

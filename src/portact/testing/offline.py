@@ -18,6 +18,7 @@ _SETTINGS = {
     "CREWAI_TRACING_ENABLED": "false",
     "FASTMCP_CHECK_FOR_UPDATES": "off",
     "AGNO_TELEMETRY": "false",
+    "AWS_EC2_METADATA_DISABLED": "true",  # Otherwise boto3 asks a metadata service for credentials.
 }
 
 

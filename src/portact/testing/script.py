@@ -7,9 +7,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import Any, get_args
 
 from portact.models.conversation import FILES_OF_CALL
+from portact.testing.protocols import BY_NAME
+from portact.testing.protocols.base import Ending, signature_of
+from portact.testing.protocols.openai_responses import input_items
 
 # The label of a tool's files, which travel in a user's message although the user did not send them.
 _FILES_LABEL = re.compile(rf"\n?^{re.escape(FILES_OF_CALL)}.*:$", re.MULTILINE)
@@ -28,10 +31,20 @@ class Reply:
         verbatim: Send `text` as it is, even to an agent that takes its answer through a tool or code.
         caught: In code, catch and print each call's exception, so that the calls after it still run.
         call_id: One id for every call, instead of distinct ones.
-        usage: Input and output tokens, or `None` to report none.
+        thinking: What the model thinks first. It is sent with a signature.
+        web_search: The query of a search that the provider runs itself, before the reply.
+        ending: A bad ending, which each protocol words in its own way: `cut_off` at the token limit,
+            `filtered`, `refused` (`text` is the refusal), `failed`, `interrupted` by an error in mid-stream,
+            or `unfinished`, a stream that closes cleanly with no final event.
+        finish_reason: The protocol's own word for the ending, sent as it is.
+        usage: All the input and output tokens, or `None` to report none.
+        cached_tokens: How many of the input tokens were read from the cache.
+        cache_write_tokens: How many of the input tokens were written to the cache.
+        reasoning_tokens: How many of the output tokens were spent on thinking.
         status: Any other than 200 is an HTTP error, with `text` for its message.
-        body: Sent in place of a well-formed completion.
+        body: Sent in place of a well-formed completion. Bytes are sent as they are.
         delay: Seconds to wait first. `math.inf` hangs until the client or the server gives up.
+        event_delay: Seconds to wait between the events of a stream.
         dropped: Close the connection half way through the body.
     """
 
@@ -40,30 +53,84 @@ class Reply:
     verbatim: bool = False
     caught: bool = False
     call_id: str | None = None
+    thinking: str | None = None
+    web_search: str | None = None
+    ending: Ending | None = None
     finish_reason: str | None = None
     usage: tuple[int, int] | None = (100, 10)
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
     body: Any = None
     delay: float = 0.0
+    event_delay: float = 0.0
     dropped: bool = False
+
+    def __post_init__(self) -> None:
+        if self.ending is not None and self.ending not in get_args(Ending):
+            raise ValueError(
+                f"{self.ending!r} is not an ending. Use one of {', '.join(get_args(Ending))}, "
+                "or give a protocol's own word as finish_reason."
+            )
+        if self.usage is not None:
+            sent, received = self.usage
+            cached = self.cached_tokens + self.cache_write_tokens
+            if cached > max(sent, 0) or self.reasoning_tokens > max(received, 0):
+                raise ValueError(
+                    f"Cached and reasoning tokens are part of usage, and exceed {self.usage}. Raise usage."
+                )
+
+    @property
+    def signature(self) -> str | None:
+        """The signature that is sent with `thinking`, and that the client should send back."""
+        return None if self.thinking is None else signature_of(self.thinking)
 
 
 @dataclass(frozen=True)
 class Request:
-    """One request that the model received. Its headers are not kept, as they hold the key."""
+    """One request that the model received. Its headers are not kept, as they hold the key.
+
+    Attributes:
+        body: The JSON as it was sent. The properties read alike in every protocol.
+        path: The URL's path, without its query.
+        earlier: The input items that `previous_response_id` stands for, in the Responses protocol.
+    """
 
     body: dict[str, Any]
+    protocol: str = "openai"
+    path: str = ""
+    earlier: tuple[dict[str, Any], ...] = field(default=(), repr=False)
+
+    @property
+    def model(self) -> str:
+        """The name of the model that was asked for."""
+        return BY_NAME[self.protocol].model(self.body, self.path)
+
+    @property
+    def streamed(self) -> bool:
+        """Whether the client asked for a stream."""
+        return BY_NAME[self.protocol].streams(self.body, self.path)
+
+    @property
+    def stop(self) -> list[str]:
+        """The stop sequences."""
+        stop = BY_NAME[self.protocol].stop(self.body) or []
+        return [stop] if isinstance(stop, str) else list(stop)
 
     @property
     def messages(self) -> list[dict[str, Any]]:
-        """The conversation, as the client sent it."""
-        return list(self.body.get("messages", ()))
+        """The conversation, in the Chat Completions form. A file's part stays in its protocol's form."""
+        body = self.body
+        if self.earlier:
+            body = {**body, "input": [*self.earlier, *input_items(body)]}
+        return BY_NAME[self.protocol].messages(body)
 
     @property
     def tools(self) -> dict[str, dict[str, Any]]:
         """Each offered tool's definition, by name."""
-        return {tool["function"]["name"]: tool["function"] for tool in self.body.get("tools") or ()}
+        return {tool["name"]: tool for tool in BY_NAME[self.protocol].tools(self.body)}
 
     @property
     def text(self) -> str:
@@ -125,14 +192,14 @@ def turns(*replies: Reply | Script) -> Script:
 def in_agents_format(reply: Reply, request: Request) -> tuple[str | None, list[tuple[str, str]]]:
     """The content and the tool calls that carry `reply` to the agent that sent `request`."""
     asked = [(name, a if isinstance(a, str) else json.dumps(a)) for name, a in reply.calls]
-    if reply.verbatim:
+    if reply.verbatim or reply.ending == "refused":
         return reply.text, asked
-    if "</code>" in (request.body.get("stop") or ()) or "<code>" in _text_of(request.messages[0]):
+    if "</code>" in request.stop or "<code>" in _text_of(request.messages[0]):
         lines = [f"print({name}(**{arguments!r}))" for name, arguments in reply.calls]
         if reply.caught:
             lines = [f"try:\n    {line}\nexcept Exception as error:\n    print(error)" for line in lines]
         return "<code>\n" + "\n".join(lines or [f"final_answer({reply.text!r})"]) + "\n</code>", []
-    if not request.tools and request.body.get("stop") == ["\nObservation:"]:
+    if not request.tools and request.stop == ["\nObservation:"]:
         actions = [f"Action: {name}\nAction Input: {arguments}" for name, arguments in asked]
         return "\n".join(["Thought: I see.", *(actions or [f"Final Answer: {reply.text}"])]), []
     if not asked and "final_answer" in request.tools:

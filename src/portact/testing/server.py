@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import selectors
 import socket
 import sys
@@ -11,26 +12,47 @@ from collections.abc import Sequence
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+from urllib.parse import urlsplit
 
 from portact.adapter.harness import Endpoint
-from portact.testing.completions import completion, event_stream
+from portact.testing.history import history_faults
+from portact.testing.protocols import protocol_of
+from portact.testing.protocols.openai_responses import input_items
+from portact.testing.response import Response, response_to
 from portact.testing.script import Reply, Request, Script
+
+_COUNTS_TOKENS = re.compile(r"(count[-_]?tokens|input_tokens)$", re.IGNORECASE)
+_Sliceable = TypeVar("_Sliceable", bytes, list[bytes])
+
+# Names that every client knows, and that have a price.
+_MODELS = {
+    "anthropic": "claude-sonnet-4-6",
+    "gemini": "gemini-2.5-flash",
+    "bedrock": "anthropic.claude-haiku-4-5-20251001-v1:0",
+}
 
 
 class ScriptedModel:
-    """An OpenAI-compatible endpoint that follows a script. Use it as a context manager.
+    """A model's endpoint that follows a script. Use it as a context manager.
+
+    It speaks each of `PROTOCOLS`, and tells by a request's path which one is meant.
 
     Args:
         script: A function of the request, or replies to give in order, of which the last repeats.
             An exception in a script is an HTTP 400, and is raised again on leaving the block.
+        check_history: Refuse a conversation that a provider would refuse, with HTTP 400.
 
     Attributes:
         requests: Every request so far, a client's retries included.
+        refused: Why `check_history` refused each request that it did.
     """
 
-    def __init__(self, script: Script | Sequence[Reply | Script]) -> None:
+    def __init__(self, script: Script | Sequence[Reply | Script], *, check_history: bool = False) -> None:
         self.requests: list[Request] = []
+        self.refused: list[str] = []
+        self.check_history = check_history
+        self._conversations: dict[str, tuple[dict[str, Any], ...]] = {}
         self._lock = threading.Lock()
         self._faults: list[Exception] = []
         self._server: _Server | None = None
@@ -44,6 +66,7 @@ class ScriptedModel:
         with self._lock:
             self._replies = replies
             self.requests = []
+            self.refused = []
             self._served = 0
 
     @property
@@ -55,8 +78,14 @@ class ScriptedModel:
 
     @property
     def endpoint(self) -> Endpoint:
-        """The endpoint to give a harness."""
+        """The endpoint to give a harness, for Chat Completions."""
         return Endpoint(self.base_url)
+
+    def endpoint_for(self, protocol: str) -> Endpoint:
+        """The endpoint for one of `PROTOCOLS`. Its `base_url` is the one that the provider's SDK takes."""
+        if protocol in _MODELS:
+            return Endpoint(self.base_url.removesuffix("/v1"), _MODELS[protocol], protocol=protocol)
+        return Endpoint(self.base_url, protocol=protocol)
 
     def __enter__(self) -> Self:
         self._server = _Server(self)
@@ -69,9 +98,28 @@ class ScriptedModel:
         if self._faults:
             raise self._faults[0]
 
-    def _answer(self, request: Request) -> Reply:
+    def _answer(self, path: str, body: dict[str, Any]) -> tuple[Reply, Response]:
+        earlier = self._conversations.get(body.get("previous_response_id") or "", ())
+        request = Request(body, protocol_of(path), path, earlier)
+        reply = self._reply_to(request)
+        response = response_to(request, reply)
+        if request.protocol == "openai_responses" and body.get("store") is not False:
+            self._store(request, response.whole)
+        return reply, response
+
+    def _store(self, request: Request, response: Any) -> None:
+        """Keep a conversation, so that the client can continue it with `previous_response_id`."""
+        if isinstance(response, dict) and "id" in response:
+            items = (*request.earlier, *input_items(request.body), *response.get("output", ()))
+            self._conversations[response["id"]] = items
+
+    def _reply_to(self, request: Request) -> Reply:
+        fault = next(history_faults(request), None) if self.check_history else None
         with self._lock:
             self.requests.append(request)
+            if fault is not None:
+                self.refused.append(fault)
+                return Reply(status=400, text=fault)
             reply = self._replies[min(self._served, len(self._replies) - 1)]
             self._served += 1
         try:
@@ -118,20 +166,21 @@ class _Handler(BaseHTTPRequestHandler):
         length = int(self.headers["Content-Length"])
         if len(raw := self.rfile.read(length)) < length:
             raise ConnectionError("the client left in mid-request")
-        request = Request(json.loads(raw))
-        reply = self.server.model._answer(request)
+        path = urlsplit(self.path).path
+        if _COUNTS_TOKENS.search(path):
+            self.send_error(404, "A scripted model does not count tokens.")
+            return
+        reply, response = self.server.model._answer(path, json.loads(raw))
         if reply.delay and self._client_leaves_within(reply.delay):
             self.close_connection = True
-        elif reply.status != 200:
-            self._send(
-                reply, json.dumps(reply.body or {"error": {"message": reply.text, "type": "scripted"}})
-            )
+            return
+        if isinstance(response.payload, bytes):
+            self._send_head(reply, response, {"Content-Length": len(response.payload)})
+            self.wfile.write(_first_half(response.payload) if reply.dropped else response.payload)
         else:
-            body = completion(reply, request) if reply.body is None else reply.body
-            if request.body.get("stream"):
-                self._send(reply, event_stream(body, request), "text/event-stream")
-            else:
-                self._send(reply, json.dumps(body))
+            self._send_head(reply, response, {"Transfer-Encoding": "chunked"})
+            self._send_events(reply, response.payload)
+        self.close_connection = self.close_connection or reply.dropped
 
     def _client_leaves_within(self, seconds: float) -> bool:
         """Wait, and say whether the connection closed. Only that makes a waiting client's socket readable."""
@@ -139,18 +188,23 @@ class _Handler(BaseHTTPRequestHandler):
             selector.register(self.connection, selectors.EVENT_READ)
             return bool(selector.select(min(seconds, 86_400)))
 
-    def _send(self, reply: Reply, text: str, content_type: str = "application/json") -> None:
-        payload = text.encode()
-        self.send_response(reply.status)
-        for name, value in {
-            "Content-Type": content_type,
-            "Content-Length": len(payload),
-            **reply.headers,
-        }.items():
+    def _send_head(self, reply: Reply, response: Response, framing: dict[str, Any]) -> None:
+        self.send_response(response.status)
+        for name, value in {**response.headers, **framing, **reply.headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(payload[: len(payload) // 2] if reply.dropped else payload)
-        self.close_connection = self.close_connection or reply.dropped
+
+    def _send_events(self, reply: Reply, events: list[bytes]) -> None:
+        for event in _first_half(events) if reply.dropped else events:
+            self.wfile.write(b"%x\r\n%b\r\n" % (len(event), event))
+            if reply.event_delay and self._client_leaves_within(reply.event_delay):
+                raise ConnectionError("the client left in mid-stream")
+        if not reply.dropped:
+            self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
+
+
+def _first_half(whole: _Sliceable) -> _Sliceable:
+    return whole[: len(whole) // 2]
