@@ -33,8 +33,8 @@ PUBLIC = {
     "portact.policies": "ApprovalRequest Call Decision Policy Proceed ask_in_terminal",
     "portact.stores": "MemoryStore RedisStore SQLiteStore Store StoreUnavailable dereference",
     "portact.testing": """
-        Endpoint FAULTS Fault Harness ReplayError Reply Request Script ScriptedModel call calls go_offline
-        harnesses record replay say turns""",
+        Endpoint FAULTS Fault Harness PROTOCOLS ReplayError Reply Request Script ScriptedModel call calls
+        go_offline harnesses record replay say turns""",
     "portact.testing.conformance": "Cases Conformance Trial case",
     "portact.view": "RunView watch",
     "portact_actions": "LoadReport PlotAction SQLExecutor SQLGeneratorAction data_router",
