@@ -14,6 +14,7 @@ from agno.utils.tools import get_function_call_for_tool_call
 
 from portact import ActionOutput, BaseAction, DefinitionError
 from portact.adapter import ImportedAction, Origin, ainvoke, give_distinct_ids, invoke, with_artifacts
+from portact.adapter.runtime import may_pause
 from portact.adapter.schemas import from_signature, tool_schema
 from portact.adapter.values import as_dict, printable
 from portact_adapters.agno.messages import as_media, media_fields
@@ -34,7 +35,7 @@ class ActionToolkit(Toolkit):
                 entrypoint=partial(call, Origin()),
                 skip_entrypoint_processing=True,
                 pre_hook=_give_origin,
-                requires_confirmation=True if action.requires_approval and not action.approver else None,
+                requires_confirmation=may_pause(action) or None,
                 source_toolkit=self,
                 **options,
             )

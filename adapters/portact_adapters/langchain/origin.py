@@ -12,6 +12,7 @@ from langgraph.types import interrupt
 
 from portact import ActionOutput, BaseAction
 from portact.adapter import Origin, SavedAnswer
+from portact.adapter.runtime import inner_call
 from portact.policies import ApprovalRequest
 from portact_adapters.langchain import _compat
 
@@ -87,13 +88,14 @@ class GraphOrigin(Origin):
         value = output.text if output.ok else str(output.output_value)
         self._saved.setdefault("result", {"output_value": value, "grade": output.grade})
 
-    def replayed(self, action: BaseAction) -> list[tuple[str | None, BaseAction]]:
+    def replayed(self, action: BaseAction) -> list[tuple[str | None, Any]]:
         """The prebuilt agents send each call to a task of its own. Any other node may get the whole turn."""
         task = _compat.task(_settings())
         tools = getattr(task.proc.steps[0], "tools_by_name", {})
         actions = {name: tool.action for name, tool in tools.items() if hasattr(tool, "action")}
         actions.setdefault(action.tool_name, action)
-        return [(call["id"], actions[call["name"]]) for call in _turn(task.input) if call["name"] in actions]
+        calls = [call for call in _turn(task.input) if call["name"] in actions]
+        return [(call["id"], inner_call(actions[call["name"]], call["args"]).action) for call in calls]
 
     async def _call_saver(self, method: str, *args: Any) -> Any:
         saver = _compat.checkpointer(_settings())

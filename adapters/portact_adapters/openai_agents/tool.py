@@ -10,6 +10,7 @@ from agents.tool_context import ToolContext
 
 from portact import BaseAction
 from portact.adapter import Origin, ainvoke, needs_approval
+from portact.adapter.runtime import may_pause
 from portact.adapter.schemas import tool_schema
 from portact.adapter.values import as_data
 from portact_adapters.openai_agents.items import as_tool_output
@@ -54,13 +55,12 @@ class _ToolOrigin(Origin):
 def export(action: BaseAction, custom_data_extractor: Any = None, **fields: Any) -> FunctionTool:
     """The tool for `action`. The keywords are fields of `FunctionTool`."""
     invoker = ActionInvoker(action)
-    pauses = action.requires_approval and action.approver is None
     defaults: dict[str, Any] = {
         "name": action.tool_name,
         "description": action.description,
         "params_json_schema": tool_schema(action),
         "strict_json_schema": False,  # Strict mode closes every open object, and requires every parameter.
-        "needs_approval": invoker.needs_approval if pauses else False,
+        "needs_approval": invoker.needs_approval if may_pause(action) else False,
         "custom_data_extractor": partial(_custom_data, custom_data_extractor),
     }
     return FunctionTool(on_invoke_tool=invoker, **{**defaults, **fields})

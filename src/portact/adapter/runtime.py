@@ -1,5 +1,7 @@
 """For adapters whose framework needs more than `FrameworkDriver` does: threads, clients and waiting."""
 
+from portact.calls.availability import depends_on_caller, is_available
+from portact.calls.dispatch import inner_call
 from portact.calls.origin import call_label
 from portact.concurrency.cancel_scope import Stop, active_scope
 from portact.concurrency.executors import RunExecutor, exempt_thread_from_join, prepare_loop
@@ -7,6 +9,7 @@ from portact.concurrency.job import block_on
 from portact.concurrency.retrying import is_transient, retrying
 from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.models.clients import prepare_client, prepare_clients, reachable
+from portact.policies.approval import may_pause
 from portact.run.run import active_run, outside_any_run
 
 __all__ = [
@@ -20,8 +23,12 @@ __all__ = [
     "block_on",
     "call_label",
     "complete",
+    "depends_on_caller",
     "exempt_thread_from_join",
+    "inner_call",
+    "is_available",
     "is_transient",
+    "may_pause",
     "outside_any_run",
     "prepare_client",
     "prepare_clients",

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from portact.calls.availability import is_available
 from portact.calls.context import ActionContext
 from portact.calls.execution import Execution, unknown
 from portact.calls.origin import Origin
@@ -13,6 +14,7 @@ from portact.calls.output import ActionOutput, FailedOutput, presented
 from portact.calls.spec import ActionSpec, definition_of
 from portact.concurrency.cancel_scope import CancelScope, active_scope, time_left
 from portact.concurrency.waiting import AWAITING, Waiter
+from portact.errors import ActionError
 from portact.run.callers import Caller
 from portact.run.run import Run, active_run
 from portact.stores.keys import call_key
@@ -51,6 +53,8 @@ class Call:
         self.action, self.payload, self.origin, self.wait = action, payload, origin, wait
         self.run = run = active_run()
         deps = run.deps if origin.deps is None and run is not None else origin.deps
+        if definition.depends_on_caller and not is_available(action, deps):
+            raise ActionError(f"{action.name} is not available to this user. Do not call it again.")
         is_heard = type(origin).on_progress is not Origin.on_progress
         self.context = ActionContext(
             deps, origin.call_id, on_progress=origin.on_progress if is_heard else None

@@ -8,6 +8,7 @@ from typing import Any
 
 from portact.calls.call import Call, Policy, Proceed
 from portact.calls.context import ActionContext
+from portact.calls.dispatch import ActionCall, inner_call
 from portact.calls.execution import failure_from, note_unknown_outcome
 from portact.calls.origin import DIRECT, Origin
 from portact.calls.output import ActionOutput, presented
@@ -54,9 +55,10 @@ def invoke(action: ActionSpec, payload: Any, origin: Origin = DIRECT) -> ActionO
         if output.is_unknown:
             note_unknown_outcome()
         return output
-    if definition.needs_loop:
-        return block_on(_observed(action, payload, origin, AWAITING))
-    return complete(_observed(action, payload, origin, BLOCKING))
+    sent, inner = ActionCall(action, payload), inner_call(action, payload)
+    if definition_of(inner.action).needs_loop:
+        return block_on(_observed(sent, inner, origin, AWAITING))
+    return complete(_observed(sent, inner, origin, BLOCKING))
 
 
 async def ainvoke(
@@ -66,7 +68,7 @@ async def ainvoke(
     if wait is BLOCKING:
         return invoke(action, payload, origin)
     definition_of(action)  # A fault in the definition is raised, not shown to the model.
-    return await _observed(action, payload, origin, wait)
+    return await _observed(ActionCall(action, payload), inner_call(action, payload), origin, wait)
 
 
 def needs_origin(action: ActionSpec) -> bool:
@@ -74,19 +76,24 @@ def needs_origin(action: ActionSpec) -> bool:
     return definition_of(action).needs_origin or bool(observers) or current_scope.get() is not None
 
 
-async def _observed(action: ActionSpec, payload: Any, origin: Origin, wait: Waiter) -> ActionOutput:
+async def _observed(sent: ActionCall, inner: ActionCall, origin: Origin, wait: Waiter) -> ActionOutput:
+    """Make the call `inner`. It differs from what was `sent` only if that is a call of a dispatcher."""
+    action, payload = inner
+    via = None if sent.action is action else sent
     for observer in observers:
         action = observer.substitute(action, payload)
-    proceed: Proceed = partial(_reported, action, payload, origin, wait)
+    proceed: Proceed = partial(_reported, action, payload, via, origin, wait)
     for observer in observers:
         proceed = partial(observer.action, action, payload, origin, proceed)
     return await proceed()
 
 
-async def _reported(action: ActionSpec, payload: Any, origin: Origin, wait: Waiter) -> ActionOutput:
+async def _reported(
+    action: ActionSpec, payload: Any, via: ActionCall | None, origin: Origin, wait: Waiter
+) -> ActionOutput:
     """Make the call. If a driver has reported it, add to that record what only the action knows."""
     run = active_run()
-    reported = None if run is None else run.claim_call(action.name, origin.call_id, payload)
+    reported = None if run is None else _claim(run, ActionCall(action, payload), via, origin.call_id)
     if reported is None:
         return await _perform(action, payload, origin, wait, None)
     reported.record.is_action = True
@@ -96,6 +103,19 @@ async def _reported(action: ActionSpec, payload: Any, origin: Origin, wait: Wait
         reported.is_claimed = False  # A framework may try the tool again, within the one call.
     _note_output(reported, output)
     return output
+
+
+def _claim(run: Run, call: ActionCall, via: ActionCall | None, call_id: str | None) -> OpenCall | None:
+    """The driver's report of the call, if it made one."""
+    reported = run.claim_call(call.action.name, call_id, call.payload)
+    if reported is None and via is not None:
+        reported = run.claim_call(via.action.name, call_id, via.payload)
+    if reported is None:
+        return None
+    reported.sent = (via.action.name, via.payload) if via else None
+    if via is not None or reported.record.via is not None:
+        run.correct_call(reported, call.action.tool_name, call.payload, is_dispatched=via is not None)
+    return reported
 
 
 async def _perform(
@@ -170,7 +190,8 @@ def _open(call: Call, run: Run, reported: OpenCall | None) -> OpenCall:
     call.context = ActionContext(call.context.deps, call.origin.call_id or record.id, on_progress=on_progress)
     if run.journal is not None and run.can_continue and reported is not None:
         # The framework may have renamed the tool, or changed what the model sent.
-        run.journal.remember(f"call:{record.path}", [action.name, as_dict(call.payload)])
+        name, payload = reported.sent or (action.name, call.payload)
+        run.journal.remember(f"call:{record.path}", [name, as_dict(payload)])
     return opened
 
 

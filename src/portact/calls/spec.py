@@ -57,6 +57,10 @@ class ActionSpec:
         """The name that models see. It is `name`, unless some framework or provider would refuse that."""
         return names.tool_name(self.name)
 
+    def _availability(self) -> Callable[[Any], Any] | None:
+        """The option `available`. Reading it does not work out the action's definition."""
+        return None
+
     def _define(self) -> Definition:
         raise NotImplementedError
 
@@ -67,6 +71,7 @@ class Definition:
     Attributes:
         policies: Those that the action's options ask for, outermost first.
         needs_loop: A policy of the user's may await anything, so even a sync call needs an event loop.
+        depends_on_caller: The action has the option `available`.
         needs_origin: The call depends on who makes it.
         is_plain: Outside a run, a call is no more than validating the arguments and calling `execute`.
     """
@@ -84,7 +89,8 @@ class Definition:
         self.presenter = Presenter(action.max_output_chars, action.by_reference, store_of(action))
         self.is_async = inspect.iscoroutinefunction(action.execute)
         self.needs_loop = bool(action.policies)
-        self.needs_origin = bool(policies or parameters.contexts or scope)
+        self.depends_on_caller = action._availability() is not None
+        self.needs_origin = bool(policies or parameters.contexts or scope or self.depends_on_caller)
         self.is_plain = not (self.is_async or parameters.positional or self.needs_origin)
         self._scope = scope
 

@@ -55,6 +55,7 @@ def start_run(driver: Driver, limits: Limits, parent: Run, label: str, history: 
         history=history,
         reports_tools=driver.reports,
         can_continue=driver.can_continue,
+        dispatch=driver.inner_call,
         label=label,
     )
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+from portact.calls.dispatch import Dispatcher
 from portact.concurrency.job import Job
 from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError, ResumeError
 from portact.models.clients import reachable
 from portact.run.run import Run
+from portact.schema.payload import as_dict
 from portact.tools.action import BaseAction
 from portact.types.media import Media
 from portact.types.messages import Message
@@ -88,6 +90,7 @@ class Driver(ABC):
     reports = True
     can_continue = False
     output_type: Any = None
+    _dispatchers: list[Dispatcher] | None = None
 
     def __init__(self, agent: Any) -> None:
         self.agent = agent
@@ -114,7 +117,18 @@ class Driver(ABC):
     def action_named(self, name: str) -> Any:
         """The action of this name among the agent's tools, or `None`. It finishes a call after a pause."""
         found = (thing for thing in reachable(self.agent) if issubclass(type(thing), BaseAction))
-        return next((action for action in found if action.name == name), None)
+        return find_action(found, name)
+
+    def inner_call(self, name: str, arguments: Any) -> tuple[str, Any] | None:
+        """The tool's name and arguments that a call stands for, if it is one of the agent's `call_tool`."""
+        if not isinstance(arguments, dict) or "name" not in arguments:  # Most runs need not look for one.
+            return None
+        if self._dispatchers is None:
+            self._dispatchers = [each for each in reachable(self.agent) if issubclass(type(each), Dispatcher)]
+        for dispatcher in self._dispatchers:
+            if dispatcher.tool_name == name and (inner := dispatcher.dispatch(arguments)) is not None:
+                return inner.action.tool_name, as_dict(inner.payload)
+        return None
 
     def saved_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """Those of a run's keywords to save with its pause: plain data, and never `deps` or a key."""
@@ -139,3 +153,14 @@ class Driver(ABC):
     def plain_history(self, history: Sequence[Any]) -> Sequence[Any]:
         """`history` with the framework's own messages as dicts, which any fallback can read."""
         return history
+
+
+def find_action(actions: Iterable[BaseAction], name: str) -> Any:
+    """The action of this name among `actions`, or else behind one that is a dispatcher. `None` if none is."""
+    behind: list[Any] = []
+    for action in actions:
+        if action.name == name:
+            return action
+        if isinstance(action, Dispatcher):
+            behind += action.inner_actions
+    return next((action for action in behind if action.name == name), None)

@@ -87,11 +87,17 @@ def as_messages(calls: Sequence[ToolCall], steps: Sequence[Step], room: int | No
         else:  # Code made these calls, one after another.
             parts = [(Message("assistant"), [call]) for call in turn]
         for message, made in parts:
-            asked = tuple(MessageCall(call.id, call.name, render(call.arguments)) for call in made)
+            asked = tuple(map(_as_written, made))
             messages.append(replace(message, calls=asked))
             for each, call in zip(asked, made, strict=True):
                 messages.append(tool_result(each, next(results), _shown_media(call)))
     return messages
+
+
+def _as_written(call: ToolCall) -> MessageCall:
+    """The call as its model made it, which may be through `call_tool`."""
+    name, arguments = call.via or (call.name, call.arguments)
+    return MessageCall(call.id, name, render(arguments))
 
 
 def _result_text(call: ToolCall) -> str:

@@ -15,6 +15,7 @@ from typing import Any
 
 from portact.calls.arguments.parameters import Parameters
 from portact.calls.call import Call, Proceed
+from portact.calls.dispatch import actions_behind, inner_call
 from portact.calls.origin import ApprovalRequest, Origin, SavedAnswer
 from portact.calls.output import ActionOutput, with_note
 from portact.calls.spec import ActionSpec, parameters_of
@@ -201,10 +202,18 @@ async def needs_approval(action: ActionSpec, payload: Any, origin: Origin) -> bo
     """
     if (run := active_run()) is not None and run.may_pause:
         return False
+    action, payload = inner_call(action, payload)
+    if not _pauses(action):
+        return False
     with suppress(Exception):
         call = Call(action, payload, origin, AWAITING)
         return await Approval(action, parameters_of(action)).is_needed(call)
     return False
+
+
+def may_pause(action: ActionSpec) -> bool:
+    """Whether any call of the action, or of one behind `call_tool`, may need the framework's pause."""
+    return any(map(_pauses, actions_behind(action)))
 
 
 def _why_cannot_pause(call: Call) -> str | None:

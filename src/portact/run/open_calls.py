@@ -31,6 +31,7 @@ class OpenCall:
         may_restart: Its action can start again after a call inside it has paused.
         is_claimed: An action is running for it.
         failure: How that action failed, if it did. Frameworks often pass a failure on as plain text.
+        sent: If it came through a dispatcher, that action's name and the arguments that it got.
     """
 
     record: ToolCall
@@ -41,6 +42,11 @@ class OpenCall:
     may_restart: bool = False
     is_claimed: bool = False
     failure: Literal["failed", "unknown", "paused"] | None = None
+    sent: tuple[str, Any] | None = None
+
+    def has_name(self, name: str) -> bool:
+        """Whether this is the name of its tool, or of the dispatcher that it came through."""
+        return name == self.record.name or (self.record.via is not None and name == self.record.via[0])
 
 
 enclosing_call: ContextVar[OpenCall | None] = ContextVar("portact_enclosing_call", default=None)
@@ -107,9 +113,7 @@ class OpenCalls:
         return call
 
     def _find(self, name: str, payload: Any) -> OpenCall | None:
-        named = [
-            call for call in self._by_record.values() if call.record.name == name and not call.is_claimed
-        ]
+        named = [call for call in self._by_record.values() if call.has_name(name) and not call.is_claimed]
         if len(named) < 2:
             return next(iter(named), None)
         key = call_key(name, as_dict(payload))

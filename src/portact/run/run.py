@@ -17,7 +17,6 @@ from portact.run.state import RunState
 from portact.run.tool_calls import ToolCallTracker
 from portact.run.usage import measure
 from portact.schema.payload import as_dict
-from portact.stores.keys import call_key
 from portact.types.records import Step, ToolCall
 from portact.types.replies import Reply
 from portact.types.results import RunSoFar
@@ -177,7 +176,7 @@ class Run(ToolCallTracker):
         if not self._open_calls or calls:  # A model that a tool asks for text leads to no other call.
             self._last_step = step
         if calls:
-            self._check_turn(reply, [self._repeat_key(call_key(*call)) for call in calls])
+            self._check_turn(reply, calls)
         else:
             self.check()
 

@@ -21,14 +21,22 @@ from portact.stores.keys import call_key
 from portact.stores.references import HANDLE
 from portact.text.rendering import render
 from portact.types.records import FailureText, Step, ToolCall, UnknownOutcomeText
-from portact.types.replies import Reply
+from portact.types.replies import AskedCall, Reply
+
+Dispatch = Callable[[str, Any], tuple[str, Any] | None]
+"""Takes a tool's name and arguments. If that tool is a dispatcher, gives those of the inner call."""
 
 
 class ToolCallTracker(RunNode):
-    """The reporting of tool calls. `Run` adds that of model requests."""
+    """The reporting of tool calls. `Run` adds that of model requests.
 
-    def __init__(self, limits: Limits, **settings: Any) -> None:
+    Args:
+        dispatch: By it, a call of `call_tool` is listed and counted as the call that it stands for.
+    """
+
+    def __init__(self, limits: Limits, *, dispatch: Dispatch | None = None, **settings: Any) -> None:
         super().__init__(limits, **settings)
+        self._dispatch = dispatch
         self._open_calls = OpenCalls()
         self._on_end: dict[int, list[OnEnd | None]] = {}
         self._last_step: Step | None = None
@@ -63,7 +71,7 @@ class ToolCallTracker(RunNode):
         """Report again a call that an earlier worker left unfinished. It keeps its id, step and path."""
         self._count_call(earlier.name, None)
         record = ToolCall(name=earlier.name, arguments=earlier.arguments, id=earlier.id, step=earlier.step)
-        record.depth, record.path = self.depth, earlier.path
+        record.depth, record.path, record.via = self.depth, earlier.path, earlier.via
         self._add_call(OpenCall(record, may_pause=True))
         return ToolReport(record, self.after_tool, self.tool_raised, self.pause_tool)
 
@@ -126,6 +134,25 @@ class ToolCallTracker(RunNode):
         with self._lock:
             return self._open_calls.claim(name, call_id, payload)
 
+    def correct_call(self, call: OpenCall, name: str, arguments: Any, *, is_dispatched: bool) -> None:
+        """List and count a reported call as one of the action `name`, which it has now reached.
+
+        That changes something only if the driver did not know the dispatcher, or a hook has changed the call.
+        """
+        record = call.record
+        if record.name == name:
+            return
+        with self._lock:
+            for run in self.lineage():
+                run._state.budget.count_call(record.name, -1)
+            record.via = (record.via or (record.name, record.arguments)) if is_dispatched else None
+            record.name, record.arguments = name, as_dict(arguments)
+            try:
+                self._count_call(name, None)
+            except BaseException:
+                record.status = "failed"  # It will not run, so its outcome is known.
+                raise
+
     def before_action(self, name: str, arguments: Any) -> ToolCall | None:
         """Report an action's call, unless the driver has."""
         if (claimed := self.claim_call(name, None, arguments)) is not None:
@@ -172,14 +199,22 @@ class ToolCallTracker(RunNode):
         # Any other open call is a framework's own tool, which may not be safe to start again.
         return self._path, self._may_pause and not (self.reports_tools and self._open_calls)
 
-    def _check_turn(self, reply: Reply, keys: list[str]) -> None:
-        """A turn that would pass a limit runs none of its calls."""
-        tools = [(call.name, key) for call, key in zip(reply.calls, keys, strict=True) if call.is_tool]
+    def _inner_call(self, name: str, arguments: Any) -> tuple[str, Any] | None:
+        return None if self._dispatch is None else self._dispatch(name, arguments)
+
+    def _check_turn(self, reply: Reply, calls: Sequence[tuple[str, Any]]) -> None:
+        """A turn that would pass a limit runs none of its calls. `calls` are its names and arguments."""
+        asked, keys = [], []
+        for call, written in zip(reply.calls, calls, strict=True):
+            name, arguments = self._inner_call(*written) or written
+            asked.append(AskedCall(name, arguments, call.is_tool, id=call.id))
+            keys.append(self._repeat_key(call_key(name, arguments)))
+        tools = [(call.name, key) for call, key in zip(asked, keys, strict=True) if call.is_tool]
         with self._lock:
             self.check_calls([name for name, _ in tools])
             if reply.truncated:
                 self.refuse("truncated", "the model's reply was cut off in its tool calls")
-            self._open_calls.expect(reply.calls, keys)
+            self._open_calls.expect(asked, keys)
             self._counted_this_turn = set()
             for name, key in tools:
                 self._count_once_per_turn(name, key)
@@ -214,12 +249,14 @@ class ToolCallTracker(RunNode):
     def _start_call(
         self, name: str, arguments: Any, call_id: str | None, *, in_reply: bool, is_nested: bool = False
     ) -> OpenCall:
-        key = None
+        key = via = None
+        if (inner := self._inner_call(name, arguments)) is not None:
+            via, (name, arguments) = (name, arguments), inner
         if self._detects_loops() or self._open_calls.expects_any:
             key = self._repeat_key(call_key(name, as_dict(arguments)))
         self._count_call(name, None if in_reply else key)  # A reply's calls were counted as repeats with it.
         return self._list_call(
-            name, arguments, call_id, key, in_reply=in_reply, by_driver=True, is_nested=is_nested
+            name, arguments, call_id, key, in_reply=in_reply, by_driver=True, is_nested=is_nested, via=via
         )
 
     def _count_call(self, name: str, repeat_key: str | None) -> None:
@@ -240,12 +277,12 @@ class ToolCallTracker(RunNode):
         in_reply: bool,
         by_driver: bool,
         is_nested: bool = False,
+        via: tuple[str, Any] | None = None,
     ) -> OpenCall:
         with self._lock:
             step = next((run.turn for run in self.lineage() if run.turn is not None), None)
-            record = ToolCall(
-                name=name, arguments=arguments, id=self._open_calls.choose_id(name, key, id), step=step
-            )
+            id = self._open_calls.choose_id(name, key, id)
+            record = ToolCall(name=name, arguments=arguments, id=id, step=step, via=via)
             call = OpenCall(
                 record,
                 [key] if key else [],

@@ -20,7 +20,7 @@ from portact.errors import DefinitionError, naming_action
 from portact.frameworks import adapters_for
 from portact.schema import names
 from portact.tools.formats import exporter_for
-from portact.tools.options import NAMES, SCOPE, Options, check_options, refuse_unknown, scope_function
+from portact.tools.options import KEPT_AS, NAMES, Options, check_options, deps_function, refuse_unknown
 
 if TYPE_CHECKING:
     from portact.tools.framework_types import LangChainTool, PydanticAITool, SmolagentsTool
@@ -69,6 +69,8 @@ class BaseAction(ActionSpec, metaclass=_DefinedAfterInit):
         store: Where caches, limits, keys and references are kept. By default, this process's memory.
         scope: A function of `deps` that gives text or a number, such as a tenant's id. Callers of different
             scopes share no cached result, idempotency key, handle, rate limit or concurrency limit.
+        available: A function of `deps` that says whether a caller may use the action. Any other's call is
+            refused, and search hides the action from them. As a method, its parameter is named `deps`.
         by_reference: Give the model a handle for every result, or for each that is longer than this
             many characters, and not only for those that are cut or binary.
         max_output_chars: The most text that the model reads of one result. `None` for no limit.
@@ -76,14 +78,15 @@ class BaseAction(ActionSpec, metaclass=_DefinedAfterInit):
     """
 
     if TYPE_CHECKING:
-        # It has no default at run time, which a dataclass with a field of this name would inherit.
+        # They have no default at run time, which a dataclass with a field of such a name would inherit.
         scope: Any
+        available: Any
 
     else:
 
         def __setattr__(self, name: str, value: Any) -> None:
             super().__setattr__(name, value)
-            if name in NAMES:
+            if name in NAMES and (name != "available" or callable(value)):  # It may count stock.
                 vars(self)["_definition"] = None
 
     def __init__(self, name: str | None = None, description: str | None = None) -> None:
@@ -198,9 +201,14 @@ class BaseAction(ActionSpec, metaclass=_DefinedAfterInit):
             attributes["description"] = description
         with naming_action(self.name):
             refuse_unknown(options)
-        attributes.update(
-            {SCOPE if option == "scope" else option: value for option, value in options.items()}
-        )
+        attributes.update({KEPT_AS.get(option, option): value for option, value in options.items()})
+
+    def _availability(self) -> Callable[[Any], Any] | None:
+        return deps_function(self, "available")
+
+    def _schema_for_search(self) -> Mapping[str, Any]:
+        """The schema whose words search reads. An action that builds its schema late gives a cheaper one."""
+        return parameters_of(self).schema
 
     def _define(self) -> Definition:
         """Check the action, and work out its parameters and its policies."""
@@ -219,7 +227,8 @@ class BaseAction(ActionSpec, metaclass=_DefinedAfterInit):
             if inspect.isgeneratorfunction(self.execute) or inspect.isasyncgenfunction(self.execute):
                 raise DefinitionError("it is a generator, but a call has one result. Return a list.")
             parameters = self._read_parameters()
-            definition = Definition(self, parameters, self._build_policies(parameters), scope_function(self))
+            policies = self._build_policies(parameters)
+            definition = Definition(self, parameters, policies, deps_function(self, "scope"))
         attributes["_definition"] = definition
         return definition
 

@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     policies: Sequence[Policy]
     store: Store | None
     scope: Callable[[Any], Scope] | None
+    available: Callable[[Any], bool] | None
     by_reference: bool | int
     max_output_chars: int | None
     mask_errors: bool
@@ -42,13 +43,14 @@ NAMES = frozenset(Options.__annotations__)
 DEPENDENT = {"retry_on": "retries", "cache_scope": "cache_ttl"}
 
 # An attribute of one of these names that holds something else is the author's own, and no option.
-_COMMON_NAMES = ("store", "scope")
-SCOPE = "_scope_option"
-"""The attribute under which a `scope` that was given as a keyword is kept."""
+_COMMON_NAMES = ("store", "scope", "available")
+KEPT_AS = {"scope": "_scope_option", "available": "_available_option"}
+"""For each option that is a function of `deps`, the attribute that keeps it if it was given as a keyword."""
+_EXAMPLES = {"scope": "deps.tenant", "available": "deps.is_admin"}
 
 
 def refuse_unknown(given: Mapping[str, Any]) -> None:
-    """Raise `DefinitionError` for an unknown option, or for a `store` or `scope` of the wrong type."""
+    """Raise `DefinitionError` for an unknown option, or a `store`, `scope` or `available` of a wrong type."""
     known = ["name", "description", *Options.__annotations__]
     for name in given:
         if name not in known:
@@ -59,27 +61,41 @@ def refuse_unknown(given: Mapping[str, Any]) -> None:
         raise DefinitionError(
             f"store is a {type(store).__name__}. Give portact.stores.RedisStore(url) or MemoryStore()."
         )
-    if (scope := given.get("scope")) is not None and not _is_scope_function(scope):
-        raise DefinitionError(
-            f"scope is {scope!r}. Give a sync function of deps, such as lambda deps: deps.tenant."
-        )
+    for name, example in _EXAMPLES.items():
+        if given.get(name) is not None and not _takes_deps(given[name]):
+            raise DefinitionError(
+                f"{name} is {given[name]!r}. Give a sync function of deps, such as lambda deps: {example}."
+            )
 
 
-def scope_function(action: ActionSpec) -> Callable[[Any], Any] | None:
-    """The action's `scope`, from a keyword or else from an attribute that is a function of one argument."""
-    if SCOPE in vars(action):
-        given: Callable[[Any], Any] | None = vars(action)[SCOPE]
+def given_options(action: ActionSpec) -> list[str]:
+    """The options that were set on this object, and not on its class."""
+    return [name for name in Options.__annotations__ if KEPT_AS.get(name, name) in vars(action)]
+
+
+def deps_function(action: ActionSpec, option: str) -> Callable[[Any], Any] | None:
+    """The action's `scope` or `available`: a keyword, or else an attribute that is a function of `deps`."""
+    if KEPT_AS[option] in vars(action):
+        given: Callable[[Any], Any] | None = vars(action)[KEPT_AS[option]]
         return given
-    attribute = inspect.getattr_static(action, "scope", None)
+    if option not in vars(action) and not hasattr(type(action), option):
+        return None
+    attribute = inspect.getattr_static(action, option, None)
     if not callable(attribute) and not isinstance(attribute, classmethod):
         return None
     from portact.policies.option_functions import option_value
 
-    function = option_value(action, "scope")
-    return function if _is_scope_function(function) else None
+    function = option_value(action, option)
+    if option == "available" and inspect.ismethod(function) and not _names_deps(function):
+        return None  # Such as `available(self, sku)`, which asks about stock.
+    return function if _takes_deps(function) else None
 
 
-def _is_scope_function(function: Any) -> bool:
+def _names_deps(function: Any) -> bool:
+    return list(inspect.signature(function).parameters)[:1] == ["deps"]
+
+
+def _takes_deps(function: Any) -> bool:
     if not callable(function) or inspect.iscoroutinefunction(function):
         return False
     try:
@@ -127,6 +143,9 @@ def _contradictions(action: Any) -> Iterator[str]:
         yield "retries could repeat a side effect. Declare it read_only or idempotent, or drop retries."
     if action.cache_ttl and not is_safe_option(action, "cache_ttl"):
         yield "cache_ttl would skip a side effect. Declare it read_only, or drop cache_ttl."
+    available = inspect.getattr_static(action, "available", None)
+    if inspect.iscoroutinefunction(available) and "deps" in inspect.signature(available).parameters:
+        yield "available is async, but tools are listed with no waiting. Make it a sync function of deps."
     if action.read_only and action.idempotency_key is not None:
         yield "idempotency_key is for side effects, but it is read_only. Use cache_ttl, or drop one."
     for option, needs in DEPENDENT.items():

@@ -2,21 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import islice
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Protocol, Unpack
 
 from portact.amounts import check_amount
+from portact.calls.availability import is_allowed, is_available
 from portact.calls.output import ActionOutput
-from portact.errors import DefinitionError
+from portact.concurrency.job import is_async
+from portact.errors import DefinitionError, closest_name
 from portact.frameworks import find_adapter
 from portact.tools.action import Arguments, BaseAction, as_action
 from portact.tools.formats import exporter_for
 from portact.tools.function import FunctionAction
-from portact.tools.options import DEPENDENT, Options, is_safe_option, refuse_unknown, scope_function
+from portact.tools.options import (
+    DEPENDENT,
+    KEPT_AS,
+    Options,
+    deps_function,
+    given_options,
+    is_safe_option,
+    refuse_unknown,
+)
+from portact.tools.searchable import CallTool, CatalogueTool, SearchTools
 
 if TYPE_CHECKING:
+    from portact.search.embeddings import Embed
+    from portact.tools.action_index import ActionIndex
     from portact.tools.framework_types import LangChainTool, PydanticAITool, SmolagentsTool
+
+_MOST_NAMES_LISTED = 30
 
 
 class _ToolkitContext(Protocol):
@@ -34,8 +51,14 @@ class Toolkit:
     Args:
         actions: Actions, plain functions, or any supported framework's tools.
         defaults: Options for the actions that do not set them. Retries and caching reach only the
-            actions for which they are safe, and `policies` go around an action's own.
+            actions for which they are safe, `policies` go around an action's own, and `available` holds as
+            well as an action's own.
+
+    Attributes:
+        skipped: For each tool that an import left out for a fault, the reason.
     """
+
+    _index: ActionIndex | None = None
 
     def __init__(self, actions: Iterable[Any], **defaults: Unpack[Options]) -> None:
         refuse_unknown(defaults)
@@ -43,8 +66,9 @@ class Toolkit:
             raise DefinitionError(f"A Toolkit takes a list of tools, and got one {type(actions).__name__}.")
         self._actions: list[BaseAction] = []
         self._by_name: dict[str, BaseAction] = {}
-        for action in actions:
-            self._add(_with_defaults(_as_action(action), defaults))
+        self.skipped: dict[str, str] = dict(actions.skipped) if isinstance(actions, Toolkit) else {}
+        for action in _changed(map(_as_action, actions), lambda action: _with_defaults(action, defaults)):
+            self._add(action)
 
     @staticmethod
     def from_mcp(
@@ -75,12 +99,82 @@ class Toolkit:
         )
         return opening
 
+    def __add__(self, other: Toolkit | list[Any] | tuple[Any, ...]) -> Toolkit:
+        """A toolkit with the actions of both. A name that both have is an error."""
+        if not isinstance(other, Toolkit | list | tuple):
+            return NotImplemented
+        joined = self._derived([*self, *other])
+        if isinstance(other, Toolkit):
+            joined.skipped |= other.skipped
+        return joined
+
+    def __radd__(self, other: list[Any] | tuple[Any, ...]) -> Toolkit:
+        return Toolkit(other) + self if isinstance(other, list | tuple) else NotImplemented
+
+    def filter(self, keep: Callable[[BaseAction], object]) -> Toolkit:
+        """A toolkit of the actions for which `keep` is true, such as `lambda action: action.read_only`."""
+        if not callable(keep) or is_async(keep):
+            raise DefinitionError(f"filter got {keep!r:.80}. Give a sync function of an action.")
+        return self._derived(_changed(self, lambda action: action if keep(action) else None))
+
+    def prefixed(self, prefix: str) -> Toolkit:
+        """A toolkit whose actions have `prefix`, such as `"github_"`, in front of their names."""
+        if not isinstance(prefix, str):
+            raise DefinitionError(f'prefix is {prefix!r:.80}. Give text, such as "github_".')
+        return self._derived(_changed(self, lambda action: action.with_options(name=prefix + action.name)))
+
+    def available_to(self, deps: Any) -> Toolkit:
+        """A toolkit of the actions that this caller may use, by their option `available`."""
+        return self._derived(action for action in self if is_available(action, deps))
+
+    def search(
+        self, query: str, limit: int = 5, *, deps: Any = None, embed: Embed | None = None
+    ) -> list[BaseAction]:
+        """The actions that best fit `query`, best first. One of exactly that name comes before all others.
+
+        Args:
+            deps: The caller. Actions that are not `available` to them are left out.
+            embed: Takes a list of texts, and gives a vector for each. With it, meaning counts as well as
+                words. The actions are embedded once, as long as the same function is given.
+        """
+        from portact.tools.action_index import ActionIndex  # Most programs never search.
+
+        if not isinstance(query, str):
+            raise DefinitionError(f"query is {query!r:.80}. Give text.")
+        _check_search_options(limit, embed)
+        index, actions = self._index, self._actions
+        if index is None or index.actions is not actions:
+            index = self._index = ActionIndex(actions)
+        ranked = index.rank(query, embed)
+        if (named := self._by_name.get(query.strip())) is not None:
+            ranked = iter([named, *(action for action in ranked if action is not named)])
+        return list(islice((action for action in ranked if is_available(action, deps)), limit))
+
+    def searchable(
+        self, pinned: Iterable[Any] = (), *, limit: int = 5, embed: Embed | None = None
+    ) -> Toolkit:
+        """A toolkit of the `pinned` actions, `search_tools` and `call_tool`, which reach all of these.
+
+        Args:
+            pinned: Actions, or their names, that the model is shown without searching.
+            limit: How many actions one search gives.
+            embed: As for `search`.
+        """
+        _check_search_options(limit, embed)
+        if isinstance(pinned, str | BaseAction) or not isinstance(pinned, Iterable):
+            raise DefinitionError(f"pinned is {pinned!r:.80}. Give a list of actions or names.")
+        catalogue = self._unwrapped()
+        shown = [catalogue._pinned(each) for each in pinned]
+        if outside := [action for action in shown if action.name not in catalogue]:
+            catalogue += outside
+        return catalogue._derived([*shown, SearchTools(catalogue, limit, embed), CallTool(catalogue)])
+
     def invoke(
         self, name: str, arguments: Arguments = None, *, deps: Any = None, call_id: str | None = None
     ) -> ActionOutput:
         """Call an action by name, as `BaseAction.invoke` does. An unknown name is a failure."""
         if (action := self._by_name.get(name)) is None:
-            return self._unknown(name)
+            return ActionOutput(name, self._no_such_tool(name, deps), 0)
         return action.invoke(arguments, **_given(deps=deps, call_id=call_id))
 
     async def ainvoke(
@@ -88,7 +182,7 @@ class Toolkit:
     ) -> ActionOutput:
         """`invoke`, for async callers."""
         if (action := self._by_name.get(name)) is None:
-            return self._unknown(name)
+            return ActionOutput(name, self._no_such_tool(name, deps), 0)
         return await action.ainvoke(arguments, **_given(deps=deps, call_id=call_id))
 
     def as_tools(self, framework: str, **kwargs: Any) -> list[Any]:
@@ -136,17 +230,101 @@ class Toolkit:
 
     def _add(self, action: BaseAction) -> None:
         for name in (action.name, action.tool_name):
-            if (other := self._by_name.get(name)) is not None:
-                raise DefinitionError(
-                    f"{_origin(other)} and {_origin(action)} are both called {name!r}. "
-                    "Rename one with .with_options(name=...)."
-                )
+            if (other := self._by_name.get(name)) is None:
+                continue
+            remedy = "Rename one with .with_options(name=...), or a whole toolkit with .prefixed(...)."
+            if isinstance(action, CatalogueTool) and isinstance(other, CatalogueTool):
+                remedy = "Join the toolkits first, as in (first + second).searchable()."
+            raise DefinitionError(
+                f"{_origin(other)} and {_origin(action)} are both called {name!r}. {remedy}"
+            )
         self._by_name[action.name] = self._by_name[action.tool_name] = action
         self._actions.append(action)
 
-    def _unknown(self, name: str) -> ActionOutput:
-        known = ", ".join(action.tool_name for action in self) or "none"
-        return ActionOutput(name, f"There is no tool called {str(name)[:100]!r}. The tools are: {known}.", 0)
+    def _derived(self, actions: Iterable[Any]) -> Toolkit:
+        derived = Toolkit(actions)
+        derived.skipped = dict(self.skipped)
+        return derived
+
+    def _unwrapped(self) -> Toolkit:
+        """This toolkit, with the actions behind any `search_tools` and `call_tool` in their place."""
+        tools = [action for action in self if isinstance(action, CatalogueTool)]
+        if not tools:
+            return self
+        behind = {id(action): action for tool in tools for action in tool.catalogue}
+        own = [
+            action for action in self if not isinstance(action, CatalogueTool) and id(action) not in behind
+        ]
+        return self._derived([*behind.values(), *own])
+
+    def _pinned(self, given: Any) -> BaseAction:
+        """The action to pin. This toolkit's own copy is taken, as that has the toolkit's options."""
+        if isinstance(given, str):
+            if given not in self:
+                close = closest_name(given, list(self._by_name), 0.6)
+                remedy = f"Did you mean {close!r}?" if close else "Give the name of one of its actions."
+                raise DefinitionError(f"pinned names {given!r}, which the toolkit lacks. {remedy}")
+            return self[given]
+        action = _as_action(given)
+        own = self._by_name.get(action.name, action)
+        if not _is_copy_with_defaults(own, action):
+            raise DefinitionError(
+                f"The pinned {action.name!r} differs from the toolkit's action of that name. Pin it by its "
+                "name, and give it its options before it goes into the toolkit."
+            )
+        return own
+
+    def _no_such_tool(self, name: str, deps: Any) -> str:
+        """What a model is told of an unknown name. Of many tools, only the nearest few are named."""
+        name = str(name)[:100]
+        if len(self) > _MOST_NAMES_LISTED:
+            heading, known = "The nearest are", self.search(name, deps=deps)
+        else:
+            heading, known = "The tools are", list(self.available_to(deps))
+        names = ", ".join(action.tool_name for action in known) or "none"
+        return f"There is no tool called {name!r}. {heading}: {names}."
+
+
+def _changed(
+    actions: Iterable[BaseAction], change: Callable[[BaseAction], BaseAction | None]
+) -> Iterator[BaseAction]:
+    """`actions` after `change`, less those that it gives `None` for.
+
+    `search_tools` and `call_tool` stay as they are, and the actions behind them are changed.
+    """
+    results: dict[int, tuple[BaseAction, BaseAction | None]] = {}
+
+    def change_once(action: BaseAction) -> BaseAction | None:
+        """A pinned action is also behind both tools. Separate copies would not share their limits."""
+        if id(action) not in results:
+            results[id(action)] = action, change(action)
+        return results[id(action)][1]
+
+    for action in actions:
+        if isinstance(action, CatalogueTool):
+            before = list(action.catalogue)
+            after = [each for each in map(change_once, before) if each is not None]
+            is_same = list(map(id, before)) == list(map(id, after))
+            yield action if is_same else action.with_catalogue(action.catalogue._derived(after))
+        elif (changed := change_once(action)) is not None:
+            yield changed
+
+
+def _is_copy_with_defaults(own: BaseAction, given: BaseAction) -> bool:
+    """Whether `own` is `given`, or a copy that has all of its options and perhaps more."""
+    if own is given:
+        return True
+    if type(own) is not type(given) or own.description != given.description:
+        return False
+    options = [KEPT_AS.get(name, name) for name in given_options(given) if name != "policies"]
+    has_options = all(vars(own).get(name) == vars(given).get(name) for name in ["execute", *options])
+    return has_options and all(policy in own.policies for policy in given.policies)
+
+
+def _check_search_options(limit: int, embed: Embed | None) -> None:
+    check_amount("limit", limit, whole=True)
+    if embed is not None and not callable(embed):
+        raise DefinitionError(f"embed is {embed!r:.80}. Give a function from a list of texts to vectors.")
 
 
 def _given(**keywords: Any) -> dict[str, Any]:
@@ -172,18 +350,24 @@ def _with_defaults(action: BaseAction, defaults: Mapping[str, Any]) -> BaseActio
     if not defaults:
         return action
     subclasses = [cls for cls in type(action).__mro__ if cls not in BaseAction.__mro__]
-    own = {*vars(action), *(name for cls in subclasses for name in vars(cls))} - {"scope"}
-    if scope_function(action) is not None:  # An attribute of that name may be no option.
-        own.add("scope")
+    own = {*vars(action), *(name for cls in subclasses for name in vars(cls))} - KEPT_AS.keys()
+    # An attribute of one of these names may be no option.
+    own |= {name for name in KEPT_AS if deps_function(action, name) is not None}
     options = {name: value for name, value in defaults.items() if name not in own}
     kind = SimpleNamespace(**{k: options.get(k, getattr(action, k)) for k in ("read_only", "idempotent")})
     options = {name: value for name, value in options.items() if is_safe_option(kind, name)}
     for dependent, option in DEPENDENT.items():
         if option in own and not getattr(action, option):
             options.pop(dependent, None)
+    if defaults.get("available") is not None and (own_rule := deps_function(action, "available")):
+        options["available"] = partial(_allowed_by_both, defaults["available"], own_rule)
     if "policies" in defaults:
         options["policies"] = (*defaults["policies"], *action.policies)
     return action.with_options(**options)
+
+
+def _allowed_by_both(first: Callable[[Any], Any], second: Callable[[Any], Any], deps: Any) -> bool:
+    return is_allowed(first, deps) and is_allowed(second, deps)
 
 
 def _origin(action: BaseAction) -> str:

@@ -124,6 +124,7 @@ class ToolCall:
         action_name: The action's own name. A framework may have given its tool another.
         is_side_effect: False for a read-only action, and for an agent, whose calls are listed themselves.
         effect_key: For an action in a guarded run, a text that is equal for the same side effect.
+        via: For a call that a model made through `call_tool`, that tool's name and arguments.
     """
 
     name: str
@@ -143,6 +144,7 @@ class ToolCall:
     action_name: str = field(default="", repr=False)
     is_side_effect: bool = field(default=True, repr=False)
     effect_key: str = field(default="", repr=False)
+    via: tuple[str, Any] | None = field(default=None, repr=False)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, ToolCall):

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
+from portact.calls.dispatch import inner_call
 from portact.calls.origin import Origin
 from portact.calls.output import ActionOutput
 from portact.calls.path import ainvoke
@@ -42,7 +43,9 @@ class _Turn:
         self._actions, self._run, self._wait = actions, run, wait
 
     def only_reads(self, call: MessageCall) -> bool:
-        return call.name not in self._actions or self._actions[call.name].read_only
+        if call.name not in self._actions:
+            return True
+        return inner_call(self._actions[call.name], call.arguments).action.read_only
 
     async def run_together(self, calls: list[MessageCall]) -> list[ActionOutput]:
         ended: list[tuple[int, ActionOutput]] = []
