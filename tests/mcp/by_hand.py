@@ -23,6 +23,14 @@ if "malformed" in sys.argv:
         {"inputSchema": OPEN},
         7,
     ]
+if "STATE" in os.environ:  # A folder. Its files tell each new process how to behave.
+    with open(os.path.join(os.environ["STATE"], "starts"), "a") as file:
+        file.write("x")
+    sys.argv += os.listdir(os.environ["STATE"])
+if "broken" in sys.argv:
+    sys.exit(1)
+if "upgraded" in sys.argv:
+    PAGES[None] = [{"name": name, "inputSchema": OPEN} for name in ("pid", "new")]
 cancelled = []
 
 

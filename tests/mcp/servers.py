@@ -1,7 +1,12 @@
 import os
+import socket
 import sys
+import threading
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
+import uvicorn
 from mcp import StdioServerParameters, types
 
 HERE = Path(__file__).parent
@@ -20,6 +25,28 @@ def is_running(pid):
         return False
     status = Path(f"/proc/{pid}/stat")  # A container may have nobody to reap an orphan.
     return not (status.exists() and status.read_text().rpartition(") ")[2].startswith("Z"))
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@contextmanager
+def over_http(app):
+    """Serves an ASGI app on a free port of loopback, and gives its URL."""
+    web = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", interface="asgi3"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        thread = threading.Thread(target=web.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        finally:
+            web.should_exit = True
+            thread.join(10)
 
 
 def answering(action, questions):

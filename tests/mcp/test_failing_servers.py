@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from mcp import StdioServerParameters
+from mcp import StdioServerParameters, stdio_client
 
 from portact import DefinitionError, SafeReactAgent, Toolkit
 from portact.testing import call, say
@@ -71,7 +71,8 @@ def test_guard_does_not_wait_for_a_silent_tool(model):
 @pytest.mark.parametrize("target", TARGETS, ids=repr)
 def test_server_that_dies_gives_tool_errors_and_the_run_goes_on(target, model):
     model.play([call("die"), call("pid"), say("Sorry.")])
-    with Toolkit.from_mcp(by_hand(), timeout=None) as tools:
+    not_restarted = stdio_client(by_hand(), sys.__stderr__)
+    with Toolkit.from_mcp(not_restarted, timeout=None) as tools:
         assert target.ask(target.agent(tools, model.endpoint), "Go.") == "Sorry."
     died, later = model.requests[-1].results
     assert died.startswith("Error: die got no valid answer") and later.startswith("Error: pid did not run")

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from mcp import Client, StdioServerParameters, types
+from mcp import Client, StdioServerParameters, stdio_client, types
 
 from portact import ActionError, OutcomeUnknown, SafeReactAgent, Toolkit, action
 from tests.mcp.servers import HERE, PORTACT, by_hand, is_running
@@ -153,7 +153,8 @@ def test_reply_that_cannot_be_resumed_is_unknown_though_the_last_error_is_a_refu
 
 
 def test_call_to_a_process_that_died_earlier_is_not_done():
-    with Toolkit.from_mcp(by_hand()) as tools:
+    not_restarted = stdio_client(by_hand(), sys.__stderr__)
+    with Toolkit.from_mcp(not_restarted) as tools:
         pid = tools.invoke("pid").output_value["value"]
         os.kill(pid, signal.SIGKILL)
         while is_running(pid):

@@ -34,6 +34,7 @@ class MCPAdapter(Adapter):
     def module(self, name: str) -> ModuleType:
         """Import a module of this adapter, or say how to install the SDK."""
         try:
+            import_module("mcp")
             return import_module(f"{__name__}.{name}")
         except ModuleNotFoundError as error:
             raise MissingExtra.naming(self.extra, error) from error

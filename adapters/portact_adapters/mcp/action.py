@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from portact import ActionContext, ActionError, ActionOutput
+from portact import ActionContext, ActionOutput
 from portact.adapter import ImportedAction, Options
 from portact.adapter.runtime import AWAITING, BLOCKING, Waiter, complete
 from portact.adapter.values import as_data
@@ -17,14 +17,20 @@ if TYPE_CHECKING:
 
 
 class MCPAction(ImportedAction):
-    """A tool of an MCP server. It uses the connection's time-out, unless it has a `timeout` of its own."""
+    """A tool of an MCP server. It uses the connection's time-out, unless it has a `timeout` of its own.
+
+    Attributes:
+        name_on_server: The tool's name in requests, whatever the action is renamed to.
+        server_says_repeatable: Whether a trusted hint made it read-only or idempotent.
+    """
 
     def __init__(
-        self, name: str, description: str, schema: Any, connection: Connection, options: Options
+        self, name: str, description: str, schema: Any, connection: Connection, hints: Options
     ) -> None:
         source = f"a tool of the MCP server {connection.name!r}"
-        super().__init__(name, description, schema, source=source, **options)
-        self._name_on_server, self._connection = name, connection
+        super().__init__(name, description, schema, source=source, **hints)
+        self.name_on_server, self.server_says_repeatable = name, bool(hints)
+        self._connection = connection
 
     def call(self, arguments: dict[str, Any], context: ActionContext) -> ActionOutput:
         """Call the server's tool, and block until it answers."""
@@ -39,16 +45,12 @@ class MCPAction(ImportedAction):
         timeout = None if self.timeout else connection.timeout
         if context.wants_progress:
             delivery.on_progress = partial(_pass_on_progress, context)
-        if connection.is_open:
-            try:
-                result = await connection.call(
-                    self._name_on_server, as_data(arguments), delivery, wait, timeout
-                )
-            except Exception as error:
-                # With no cause, as the core would judge the outcome by it, and knows less of MCP.
-                raise failure_for(self, error, delivery, timeout) from None
-            return to_output(self.name, result)
-        raise ActionError(f"{self.name} did not run: the connection to its MCP server is closed.")
+        try:
+            result = await connection.call(self, as_data(arguments), delivery, wait, timeout)
+        except Exception as error:
+            # With no cause, as the core would judge the outcome by it, and knows less of MCP.
+            raise failure_for(self, error, delivery, timeout) from None
+        return to_output(self.name, result)
 
 
 async def _pass_on_progress(

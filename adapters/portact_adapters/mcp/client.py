@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
+import os
 import time
-import warnings
-from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import Any, NoReturn
 
-from mcp import Client
-
-from portact import BaseAction, DefinitionError, PortactError, Toolkit
+from portact import DefinitionError, PortactError, Toolkit
 from portact.adapter import Options
 from portact.adapter.runtime import AWAITING, BLOCKING, Waiter, complete
-from portact.adapter.values import printable
-from portact_adapters.mcp.config import clients
-from portact_adapters.mcp.connection import CLOSING_SECONDS, Connection, InProcessConnection, logger
+from portact_adapters.mcp.config import read_servers
+from portact_adapters.mcp.connection import Connection
 from portact_adapters.mcp.failures import describe_error
+from portact_adapters.mcp.live import ToolkitUpdater
+from portact_adapters.mcp.session import CLOSING_SECONDS, StartupTimeout
 
 _DEFAULT_TIMEOUT = 30.0
 # The SDK waits ten seconds for an answer in the newest protocol before it tries the older one.
 _LEAST_STARTUP_SECONDS = 15.0
 _NOT_ENTERED = "Open the connection first: `with Toolkit.from_mcp(server) as tools:`."
+
+_entered: set[ToolkitContext] = set()
 
 
 class ServerUnavailable(PortactError, ConnectionError):
@@ -39,6 +38,7 @@ class ToolkitContext:
         self._timeout = self._defaults.pop("timeout", _DEFAULT_TIMEOUT)
         self._startup = startup_timeout or max(self._timeout or _DEFAULT_TIMEOUT, _LEAST_STARTUP_SECONDS)
         self._connections: list[Connection] = []
+        self._updater: ToolkitUpdater | None = None
 
     def __enter__(self) -> Toolkit:
         return complete(self._open(BLOCKING))
@@ -61,61 +61,61 @@ class ToolkitContext:
     async def _open(self, wait: Waiter) -> Toolkit:
         if self._connections:
             raise DefinitionError("This connection is open already. Call Toolkit.from_mcp again for another.")
-        servers = clients(self._server)
-        self._connections = [self._connect(name, client, wait) for name, client in servers.items()]
+        servers = read_servers(self._server)
         deadline = time.monotonic() + self._startup
+        _entered.add(self)
         try:
+            for server in servers:
+                connection = Connection(
+                    server, wait, timeout=self._timeout, startup=self._startup, trust_hints=self._trust_hints
+                )
+                self._connections.append(connection)
             for connection in self._connections:
-                await _until(wait, connection.listed, deadline)
+                await _until(wait, connection.started, deadline)
                 self._check(connection)
-                _warn_of_skipped(connection)
-            return Toolkit(self._actions(), **self._defaults)
+            self._updater = ToolkitUpdater(self._connections, self._defaults)
+            self._updater.start()
+            return self._updater.toolkit
         except BaseException:
             await self._close(wait)
             raise
 
-    def _connect(self, name: str, client: Client, wait: Waiter) -> Connection:
-        if wait is AWAITING and InProcessConnection.suits(client):
-            return InProcessConnection(name, client, self._timeout, self._trust_hints)
-        return Connection(name, client, self._timeout, self._trust_hints)
-
     async def _close(self, wait: Waiter) -> None:
-        connections, self._connections = self._connections, []
-        for connection in connections:
-            connection.close()
+        closing = [closed for connection in self._connections for closed in connection.close()]
+        self._connections = []
+        _entered.discard(self)
         deadline = time.monotonic() + CLOSING_SECONDS
-        for connection in connections:
-            await _until(wait, connection.closed, deadline)
+        for closed in closing:
+            await _until(wait, closed, deadline)
 
     def _check(self, connection: Connection) -> None:
-        server = f"The MCP server {connection.name!r}"
-        if not connection.listed.done():
+        server, started = f"The MCP server {connection.name!r}", connection.started
+        if not started.done() or isinstance(started.exception(), StartupTimeout):
             raise ServerUnavailable(
                 f"{server} did not list its tools in {self._startup:g} s. "
                 "If it is only slow to start, raise startup_timeout."
             )
-        if (error := connection.listed.exception()) is not None:
+        if (error := started.exception()) is not None:
             raise ServerUnavailable(
                 f"{server} cannot be used: {describe_error(error)}. "
                 "Check its command, or its address and token."
             ) from error
 
-    def _actions(self) -> Iterator[BaseAction]:
-        """Every server's tools. A name that several servers use gets the server's name in front."""
-        uses = Counter(name for connection in self._connections for name in connection.listing.actions)
+    def _after_fork(self) -> None:
         for connection in self._connections:
-            for name, action in connection.listing.actions.items():
-                yield action if uses[name] == 1 else action.with_options(name=f"{connection.name}_{name}")
-
-
-def _warn_of_skipped(connection: Connection) -> None:
-    """Name each malformed tool in the log and in a warning, as the log is silent until it is configured."""
-    for name, fault in connection.listing.skipped:
-        tool = f"The tool {name!r:.200} of the MCP server {connection.name!r}"
-        message = printable(f"{tool} is skipped: {fault}")
-        logger.warning("%s", message)
-        warnings.warn(message, RuntimeWarning, stacklevel=1)
+            connection.after_fork()
+        if self._updater is not None:
+            self._updater.after_fork()
 
 
 async def _until(wait: Waiter, future: Future[Any], deadline: float) -> None:
     await wait.until(future, timeout=max(0.0, deadline - time.monotonic()))
+
+
+def _after_fork() -> None:
+    for context in _entered:
+        context._after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,11 +1,14 @@
-"""Making an SDK client for each server that is given to `Toolkit.from_mcp`."""
+"""Reading what is given to `Toolkit.from_mcp`: how to make an SDK client for each server."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any, TextIO, cast
+from dataclasses import replace
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple, TextIO, cast
 from urllib.parse import urlsplit
 
 import httpx2
@@ -16,6 +19,7 @@ from mcp.server import MCPServer, Server
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from portact import DefinitionError
+from portact_adapters.mcp._compat import unwrap_fastmcp
 from portact_adapters.mcp.failures import note_status
 
 # The SDK's own limit, 1 MiB, is less than a screenshot.
@@ -30,16 +34,51 @@ class _Remote(BaseModel):
     kind: str = Field("http", validation_alias=AliasChoices("type", "transport"))
 
 
-def clients(server: Any) -> dict[str, Client]:
-    """A client for each server, by a name that is fit for messages: no path, query, argument or password."""
+class ServerSpec(NamedTuple):
+    """How to reach one server.
+
+    Attributes:
+        name: A name that is fit for messages: no path, query, argument or password.
+        new_client: Makes a client that is not yet open, for one session.
+        can_reconnect: False for the user's own transport, which can be opened only once.
+    """
+
+    name: str
+    new_client: Callable[[], Client]
+    can_reconnect: bool = True
+
+
+def read_servers(server: Any) -> list[ServerSpec]:
+    """The one server that is given, or each server of an `mcpServers` configuration."""
     if not isinstance(server, Mapping):
-        return {_name(server): server if isinstance(server, Client) else Client(_transport(server))}
+        return [_single(unwrap_fastmcp(server))]
     entries = server.get("mcpServers")
     if not isinstance(entries, Mapping) or not all(isinstance(each, Mapping) for each in entries.values()):
         raise DefinitionError(
             'Write the configuration as {"mcpServers": {"name": {"command" or "url": ...}}}.'
         )
-    return {name: Client(_configured(name, e)) for name, e in entries.items() if not e.get("disabled")}
+    enabled = {name: entry for name, entry in entries.items() if not entry.get("disabled")}
+    return [ServerSpec(name, _configured(name, entry)) for name, entry in enabled.items()]
+
+
+def _single(server: Any) -> ServerSpec:
+    name = _name(server)
+    if isinstance(server, str):
+        return ServerSpec(name, _over_http(_checked(server), {}))
+    if isinstance(server, StdioServerParameters):
+        return ServerSpec(name, _over_stdio(server))
+    if isinstance(server, FunctionType | MethodType | partial):
+        return ServerSpec(name, lambda: _single(server()).new_client())
+    if not isinstance(server, Client | Server | MCPServer | AbstractAsyncContextManager):
+        raise DefinitionError(
+            f"A {type(server).__name__} is no MCP server. Give a URL, StdioServerParameters, a FastMCP "
+            "server, a server, a transport or a Client of the official SDK, or an mcpServers configuration."
+        )
+    client = server if isinstance(server, Client) else Client(server)
+    if isinstance(client.server, str):  # Or else one failed request would end every call in flight.
+        client = replace(client, keep_open_on_network_error=True)
+    can_reconnect = isinstance(client.server, str | StdioServerParameters | Server | MCPServer)
+    return ServerSpec(name, lambda: replace(client), can_reconnect)
 
 
 def _name(server: Any) -> str:
@@ -52,33 +91,29 @@ def _name(server: Any) -> str:
     return str(getattr(server, "name", "server"))
 
 
-def _configured(name: str, entry: Mapping[str, Any]) -> Any:
+def _configured(name: str, entry: Mapping[str, Any]) -> Callable[[], Client]:
     try:
         if "command" in entry:
-            return _transport(StdioServerParameters.model_validate(entry))
+            return _over_stdio(StdioServerParameters.model_validate(entry))
         remote = _Remote.model_validate(entry)
     except ValidationError as error:  # Its own message would quote the values, keys among them.
         faults = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
         raise DefinitionError(
             f"The MCP server {name!r} needs a command with args and env, or a url with headers. {faults}."
         ) from None
+    url = _checked(remote.url)
     if remote.kind == "sse":
-        return sse_client(_checked(remote.url), remote.headers, max_sse_event_size=MAX_EVENT_SIZE)
-    return _http(_checked(remote.url), remote.headers)
+        return lambda: Client(sse_client(url, remote.headers, max_sse_event_size=MAX_EVENT_SIZE))
+    return _over_http(url, remote.headers)
 
 
-def _transport(server: Any) -> Any:
-    if isinstance(server, str):
-        return _http(_checked(server), {})
-    if isinstance(server, StdioServerParameters):
-        # In a notebook `sys.stderr` is no file, so a child cannot inherit it.
-        return stdio_client(server, cast(TextIO, sys.__stderr__))
-    if isinstance(server, Server | MCPServer | AbstractAsyncContextManager):
-        return server
-    raise DefinitionError(
-        f"A {type(server).__name__} is no MCP server. Give a URL, StdioServerParameters, a server, "
-        "a transport or a Client of the official SDK, or an mcpServers configuration."
-    )
+def _over_stdio(server: StdioServerParameters) -> Callable[[], Client]:
+    # In a notebook `sys.stderr` is no file, so a child cannot inherit it.
+    return lambda: Client(stdio_client(server, cast(TextIO, sys.__stderr__)))
+
+
+def _over_http(url: str, headers: dict[str, str]) -> Callable[[], Client]:
+    return lambda: Client(_http(url, headers))
 
 
 def _checked(url: str) -> str:

@@ -1,184 +1,157 @@
-"""`Connection`: one open client of the SDK, which any thread or event loop may call.
-
-A client belongs to the loop that opened it, so it gets a loop and a thread of its own. On the caller's
-loop, any sync agent that blocked that loop would wait for its tools for ever.
-"""
+"""`Connection`: the link to one MCP server, which opens a new session when the last one has ended."""
 
 from __future__ import annotations
 
-import asyncio
-import atexit
 import logging
+import math
 import threading
+import time
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import anyio
-from mcp import Client, ConnectionClosedError, types
-from mcp.server import MCPServer, Server
+from mcp import types
 
-from portact.adapter import Job
-from portact.adapter.runtime import AWAITING, Waiter, active_scope, outside_any_run
-from portact_adapters.mcp.failures import Delivery, current_delivery, describe_error
+from portact.adapter.runtime import AWAITING, Waiter, active_scope
+from portact_adapters.mcp.backoff import LONGEST_SECONDS, backoff
+from portact_adapters.mcp.failures import Delivery, NotSent, SessionLost, Unreachable, describe_error
 from portact_adapters.mcp.listing import Listing
+from portact_adapters.mcp.session import InProcessSession, Session
+
+if TYPE_CHECKING:
+    from portact_adapters.mcp.action import MCPAction
+    from portact_adapters.mcp.config import ServerSpec
 
 logger = logging.getLogger("portact")
 
-# The SDK's message once the transport has ended. One failed HTTP request has the same class, and other words.
-_TRANSPORT_CLOSED = "Connection closed"
-_DISCONNECT_SECONDS = 2.0
-# The SDK closes a child's input, then terminates its process group, then kills it: two seconds each.
-CLOSING_SECONDS = 8.0
+# A call waits for an attempt that is due within this time. Otherwise it fails at once.
+_PATIENCE_SECONDS = 1.0
+_CLOSED = "the connection to its MCP server is closed"
+_NOT_STARTED = "its MCP server could not be started or reached again"
+
+# Sessions of a parent process. Collecting one would close pipes and sockets that the parent still uses.
+_inherited: list[Session] = []
 
 
 class Connection:
-    """The connection to one server. It starts to connect as soon as it is made.
+    """The connection to one server. It starts to connect as soon as it is made, and any thread may call it.
 
     Attributes:
         timeout: The seconds that a call may take, unless its action has a `timeout`.
-        listed: Done when `listing` is complete, or with the reason why it cannot be.
-        closed: Done when the client is closed, and its child process gone.
+        listing: The server's tools, as they were last listed.
+        started: Done when the first session has listed the tools, or with the reason why it cannot.
     """
 
-    def __init__(self, name: str, client: Client, timeout: float | None, trust_hints: bool) -> None:
-        self.name, self.timeout = name, timeout
+    def __init__(
+        self, server: ServerSpec, wait: Waiter, *, timeout: float | None, startup: float, trust_hints: bool
+    ) -> None:
+        self.name, self.timeout = server.name, timeout
         self.listing = Listing(self, trust_hints)
-        self.listed: Future[None] = Future()
-        self.closed: Future[None] = Future()
-        self.is_open = True
-        self._is_remote = not isinstance(client.server, Server | MCPServer)
-        middleware = client.middleware
-        if self._is_remote:  # The SDK's own servers send no malformed page, and middleware slows each call.
-            middleware = [self.listing, *(middleware or ())]
-        self._client = replace(client, middleware=middleware, validate_tool_results=False)
-        self._closing = asyncio.Event()
-        self._scope: anyio.CancelScope | None = None
-        self._loop = self._start()
+        self._server, self._startup = server, startup
+        self._lock = threading.Lock()
+        self._is_open = True
+        self._attempts = 0  # Sessions that were opened since the last healthy one.
+        self._opened_at = time.monotonic()
+        client = server.new_client()
+        kind = InProcessSession if wait is AWAITING and InProcessSession.suits(client) else Session
+        self._session = kind(self.name, client, self.listing, startup)
+        self._own_sessions = [self._session]  # Those of this process that may not have closed yet.
+        self.started = self._session.listed
 
     async def call(
-        self, tool: str, arguments: dict[str, Any], delivery: Delivery, wait: Waiter, timeout: float | None
+        self,
+        action: MCPAction,
+        arguments: dict[str, Any],
+        delivery: Delivery,
+        wait: Waiter,
+        timeout: float | None,
     ) -> types.CallToolResult:
-        """Call a tool. If no answer comes in time, tell the server to cancel, and raise `TimeoutError`."""
-        send = self._call_remote if self._is_remote else self._call
-        job: Job[types.CallToolResult] = Job(partial(send, tool, arguments, delivery))
-        try:
-            self._send(job)
-        except RuntimeError:  # The loop has ended since `is_open` was read.
-            delivery.never_sent = True
-            raise
-        try:
-            await wait.within(active_scope(), job.future, timeout=timeout)
-            if isinstance(job.future.exception(timeout=0), asyncio.CancelledError):
-                raise ConnectionError("the connection was closed")
-            return job.future.result()
-        finally:
-            job.cancel()
+        """Call a tool. It goes to a second session only if the first certainly did not run it."""
+        began, session, tool = time.monotonic(), self._session, action.name_on_server
+        if session.is_ready:
+            self.listing.check(action)
+            try:
+                return await session.call(tool, arguments, delivery, wait, timeout)
+            except SessionLost:
+                delivery.error_status = None
+        session = await self._reconnect(wait, _left(timeout, began))
+        self.listing.check(action)
+        with suppress(SessionLost):
+            return await session.call(tool, arguments, delivery, wait, _left(timeout, began))
+        raise Unreachable("its MCP server ended the new session at once")
 
-    def close(self) -> None:
-        """Start to disconnect. `closed` says when that is done."""
-        self.is_open = False
-        with suppress(RuntimeError):  # The loop has ended already.
-            self._loop.call_soon_threadsafe(self._stop)
+    def close(self) -> list[Future[None]]:
+        """Start to disconnect, for good. The futures say when that is done."""
+        with self._lock:
+            self._is_open = False
+        for session in self._own_sessions:
+            session.close()
+        return [session.closed for session in self._own_sessions]
+
+    def after_fork(self) -> None:
+        """In a forked process, let the next call open a session of its own."""
+        for session in self._own_sessions:
+            session.disown()
+        _inherited.extend(self._own_sessions)
+        self._own_sessions, self._attempts, self._lock = [], 0, threading.Lock()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Connection:
         """Some frameworks copy their tools. The copies call the same server."""
         return self
 
-    def _start(self) -> asyncio.AbstractEventLoop:
-        loop = asyncio.new_event_loop()
+    async def _reconnect(self, wait: Waiter, timeout: float | None) -> Session:
+        """Wait for a new session. If the caller gives up first, it goes on starting for the next call."""
+        with self._lock:
+            if not self._is_open:
+                raise NotSent(_CLOSED)
+            if self._session.ended_at is not None:
+                self._open_next(self._session.ended_at)
+            session = self._session
+        scope = active_scope()
+        await wait.within(scope, session.listed, timeout=timeout)
+        if scope is not None:
+            scope.check()
+        if not session.listed.done():
+            raise Unreachable("its MCP server is still starting")
+        if session.listed.exception() is not None:
+            raise Unreachable(_NOT_STARTED)
+        return session
 
-        def serve() -> None:
-            with asyncio.Runner(loop_factory=lambda: loop) as runner:
-                runner.run(self._stay_connected())
-
-        atexit.register(self._close_at_exit)
-        self.closed.add_done_callback(lambda _: atexit.unregister(self._close_at_exit))
-        threading.Thread(target=serve, name="portact-mcp", daemon=True).start()
-        return loop
-
-    def _send(self, job: Job[Any]) -> None:
-        job.start(self._loop)
-
-    async def _call(self, tool: str, arguments: dict[str, Any], delivery: Delivery) -> types.CallToolResult:
-        token = current_delivery.set(delivery)
+    def _open_next(self, ended_at: float) -> None:
+        if not self._server.can_reconnect:
+            logger.warning(
+                "The MCP server %r was given as a transport, which cannot be opened twice. "
+                "To reconnect, give from_mcp a function that makes the transport.",
+                self.name,
+            )
+            raise NotSent(_CLOSED)
+        last, now = self._session, time.monotonic()
+        if last.has_answered or ended_at - self._opened_at > self._startup + LONGEST_SECONDS:
+            self._attempts = 0
+        delay = max(0.0, ended_at + backoff(self._attempts) - now)
+        if delay > _PATIENCE_SECONDS:
+            raise Unreachable(f"its MCP server keeps failing. Try again in {math.ceil(delay)} s")
+        logger.info("Connecting to the MCP server %r again", self.name)
         try:
-            with outside_any_run():  # The server may be in this process.
-                return await self._client.call_tool(tool, arguments, progress_callback=delivery.on_progress)
-        except ConnectionClosedError as error:
-            if error.message == _TRANSPORT_CLOSED:  # Later calls are never sent, so their outcome is known.
-                self.is_open = False
-            raise
-        finally:
-            current_delivery.reset(token)
+            self._session = Session(self.name, self._server.new_client(), self.listing, self._startup, delay)
+        except Exception as error:  # From the user's function, or for want of threads or file descriptors.
+            self._log_failure(error)
+            raise Unreachable(_NOT_STARTED) from error
+        self._session.listed.add_done_callback(lambda listed: self._log_failure(listed.exception()))
+        self._attempts, self._opened_at = self._attempts + 1, now
+        closing = [session for session in self._own_sessions if not session.closed.done()]
+        self._own_sessions = [*closing, self._session]
 
-    async def _call_remote(
-        self, tool: str, arguments: dict[str, Any], delivery: Delivery
-    ) -> types.CallToolResult:
-        # Another task writes to the transport, so a call that fails before the loop goes on was not sent.
-        loop_went_on = asyncio.Event()
-        self._loop.call_soon(loop_went_on.set)
-        try:
-            return await self._call(tool, arguments, delivery)
-        except ConnectionClosedError:
-            delivery.never_sent = not loop_went_on.is_set()
-            raise
-
-    async def _stay_connected(self) -> None:
-        try:
-            with anyio.CancelScope() as self._scope:
-                if not self._closing.is_set():
-                    async with self._client:
-                        await self.listing.read(self._client)
-                        self.listed.set_result(None)
-                        await self._closing.wait()
-        except Exception as error:
-            if not self.listed.done():
-                self.listed.set_exception(error)
-            elif self.is_open:
-                logger.warning(
-                    "The connection to the MCP server %r is lost: %s", self.name, describe_error(error)
-                )
-        finally:
-            self.is_open = False
-            self.closed.set_result(None)
-
-    def _stop(self) -> None:
-        self._closing.set()
-        if self._scope is not None:
-            self._scope.deadline = self._loop.time() + (_DISCONNECT_SECONDS if self.listed.done() else 0)
-
-    def _close_at_exit(self) -> None:
-        self.close()
-        with suppress(TimeoutError):
-            self.closed.result(CLOSING_SECONDS)
+    def _log_failure(self, error: BaseException | None) -> None:
+        if error is not None and self._is_open:
+            logger.warning("Cannot connect to the MCP server %r again: %s", self.name, describe_error(error))
 
 
-class InProcessConnection(Connection):
-    """A connection that async code opens to a server in this process. It stays on that code's loop.
-
-    The SDK runs its handlers in the caller's own task, so even while that loop is blocked it can be called.
-    """
-
-    @staticmethod
-    def suits(client: Client) -> bool:
-        """Whether the SDK calls this client's server directly, with no transport."""
-        return isinstance(client.server, Server | MCPServer) and client.mode != "legacy"
-
-    async def call(
-        self, tool: str, arguments: dict[str, Any], delivery: Delivery, wait: Waiter, timeout: float | None
-    ) -> types.CallToolResult:
-        """Call a tool: in the caller's own task if that is async."""
-        if wait is not AWAITING:
-            return await super().call(tool, arguments, delivery, wait, timeout)
-        async with asyncio.timeout(timeout):
-            return await self._call(tool, arguments, delivery)
-
-    def _start(self) -> asyncio.AbstractEventLoop:
-        self._task = asyncio.create_task(self._stay_connected())
-        return self._task.get_loop()
-
-    def _send(self, job: Job[Any]) -> None:
-        job.start()
+def _left(timeout: float | None, began: float) -> float | None:
+    """What is left of a call's time. With none left, the call must not be sent."""
+    if timeout is None:
+        return None
+    left = began + timeout - time.monotonic()
+    if left <= 0:
+        raise Unreachable("its time ran out while connecting to its MCP server again")
+    return left

@@ -30,7 +30,7 @@ class ApprovalAsked(Exception):
 class ClientOrigin(Origin):
     """The MCP request that a served call comes from."""
 
-    has_progress = False
+    has_progress = _is_cancelled = False
     _sender: ProgressSender | None = None
 
     def __init__(
@@ -53,7 +53,15 @@ class ClientOrigin(Origin):
         if self._sender is not None:
             await self._sender.flush()
 
+    def stop_progress(self) -> None:
+        """Send nothing more, as the client has cancelled the call. A sync action may go on reporting."""
+        self._is_cancelled = True
+        if self._sender is not None:
+            self._sender.stop()
+
     def _send_progress(self, message: str, done: float | None, total: float | None) -> None:
+        if self._is_cancelled:
+            return
         self._sender = self._sender or ProgressSender(self._ctx.session)
         self._sender.send(message, done, total)
 

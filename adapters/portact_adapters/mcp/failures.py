@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 from contextvars import ContextVar
 from dataclasses import dataclass
+from http import HTTPStatus
 
 import httpx2
 from mcp import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError, types
@@ -29,6 +30,20 @@ _RESERVED_CODES = range(-32768, -31999)  # JSON-RPC's own. Any other but 0 is an
 # Gateways send 408, 460 and 499 when they give up on a request that they have passed on.
 _REFUSAL_STATUSES = {307, 308, *range(400, 500)} - {408, 460, 499}
 _CONNECT_ERRORS = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
+# The SDK's message once the transport has ended. One failed HTTP request has the same class, and other words.
+_TRANSPORT_CLOSED = "Connection closed"
+
+
+class NotSent(Exception):
+    """A call did not reach the tool. The message says why, as a clause that a model can read."""
+
+
+class Unreachable(NotSent):
+    """A call was not sent, as there is no session just now. A later try may work."""
+
+
+class SessionLost(Exception):
+    """A session is over, and certainly did not run the call. So the call may go to a new session."""
 
 
 @dataclass
@@ -36,12 +51,10 @@ class Delivery:
     """What the connection has seen of one call on its way to the server.
 
     Attributes:
-        never_sent: The connection was found closed before anything was written to it.
         error_status: The HTTP status of the reply, if it is known and is no success.
         on_progress: Takes the server's progress notifications. Without it, none is asked for.
     """
 
-    never_sent: bool = False
     error_status: int | None = None
     on_progress: ProgressFnT | None = None
 
@@ -66,11 +79,12 @@ def failure_for(action: BaseAction, error: Exception, delivery: Delivery, timeou
     no_answer = f"{action.name} got no valid answer from its MCP server"
     if isinstance(error, TimeoutError) and timeout:
         return _unknown(action, TimeoutError(f"{action.name} timed out after {timeout:g} s."))
-    if delivery.never_sent:
-        return ActionError(f"{action.name} did not run: the connection to its MCP server is closed.")
+    if isinstance(error, Unreachable):
+        return _unreachable(action, f"{action.name} did not run: {error}.")
+    if isinstance(error, NotSent):
+        return ActionError(f"{action.name} did not run: {error}.")
     if _could_not_connect(error):
-        message = f"{no_answer}, which cannot be reached. It did not run."
-        return ConnectionRefusedError(message) if _is_repeatable(action) else ActionError(message)
+        return _unreachable(action, f"{no_answer}, which cannot be reached. It did not run.")
     if not isinstance(error, MCPError) or isinstance(error, ConnectionClosedError | RequestTimeoutError):
         return _unknown(action, ConnectionError(f"{no_answer} ({describe_error(error)})."))
     status = delivery.error_status
@@ -79,6 +93,24 @@ def failure_for(action: BaseAction, error: Exception, delivery: Delivery, timeou
     if status in _REFUSAL_STATUSES:
         return ActionError(error.message if _is_refusal(error) else f"{error.message} (HTTP {status}).")
     return OutcomeUnknown(f"{no_answer} (HTTP {status}: {describe_error(error)}).")
+
+
+def ends_session(error: Exception) -> bool:
+    """Whether `error` shows that no further request of its session can work."""
+    if isinstance(error, ConnectionClosedError):
+        return error.message == _TRANSPORT_CLOSED
+    return isinstance(error, SessionNotFoundError)
+
+
+def may_be_stale_session(error: MCPError, delivery: Delivery) -> bool:
+    """Whether a call was refused in a way that a restarted server may refuse every request.
+
+    Many servers answer an unknown session with 400, where the specification says 404. A server may also
+    come back with another version of the protocol.
+    """
+    if delivery.error_status is None:
+        return error.code == types.UNSUPPORTED_PROTOCOL_VERSION
+    return delivery.error_status == HTTPStatus.BAD_REQUEST and error.code != types.INVALID_PARAMS
 
 
 def describe_error(error: BaseException) -> str:
@@ -95,13 +127,18 @@ def _could_not_connect(error: Exception) -> bool:
 
 
 def _is_refusal(error: MCPError) -> bool:
-    if isinstance(error, SessionNotFoundError) or error.code in _REFUSAL_CODES:
+    if error.code in _REFUSAL_CODES:
         return True
     return error.code != 0 and error.code not in _RESERVED_CODES
 
 
 def _is_repeatable(action: BaseAction) -> bool:
     return action.read_only or action.idempotent
+
+
+def _unreachable(action: BaseAction, message: str) -> Exception:
+    """A call that was not done. A tool that may be retried raises a class that `retry_on` can name."""
+    return ConnectionRefusedError(message) if _is_repeatable(action) else ActionError(message)
 
 
 def _unknown(action: BaseAction, error: Exception) -> Exception:

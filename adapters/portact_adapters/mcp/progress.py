@@ -44,6 +44,10 @@ class ProgressSender:
         if self._task is not None:
             await self._task
 
+    def stop(self) -> None:
+        """Drop the reports that wait."""
+        self._waiting.clear()
+
     async def _send_waiting(self) -> None:
         try:
             while self._waiting:

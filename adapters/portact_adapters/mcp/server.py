@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 from typing import Any
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
 from portact import BaseAction, Toolkit
@@ -32,13 +33,35 @@ def describe(action: BaseAction, **fields: Any) -> types.Tool:
     return types.Tool(input_schema=schema, **{**own, **fields})
 
 
+class _Entries:
+    """Each action's entry in the list of tools, made once. A toolkit from `from_mcp` may gain others."""
+
+    def __init__(self, toolkit: Toolkit) -> None:
+        self._toolkit = toolkit
+        self._made = {action.tool_name: (action, describe(action)) for action in toolkit}
+
+    def of(self, action: BaseAction) -> types.Tool:
+        """The entry for `action`."""
+        made = self._made.get(action.tool_name)
+        if made is None or made[0] is not action:
+            made = self._made[action.tool_name] = action, describe(action)
+        return made[1]
+
+    def schema(self, name: str) -> dict[str, Any] | None:
+        """The input schema of the tool with this name, if there is one."""
+        return self.of(self._toolkit[name]).input_schema if name in self._toolkit else None
+
+
 def build(toolkit: Toolkit, *, name: str, instructions: str | None, deps: Any) -> Server[Any]:
     """A server of the SDK that lists and calls the toolkit's actions."""
-    tools = [describe(action) for action in toolkit]
-    schemas = {tool.name: tool.input_schema for tool in tools}
+    entries = _Entries(toolkit)
 
-    async def list_tools(ctx: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=tools)
+    async def list_tools(
+        ctx: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
+    ) -> types.ListToolsResult:
+        if params is not None and params.cursor:
+            raise MCPError(types.INVALID_PARAMS, "This server gave no such cursor. Its list has one page.")
+        return types.ListToolsResult(tools=[entries.of(action) for action in toolkit])
 
     async def call_tool(
         ctx: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -59,7 +82,7 @@ def build(toolkit: Toolkit, *, name: str, instructions: str | None, deps: Any) -
         instructions=instructions,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
-        get_tool_input_schema=schemas.get,  # Or else every call over HTTP would list the tools.
+        get_tool_input_schema=entries.schema,  # Or else every call over HTTP would list the tools.
     )
 
 
@@ -70,6 +93,9 @@ async def _call(action: BaseAction, arguments: Any, origin: ClientOrigin) -> typ
         if origin.has_progress:
             await origin.finish_progress()
         return to_result(output)
+    except asyncio.CancelledError:
+        origin.stop_progress()
+        raise
     except (SystemExit, BaseExceptionGroup) as error:
         if isinstance(error, BaseExceptionGroup) and error.subgroup(SystemExit) is None:
             raise
