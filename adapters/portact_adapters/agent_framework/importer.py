@@ -11,7 +11,7 @@ from portact import ActionContext, ActionError, ActionOutput, BaseAction, Defini
 from portact.adapter import ArgumentsRejected, ImportedAction, Options
 from portact.adapter.runtime import prepare_loop
 from portact.adapter.schemas import from_signature
-from portact.adapter.values import render
+from portact.adapter.values import render, ungrouped
 from portact_adapters.agent_framework.messages import read_media
 from portact_adapters.agent_framework.tool import ActionTool, current_call
 
@@ -31,20 +31,29 @@ def as_action(tool: Any) -> BaseAction | None:
         prepare_loop()
         native, parses = _context(tool, arguments, context), callable(tool.result_parser)
         try:
-            returned = await invoke(arguments=arguments, context=native, skip_parsing=not parses)
+            with ungrouped(ToolException):
+                returned = await invoke(arguments=arguments, context=native, skip_parsing=not parses)
         except ToolException as error:
             raise ActionError(str(error.args[0])) from error
         except TypeError as error:
             if isinstance(error.__cause__, ValidationError):
                 raise ArgumentsRejected(error.__cause__) from error
             raise
-        return _result(tool.name, returned)
+        return read_result(tool.name, returned)
 
     invoke: Any = tool.invoke
     # The input model keeps the order of the parameters, which `parameters()` sorts by name.
     schema = from_signature(tool.input_model.model_json_schema()) if tool.input_model else tool.parameters()
-    source = "an Agent Framework tool"
-    return ImportedAction(tool.name, tool.description, schema, acall=acall, source=source, **options)
+    return ImportedAction(
+        tool.name,
+        tool.description,
+        schema,
+        acall=acall,
+        source="an Agent Framework tool",
+        tool=tool,
+        function=tool.func,
+        **options,
+    )
 
 
 def _context(tool: FunctionTool, arguments: dict[str, Any], context: ActionContext) -> Any:
@@ -56,7 +65,8 @@ def _context(tool: FunctionTool, arguments: dict[str, Any], context: ActionConte
     return native
 
 
-def _result(name: str, returned: Any) -> Any:
+def read_result(name: str, returned: Any) -> Any:
+    """`Content`, or a list with some, as text and files."""
     items = returned if isinstance(returned, list | tuple) else [returned]
     if not any(isinstance(item, Content) for item in items):
         return returned

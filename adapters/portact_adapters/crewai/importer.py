@@ -29,13 +29,13 @@ def as_action(tool: Any) -> BaseAction | None:
 
     def call(arguments: dict[str, Any], context: ActionContext) -> Any:
         with _rejecting():
-            return _result(tool.run(**arguments))
+            return tool.run(**arguments)
 
     async def acall(arguments: dict[str, Any], context: ActionContext) -> Any:
         if not has_arun:  # `run` starts an event loop, so it needs a thread that has none.
             return await asyncio.to_thread(call, arguments, context)
         with _rejecting():
-            return _result(await tool.arun(**arguments))
+            return await tool.arun(**arguments)
 
     return ImportedAction(
         sanitize_tool_name(tool.name) or tool.name,
@@ -44,6 +44,8 @@ def as_action(tool: Any) -> BaseAction | None:
         call=None if is_async else call,
         acall=acall if is_async or has_arun else None,
         source="a CrewAI tool",
+        tool=tool,
+        function=tool.func if isinstance(tool, Tool) else None,
     )
 
 
@@ -57,7 +59,8 @@ def _rejecting() -> Iterator[None]:
         raise
 
 
-def _result(value: Any) -> Any:
+def read_result(name: str, value: Any) -> Any:
+    """Raise `ActionError` for a `ToolFailure`."""
     if isinstance(value, ToolFailure):
         raise ActionError(value.as_agent_message())
     return value

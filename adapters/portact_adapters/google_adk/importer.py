@@ -39,7 +39,16 @@ def as_action(tool: Any) -> BaseAction | None:
 
     options: Options = {"requires_approval": True} if _compat.always_needs_confirmation(tool) else {}
     schema = from_signature(_schema(declaration)) if isinstance(tool, FunctionTool) else _schema(declaration)
-    return ImportedAction(tool.name, tool.description, schema, acall=acall, source="an ADK tool", **options)
+    return ImportedAction(
+        tool.name,
+        tool.description,
+        schema,
+        acall=acall,
+        source="an ADK tool",
+        tool=tool,
+        function=tool.func if isinstance(tool, FunctionTool) else None,
+        **options,
+    )
 
 
 def _schema(declaration: types.FunctionDeclaration) -> Schema:

@@ -1,14 +1,12 @@
 """Imports a LangChain tool as an action."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from inspect import Parameter, signature, unwrap
 from types import SimpleNamespace
 from typing import Any, get_args, get_origin, get_type_hints
 
-from langchain_core.messages import ToolMessage, is_data_content_block
-from langchain_core.messages.tool import ToolOutputMixin
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import (
     BaseTool,
@@ -23,16 +21,16 @@ from langchain_core.utils.pydantic import get_fields, model_json_schema
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
 from pydantic import ValidationError
 
-from portact import ActionContext, ActionError, BaseAction, Media
-from portact.adapter import ArgumentsRejected, ImportedAction, with_artifacts
+from portact import ActionContext, ActionError, BaseAction
+from portact.adapter import ArgumentsRejected, ImportedAction
 from portact.adapter.runtime import block_on
 from portact.adapter.schemas import Schema, from_signature, without
+from portact.adapter.values import ungrouped
 from portact_adapters.langchain import _compat
-from portact_adapters.langchain.messages import from_native
 from portact_adapters.langchain.origin import current_runtime
+from portact_adapters.langchain.results import read_result
 from portact_adapters.langchain.tool import ActionTool
 
-logger = logging.getLogger("portact")
 _ABSENT: Any = object()
 # Callbacks get this with the tool's own start and end, so that a guard does not count the call twice.
 _INNER: dict[str, Any] = {"inside_action": True}
@@ -52,6 +50,8 @@ def as_action(tool: Any) -> BaseAction | None:
         call=caller.call if getattr(tool, "func", True) else None,
         acall=caller.acall if caller.has_async else None,
         source="a LangChain tool",
+        tool=tool,
+        function=_function(tool),
     )
 
 
@@ -133,7 +133,8 @@ class _Caller:
     @contextmanager
     def _expected_errors(self) -> Iterator[None]:
         try:
-            yield
+            with ungrouped(ToolException):
+                yield
         except ToolException as error:
             raise ActionError(str(error)) from error
         except ValidationError as error:
@@ -142,37 +143,9 @@ class _Caller:
             raise ArgumentsRejected(error) from error
 
     def _result(self, returned: Any) -> Any:
-        if not isinstance(returned, ToolOutputMixin):
-            return _with_files(returned)
-        if not isinstance(returned, ToolMessage):
-            return self._result(self._message_in(returned))
-        content = returned.content
-        if isinstance(content, list) and all(isinstance(b, str) or b.get("type") == "text" for b in content):
-            content = str(returned.text)
-        if returned.status == "error":
+        if isinstance(returned, ToolMessage) and returned.status == "error":
             raise ActionError(str(returned.text))
-        artifacts = [] if returned.artifact is None else [returned.artifact]
-        return with_artifacts(self._tool.name, content if artifacts else _with_files(content), artifacts)
-
-    def _message_in(self, command: Any) -> Any:
-        logger.warning("%s returned a Command. Imported, it cannot update or steer a graph.", self._tool.name)
-        update = command.update if isinstance(command.update, dict) else {}
-        return next((each for each in update.get("messages", ()) if isinstance(each, ToolMessage)), None)
-
-
-def _with_files(content: Any) -> Any:
-    """Content blocks that hold files, as text and `Media`. Any other value is returned as it is."""
-    if not isinstance(content, list) or not any(map(_is_file_block, content)):
-        return content
-    message = from_native(ToolMessage(content, tool_call_id=""))
-    if not message.media:
-        return content
-    links = [part for part in message.attachments if Media.from_part(part) is None]
-    return [*filter(None, [message.text]), *links, *message.media]
-
-
-def _is_file_block(block: Any) -> bool:
-    return isinstance(block, dict) and (block.get("type") == "image_url" or is_data_content_block(block))
+        return read_result(self._tool.name, returned)
 
 
 def _injected_value(name: str, annotation: Any, context: ActionContext) -> Any:

@@ -30,13 +30,13 @@ def _imported(tool: Any) -> BaseAction:
     is_async = isinstance(tool, FunctionTool) and (tool.requires_context or iscoroutinefunction(tool.real_fn))
 
     def call(arguments: dict[str, Any], context: ActionContext) -> Any:
-        return _result(name, tool(**_typed(tool, arguments)))
+        return read_result(name, tool(**_typed(tool, arguments)))
 
     async def acall(arguments: dict[str, Any], context: ActionContext) -> Any:
         hidden = {}
         if parameter := getattr(tool, "ctx_param_name", None):
             hidden[parameter] = await _workflow_context(context)
-        return _result(name, await tool.acall(**_typed(tool, arguments), **hidden))
+        return read_result(name, await tool.acall(**_typed(tool, arguments), **hidden))
 
     return ImportedAction(
         name,
@@ -45,6 +45,8 @@ def _imported(tool: Any) -> BaseAction:
         call=None if is_async else call,
         acall=acall if isinstance(tool, AsyncBaseTool) else None,
         source="a LlamaIndex tool",
+        tool=tool,
+        function=tool.real_fn if isinstance(tool, FunctionTool) else None,
     )
 
 
@@ -94,7 +96,12 @@ async def _workflow_context(context: ActionContext) -> Context:
     return fresh
 
 
-def _result(name: str, output: ToolOutput) -> Any:
+def read_result(name: str, output: Any) -> Any:
+    """A `ToolOutput` as its value, or its text and files."""
+    if not isinstance(output, ToolOutput):
+        return output
+    if isinstance(output.raw_output, ToolOutput):  # The function made one, and LlamaIndex wrapped it.
+        return read_result(name, output.raw_output)
     if output.is_error:
         raise ActionError(output.content)
     if media := [block for block in output.blocks if not isinstance(block, TextBlock)]:

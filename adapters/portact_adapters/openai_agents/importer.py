@@ -31,7 +31,14 @@ def as_action(tool: Any) -> BaseAction | None:
         return action.with_options(**options) if options else action
     caller, source = _Caller(tool), "an OpenAI Agents SDK tool"
     return adapter.ImportedAction(
-        tool.name, tool.description, caller.schema(), acall=caller.call, source=source, **options
+        tool.name,
+        tool.description,
+        caller.schema(),
+        acall=caller.call,
+        source=source,
+        tool=tool,
+        function=getattr(tool, "__wrapped__", None),
+        **options,
     )
 
 
@@ -81,7 +88,7 @@ class _Caller:
         for after in tool.tool_output_guardrails or ():
             verdict = await after.run(agents.ToolOutputGuardrailData(ctx, self._agent, value))
             _obey(after, verdict, agents.ToolOutputGuardrailTripwireTriggered)
-        return _result(tool.name, value)
+        return read_result(tool.name, value)
 
     async def _fail(self, ctx: Any, error: Exception) -> NoReturn:
         """Raise a failure, which the SDK would return as an ordinary result."""
@@ -102,7 +109,8 @@ def _obey(guardrail: Any, verdict: Any, tripwire: Any) -> None:
         raise ActionError(verdict.behavior["message"])
 
 
-def _result(name: str, value: Any) -> Any:
+def read_result(name: str, value: Any) -> Any:
+    """The SDK's own kinds of tool output, as text and files."""
     parts = value if isinstance(value, list) and value else [value]
     if not all(isinstance(part, ToolOutputText | ToolOutputImage | ToolOutputFileContent) for part in parts):
         return value

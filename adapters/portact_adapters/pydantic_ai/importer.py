@@ -18,7 +18,7 @@ from portact.adapter import (
     ToolUnavailable,
     with_artifacts,
 )
-from portact.adapter.values import render
+from portact.adapter.values import ControlOutput, render, ungrouped
 from portact_adapters.pydantic_ai.tool import ActionFunction, current_context
 
 
@@ -32,7 +32,8 @@ def as_action(tool: Any) -> BaseAction | None:
 
     async def acall(arguments: dict[str, Any], context: ActionContext) -> Any:
         try:
-            return _result(tool.name, await _call(tool, arguments, _run_context(tool, context)))
+            with ungrouped(ModelRetry, ToolFailed, ApprovalRequired, CallDeferred):
+                return await _call(tool, arguments, _run_context(tool, context))
         except (ModelRetry, ToolFailed) as error:
             raise ActionError(error.message) from error
         except ApprovalRequired as error:
@@ -44,8 +45,16 @@ def as_action(tool: Any) -> BaseAction | None:
             raise ActionError(message) from error
 
     schema = tool.function_schema.json_schema
-    source = "a Pydantic AI tool"
-    return ImportedAction(tool.name, tool.description, schema, acall=acall, source=source, **_options(tool))
+    return ImportedAction(
+        tool.name,
+        tool.description,
+        schema,
+        acall=acall,
+        source="a Pydantic AI tool",
+        tool=tool,
+        function=tool.function,
+        **_options(tool),
+    )
 
 
 def _options(tool: Tool[Any]) -> Options:
@@ -86,9 +95,15 @@ async def _call(tool: Tool[Any], arguments: dict[str, Any], ctx: RunContext[Any]
     return await schema.call(validated, ctx)
 
 
-def _result(name: str, returned: Any) -> Any:
+def read_result(name: str, returned: Any) -> Any:
+    """A `ToolReturn` as an action's output. One that reveals tools does so in a Pydantic AI run."""
     if not isinstance(returned, ToolReturn):
         return returned
+    output = _output(name, returned)
+    return ControlOutput(returned, output) if returned.tools else output
+
+
+def _output(name: str, returned: ToolReturn) -> Any:
     value, content = returned.return_value, returned.content or []
     extras = [content] if isinstance(content, str) else list(content)
     files = [extra for extra in extras if isinstance(extra, BinaryContent)]

@@ -41,6 +41,8 @@ def as_action(tool: Any) -> BaseAction | None:
         call=None if is_async else call,
         acall=acall if is_async else None,
         source="a smolagents tool",
+        tool=tool,
+        function=tool.forward,
     )
 
 

@@ -39,7 +39,15 @@ def as_action(tool: Any) -> BaseAction | None:
     schema = spec["inputSchema"].get("json", spec["inputSchema"])
     if isinstance(tool, DecoratedFunctionTool):
         schema = from_signature(schema)
-    return ImportedAction(tool.tool_name, spec["description"], schema, acall=acall, source="a Strands tool")
+    return ImportedAction(
+        tool.tool_name,
+        spec["description"],
+        schema,
+        acall=acall,
+        source="a Strands tool",
+        tool=tool,
+        function=getattr(tool, "__wrapped__", None),
+    )
 
 
 class _StandaloneContext(ToolContext):

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from functools import partial
 from types import CoroutineType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from portact.calls.containers import SCALARS
+from portact.calls.exceptions import members, message_for, note_missing_deps
+from portact.calls.lazy import Awaiter, await_here
 from portact.calls.outcomes import may_have_taken_effect
 from portact.calls.output import ActionOutput, FailedOutput, presented
+from portact.calls.results import finished, is_finished
 from portact.calls.spec import ActionSpec
 from portact.calls.truncation import Presenter
 from portact.concurrency.cancel_scope import active_scope
-from portact.concurrency.job import Job, block_on
-from portact.concurrency.waiting import Waiter
+from portact.concurrency.job import Job, running_loop
+from portact.concurrency.waiting import AWAITING, Waiter, complete
 from portact.errors import ActionError
 from portact.frameworks import is_control_flow
 from portact.log import logger
@@ -21,20 +26,38 @@ from portact.run.journal import Suspended
 from portact.run.run import active_run
 from portact.types.records import CallOutcome
 
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
 _enclosing: ContextVar[Execution | None] = ContextVar("portact_execution", default=None)
 
 
 class Execution:
-    """One try of an action's function. Its caller may give up, while the function runs on in its thread."""
+    """One try of an action's function. Its caller may give up, while the function runs on in its thread.
+
+    Args:
+        lacks_deps: The function takes an `ActionContext`, and the caller gave no `deps` for it.
+    """
+
+    _callers_loop: AbstractEventLoop | None = None
+    _awaited: Job[Any] | None = None
+    _is_cancelled = False
 
     def __init__(
-        self, action: ActionSpec, function: Callable[[], Any], is_async: bool, presenter: Presenter
+        self,
+        action: ActionSpec,
+        function: Callable[[], Any],
+        is_async: bool,
+        presenter: Presenter,
+        *,
+        lacks_deps: bool = False,
     ) -> None:
         self.job: Job[ActionOutput] = Job(self._await if is_async else self._call)
         self._action, self._function, self._presenter = action, function, presenter
         self._cancel_scope = active_scope()
         self._inner: list[Execution] = []
         self._saw_unknown = False
+        self._lacks_deps = lacks_deps
         self.has_started = False
 
     @property
@@ -54,33 +77,73 @@ class Execution:
 
     async def run(self, wait: Waiter) -> ActionOutput:
         """Run the function. Cancelling the scope around the call cancels an async one."""
-        if (scope := self._cancel_scope) is None:
-            await wait.run(self.job)
-        else:
-            with scope.on_cancel(self.job.cancel):
+        if wait is AWAITING:
+            self._callers_loop = running_loop()
+        try:
+            if (scope := self._cancel_scope) is None:
                 await wait.run(self.job)
-            if self.job.future.exception() is not None:
-                scope.check()
+            else:
+                with scope.on_cancel(self._cancel):
+                    await wait.run(self.job)
+                if self.job.future.exception() is not None:
+                    scope.check()
+        except BaseException:
+            self._cancel()
+            raise
         return self.job.future.result()
 
     def _call(self) -> ActionOutput:
         token = _enclosing.set(self._start())
         try:
             value = self._function()
-            return self._returned(block_on(value) if type(value) is CoroutineType else value)
-        except Exception as error:
-            return self._raised(error)
+            if type(value) is CoroutineType:
+                value = complete(self._block_on(value))
+            if type(value) not in SCALARS:
+                value = complete(self._finished(value, self._block_on))
+            return self._returned(value)
+        except BaseException as error:
+            return self._raised(error, is_cancelling=self._is_cancelled)
         finally:
             _enclosing.reset(token)
 
     async def _await(self) -> ActionOutput:
         token = _enclosing.set(self._start())
         try:
-            return self._returned(await self._function())
-        except Exception as error:
-            return self._raised(error)
+            value = await self._function()
+            if type(value) not in SCALARS:
+                value = await self._finished(value, await_here)
+            return self._returned(value)
+        except BaseException as error:
+            return self._raised(error, is_cancelling=self._is_cancelled or _is_task_cancelling())
         finally:
             _enclosing.reset(token)
+
+    async def _finished(self, value: Any, awaiter: Awaiter) -> Any:
+        try:
+            return await finished(value, self._action.name, awaiter)
+        except Exception as error:
+            # The function has returned, so its side effect may be over, whatever reading its value raises.
+            self._saw_unknown |= not isinstance(error, ActionError)
+            raise
+
+    async def _block_on(self, awaitable: Awaitable[Any]) -> Any:
+        """Wait in this thread for `awaitable`. It runs on the caller's event loop, where its clients live."""
+        job: Job[Any] = Job(partial(await_here, awaitable))
+        self._awaited = job
+        loop = self._callers_loop
+        if self._is_cancelled:
+            job.cancel()
+        job.start(loop if loop is not None and loop.is_running() else None)
+        try:
+            return job.future.result()
+        finally:
+            job.cancel()
+
+    def _cancel(self) -> None:
+        self._is_cancelled = True
+        self.job.cancel()
+        if self._awaited is not None:
+            self._awaited.cancel()
 
     def _start(self) -> Execution:
         # Marked first: whoever sees the scope cancelled and this unmarked can be sure that it never runs.
@@ -101,8 +164,11 @@ class Execution:
             return presented(unknown(self._action, output.output_value), self._action.name, self._presenter)
         return output
 
-    def _raised(self, error: Exception) -> ActionOutput:
+    def _raised(self, error: BaseException, *, is_cancelling: bool) -> ActionOutput:
         was_given_up = self._cancel_scope is not None and self._cancel_scope.cancelled
+        raise_interruption(error, is_cancelling=is_cancelling or was_given_up)
+        if self._lacks_deps:
+            note_missing_deps(error)
         output = failure_from(self._action, error, is_unknown=was_given_up or self._inner_is_unknown())
         return presented(output, self._action.name, self._presenter)
 
@@ -113,6 +179,36 @@ class Execution:
         return self._saw_unknown or any(inner.outcome == "unknown" for inner in self._inner)
 
 
+def output_for(action: ActionSpec, value: Any, presenter: Presenter) -> ActionOutput:
+    """The output for what a sync function has returned to a caller that needed no `Execution`."""
+    if is_finished(value):
+        return presented(value, action.name, presenter)
+    return Execution(action, lambda: value, False, presenter)._call()
+
+
+def raise_interruption(error: BaseException, *, is_cancelling: bool) -> None:
+    """Raise what ends more than this call, such as `KeyboardInterrupt`, also out of a group.
+
+    A `CancelledError` does so only if `is_cancelling`. Otherwise it came from something that the function
+    waited for, and is a failure of the call like any other.
+    """
+    for member in members(error):
+        if not isinstance(member, Exception) and (is_cancelling or not _is_cancellation(member)):
+            raise member
+
+
+def _is_cancellation(error: BaseException) -> bool:
+    """Whether `error` is the `CancelledError` of `asyncio` or of `concurrent.futures`."""
+    return any(cls.__name__ == "CancelledError" for cls in type(error).__mro__)
+
+
+def _is_task_cancelling() -> bool:
+    import asyncio
+
+    task = asyncio.current_task() if running_loop() is not None else None
+    return task is None or task.cancelling() > 0
+
+
 def note_unknown_outcome() -> None:
     """Tell the action around the calling code, if any, that a call with no `Execution` ended as unknown."""
     if (outer := _enclosing.get()) is not None:
@@ -120,7 +216,7 @@ def note_unknown_outcome() -> None:
 
 
 def failure_from(
-    action: ActionSpec, error: Exception, *, has_started: bool = True, is_unknown: bool = False
+    action: ActionSpec, error: BaseException, *, has_started: bool = True, is_unknown: bool = False
 ) -> FailedOutput:
     """The failure that a model reads for an exception. Control flow and a guardrail's are raised again.
 
@@ -128,17 +224,17 @@ def failure_from(
         has_started: The exception came from the action's function, so it may have taken effect.
         is_unknown: The outcome is unknown, whatever the exception is.
     """
-    if (run := active_run()) is not None and run.is_blocked_by(error):
+    run, errors = active_run(), members(error)
+    for member in errors:  # A framework does not know its own exception inside a group.
+        is_blocked = run is not None and run.is_blocked_by(member)
+        if is_blocked or (not isinstance(member, ActionError) and is_control_flow(member)):
+            raise member
+    if run is not None and run.is_blocked_by(error):
         raise error
-    if isinstance(error, ActionError):
-        message = str(error) or f"{action.name} failed."
-    elif is_control_flow(error):
-        raise error
-    else:
-        logger.error("Action %r raised %s", action.name, type(error).__name__, exc_info=error)
-        message = f"{type(error).__name__}: {error}".removesuffix(": ")
-        if action.mask_errors:
-            message = f"{action.name} failed with an internal error."
+    if unexpected := [member for member in errors if not isinstance(member, ActionError)]:
+        logger.error("Action %r raised %s", action.name, type(unexpected[0]).__name__, exc_info=error)
+    message = message_for(error, action.name, is_masked=action.mask_errors)
+    is_unknown = is_unknown or any(map(_is_cancellation, errors))
     if has_started and not action.read_only and (is_unknown or may_have_taken_effect(error)):
         return unknown(action, message, error)
     return FailedOutput(action.name, message, error=error)

@@ -27,6 +27,7 @@ class ActionOutput:
     Attributes:
         error: The exception behind a failure, if there is one.
         is_unknown: The call failed in a way that leaves open whether it took effect.
+        control: What the function returned to steer its framework, such as a LangGraph `Command`.
     """
 
     __slots__ = ("_presenter", "_text", "action_name", "artifact", "grade", "note", "output_value")
@@ -34,6 +35,7 @@ class ActionOutput:
 
     error: BaseException | None = None
     is_unknown: bool = False
+    control: Any = None
 
     def __init__(
         self,
@@ -126,6 +128,16 @@ class RenderedOutput(ActionOutput):
         self._text = text
 
 
+class ControlOutput(ActionOutput):
+    """An output that also holds a framework's control value. Only that framework's tool passes it on."""
+
+    __slots__ = ("control",)
+
+    def __init__(self, control: Any, output: ActionOutput) -> None:
+        super().__init__(**fields_of(output))
+        self.control = control
+
+
 def fields_of(output: ActionOutput) -> dict[str, Any]:
     """The keywords that build an equal `ActionOutput`."""
     return {name: getattr(output, name) for name in output.__match_args__}
@@ -147,6 +159,8 @@ def presented(value: Any, action_name: str, presenter: Presenter) -> ActionOutpu
         )
     elif isinstance(value, RenderedOutput):
         output = RenderedOutput(value._text, **fields_of(value))
+    elif isinstance(value, ControlOutput):
+        output = ControlOutput(value.control, value)
     elif isinstance(value, ActionOutput):
         output = ActionOutput(value.action_name, value.output_value, value.grade, value.note, value.artifact)
     else:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from portact.calls.arguments.docstring import Docstring
 from portact.calls.arguments.parameters import Parameters
+from portact.calls.exceptions import note_missing_deps
 from portact.calls.origin import ApprovalRequest
 from portact.calls.truncation import Presenter
+from portact.concurrency.job import is_async
 from portact.errors import ActionError
 from portact.schema import names
 from portact.stores.base import Store
@@ -42,6 +44,8 @@ class ActionSpec:
     mask_errors: bool = False
 
     _definition: Definition | None = None
+    _docstring: Docstring | None = None
+    """The docstring that `description` was taken from, if it was."""
     _aexecute: Callable[..., Awaitable[Any]] | None = None
     """An async version of a sync `execute`, for async callers."""
     _is_agent = False
@@ -60,6 +64,14 @@ class ActionSpec:
     def _availability(self) -> Callable[[Any], Any] | None:
         """The option `available`. Reading it does not work out the action's definition."""
         return None
+
+    @property
+    def tool_description(self) -> str:
+        """The description that models see. It is `description`, with the rest of its docstring, if any."""
+        docstring = self._docstring
+        if docstring is not None and docstring.description == self.description:
+            return docstring.whole
+        return self.description
 
     def _define(self) -> Definition:
         raise NotImplementedError
@@ -87,10 +99,12 @@ class Definition:
         self.bind = parameters.bind
         self.policies = tuple(policies)
         self.presenter = Presenter(action.max_output_chars, action.by_reference, store_of(action))
-        self.is_async = inspect.iscoroutinefunction(action.execute)
+        self.is_async = is_async(action.execute)
         self.needs_loop = bool(action.policies)
         self.depends_on_caller = action._availability() is not None
-        self.needs_origin = bool(policies or parameters.contexts or scope or self.depends_on_caller)
+        self.needs_origin = any(
+            (policies, parameters.contexts, parameters.takes_decimals, scope, self.depends_on_caller)
+        )
         self.is_plain = not (self.is_async or parameters.positional or self.needs_origin)
         self._scope = scope
 
@@ -98,7 +112,12 @@ class Definition:
         """The scope of the caller with these `deps`, or `None` if the action has no `scope`."""
         if self._scope is None:
             return None
-        scope = self._scope(deps)
+        try:
+            scope = self._scope(deps)
+        except Exception as error:
+            if deps is None:
+                note_missing_deps(error)
+            raise
         if isinstance(scope, bool) or not isinstance(scope, str | int | float):
             raise ActionError(
                 f"It did not run, as its scope gave a {type(scope).__name__} for this caller. "

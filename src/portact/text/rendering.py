@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import json
 import reprlib
-from collections.abc import MappingView
+from collections.abc import Collection, Mapping, MappingView
+from contextlib import suppress
+from decimal import Decimal
 from enum import Enum
 from typing import Any
 
 from pydantic_core import from_json, to_json
 
 from portact.types.media import Media
+
+_MAX_ITEMS = 1_000_000
+_MAX_BITS = 200_000
 
 
 def render(value: Any) -> str:
@@ -47,26 +52,74 @@ def _render_without_pydantic(value: Any) -> str:
     try:
         return render(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_plain))
     except Exception:
-        return render(_LAST_RESORT.repr(value))
+        with suppress(Exception):
+            return render(_LastResort().repr(value))
+    return f"<a {type(value).__name__} that cannot be shown>"
 
 
 def _plain(value: Any) -> Any:
     """Convert a frame, an array or another object to JSON data. A frame's own `str` leaves rows out."""
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values, outside a frame.
         return None
-    if isinstance(value, MappingView):
-        return list(value)  # type: ignore[call-overload]
     if hasattr(value, "to_dicts"):
         return value.to_dicts()
     if hasattr(value, "to_dict") and hasattr(value, "index"):
-        if hasattr(value, "notna"):  # pandas has three kinds of missing value, and none is JSON.
-            value = value.astype(object).where(value.notna(), None)
-        if not hasattr(value, "columns"):
-            return value.to_dict()
-        return (value.reset_index() if any(value.index.names) else value).to_dict("records")
-    listed = getattr(value, "tolist", None) or getattr(value, "to_list", None)
-    return listed() if listed else str(value)
+        return _labelled(value)
+    for method in ("tolist", "to_list", "to_pylist"):
+        if listed := getattr(value, method, None):
+            return listed()
+    if isinstance(value, MappingView):
+        return list(value)  # type: ignore[call-overload]
+    has_own_text = type(value).__str__ is not object.__str__
+    if isinstance(value, Collection) and not has_own_text and len(value) <= _MAX_ITEMS:
+        return dict(value) if isinstance(value, Mapping) else list(value)
+    return str(value)
 
 
-_LAST_RESORT = reprlib.Repr()
-_LAST_RESORT.maxstring = _LAST_RESORT.maxother = _LAST_RESORT.maxlist = _LAST_RESORT.maxdict = 10_000
+def _labelled(table: Any) -> Any:
+    """A pandas series as a dict by label, or a frame as rows that start with their labels."""
+    if not hasattr(table, "notna"):
+        return table.to_dict("records") if hasattr(table, "columns") else table.to_dict()
+    index = table.index
+    if not hasattr(table, "columns"):
+        if index.is_unique:
+            return _without_missing(table).to_dict()
+        table = table.to_frame("value" if table.name is None else table.name)
+    is_numbered = not any(index.names) and index.dtype.kind == "i" and list(index) == list(range(len(index)))
+    if not is_numbered:
+        table = table.reset_index(allow_duplicates=True)
+    names = _distinct(table.columns)
+    return _without_missing(table.set_axis(names, axis="columns")).to_dict("records")
+
+
+def _without_missing(table: Any) -> Any:
+    """pandas has three kinds of missing value, and none is JSON."""
+    return table.astype(object).where(table.notna(), None)
+
+
+def _distinct(columns: Any) -> list[str]:
+    """A key for each column. pandas allows two of one name, and a name with several levels."""
+    names: dict[str, None] = {}
+    for column in columns:
+        levels = column if isinstance(column, tuple) else (column,)
+        texts = [level if isinstance(level, str) else render(level).strip('"') for level in levels]
+        first = name = ",".join(filter(None, texts))
+        repeats = 0
+        while name in names:
+            repeats += 1
+            name = f"{first}.{repeats}"
+        names[name] = None
+    return list(names)
+
+
+class _LastResort(reprlib.Repr):
+    """A `repr` of bounded length that also writes an integer of more than 4,300 digits."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxstring = self.maxother = self.maxlist = self.maxdict = 10_000
+
+    def repr_int(self, x: int, level: int) -> str:
+        if x.bit_length() > _MAX_BITS:  # Writing it would take quadratic time.
+            return f"<an integer of {x.bit_length():,} bits>"
+        return str(Decimal(x))

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Generic, Unpack, overload
 
 from typing_extensions import ParamSpec, TypeVar
 
-from portact.calls.arguments.callables import underlying
+from portact.calls.arguments.callables import docstring_of, underlying
 from portact.calls.arguments.docstring import read_docstring
 from portact.calls.arguments.parameters import Parameters
 from portact.calls.arguments.typed import TypedParameters
 from portact.calls.context import is_context
-from portact.concurrency.job import is_async
 from portact.errors import DefinitionError, naming_action
 from portact.schema.names import snake_case
 from portact.tools.action import BaseAction
@@ -37,8 +36,7 @@ class FunctionAction(BaseAction, Generic[P, R]):
             raise DefinitionError(
                 f"{func!r} is not a function. Write @action or @action(name=...) above one."
             )
-        # A callable object hides from `inspect` that it is async.
-        vars(self)["execute"] = func.__call__ if is_async(type(func).__call__) else func  # type: ignore[operator]
+        vars(self)["execute"] = func
         self._set_options(_name_of(func) if name is None else name, description, options)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -46,9 +44,7 @@ class FunctionAction(BaseAction, Generic[P, R]):
         return result
 
     def _docstrings(self) -> list[str | None]:
-        function = underlying(self.execute)
-        is_object = function.__name__ == "__call__" and not function.__doc__
-        return [inspect.getdoc(getattr(self.execute, "__self__", self.execute) if is_object else function)]
+        return [docstring_of(self.execute)]
 
     def _read_parameters(self) -> Parameters:
         if self._known is None:
@@ -89,12 +85,15 @@ class _Decorated:
 
     def __reduce__(self) -> tuple[Any, ...]:
         module, name = getattr(self.function, "__module__", ""), getattr(self.function, "__qualname__", "")
-        if isinstance(getattr(sys.modules.get(module), name, None), FunctionAction):
-            return _undecorated, (module, name)
+        owner = getattr(sys.modules.get(module), name, None)
+        if isinstance(owner, FunctionAction) and owner.execute is self.function:
+            # Under its true name, pickle finds the function, and cloudpickle can still send it by value.
+            self.function.__qualname__ = f"{name}.execute"
         return _Decorated, (self.function,)
 
 
 def _undecorated(module: str, name: str) -> Any:
+    """The function of a pickle from an earlier release."""
     from importlib import import_module
 
     return getattr(import_module(module), name).execute
@@ -115,6 +114,8 @@ def _name_of(func: Callable[..., Any]) -> str:
     name: str = getattr(func, "__name__", None) or underlying(func).__name__
     if name == "<lambda>":
         raise DefinitionError("A lambda has no name and no types. Use def, or BaseAction.from_schema.")
+    while isinstance(func, partial):
+        func = func.func
     return snake_case(type(func).__name__) if name == "__call__" else name
 
 

@@ -5,20 +5,26 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from copy import copy
 from functools import partial
-from typing import Any, Unpack
+from types import GeneratorType
+from typing import Any, Self, SupportsIndex, Unpack
 
 from pydantic import ValidationError
 
+from portact.calls.arguments.callables import bound_keywords, docstring_of
+from portact.calls.arguments.decimals import has_decimals
 from portact.calls.arguments.declared import DeclaredParameters
+from portact.calls.arguments.docstring import Docstring, completed
 from portact.calls.arguments.parameters import Parameters
 from portact.calls.arguments.typed import faults_in
 from portact.calls.call import Call, Policy, Proceed
 from portact.calls.context import ActionContext
+from portact.calls.lazy import InThread
 from portact.calls.output import ActionOutput
 from portact.calls.spec import parameters_of
 from portact.errors import ActionError, naming_action
+from portact.schema.walk import without
 from portact.text.rendering import render
-from portact.tools.action import BaseAction
+from portact.tools.action import BaseAction, as_action
 from portact.tools.options import Options
 
 Caller = Callable[[dict[str, Any], ActionContext], Any]
@@ -37,7 +43,12 @@ class ImportedAction(BaseAction):
         acall: The same, async. Give either, or both. A subclass may give neither, and override the two
             methods of these names, which see the options of each copy that `with_options` makes.
         source: Where the tool is from, for a message about a clash of names.
+        tool: The framework's tool. A pickle holds it in place of `call` and `acall`, and imports it again.
+        function: The author's function in the tool. What the framework has left out of its docstring is
+            shown to the model, and what a partial has bound is hidden.
     """
+
+    _tool: Any = None
 
     def __init__(
         self,
@@ -48,12 +59,20 @@ class ImportedAction(BaseAction):
         call: Caller | None = None,
         acall: AsyncCaller | None = None,
         source: str,
+        tool: Any = None,
+        function: Callable[..., Any] | None = None,
         **options: Unpack[Options],
     ) -> None:
         self._set_options(name, description or "", options)
+        if function is not None:
+            self._docstring = Docstring(
+                self.description, {}, completed(self.description, docstring_of(function))
+            )
+            schema = _without_properties(schema, bound_keywords(function))
         with naming_action(name):
             self._declared = DeclaredParameters(schema, [_CONTEXT])
-        self._source = source
+        self._declared.takes_decimals = has_decimals(self._declared.schema)
+        self._source, self._tool = source, tool
         if call is not None or acall is not None:
             run_async = None if acall is None else partial(_run_async, acall, self._declared)
             run_sync = None if call is None else partial(_run_sync, call, self._declared)
@@ -73,6 +92,23 @@ class ImportedAction(BaseAction):
 
     async def _aexecute(self, /, **arguments: Any) -> Any:
         return await _run_async(self.acall, self._declared, **arguments)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _definition=None)
+        return twin
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if self._tool is None:
+            return super().__reduce_ex__(protocol)
+        state = {name: value for name, value in vars(self).items() if name not in ("execute", "_aexecute")}
+        return as_action, (self._tool,), state
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """The copy calls the same tool, as a copy of a function is that function."""
+        for name in ("_tool", "execute", "_aexecute"):
+            memo[id(vars(self).get(name))] = vars(self).get(name)
+        return super().__deepcopy__(memo)
 
     def _read_parameters(self) -> Parameters:
         return self._declared
@@ -117,6 +153,14 @@ def with_artifacts(name: str, content: Any, artifacts: list[Any]) -> Any:
     return ActionOutput(name, value, note=render(content), artifact=True)
 
 
+def _without_properties(schema: Mapping[str, Any], names: set[str]) -> Mapping[str, Any]:
+    if not names or "properties" not in schema:
+        return schema
+    required = [name for name in schema.get("required", ()) if name not in names]
+    properties = without(schema["properties"], *names)
+    return {**schema, "properties": properties, "required": required, "additionalProperties": False}
+
+
 def _run_sync(call: Caller, parameters: Parameters, /, **arguments: Any) -> Any:
     context = arguments.pop(_CONTEXT, None) or ActionContext()
     try:
@@ -128,9 +172,11 @@ def _run_sync(call: Caller, parameters: Parameters, /, **arguments: Any) -> Any:
 async def _run_async(call: AsyncCaller, parameters: Parameters, /, **arguments: Any) -> Any:
     context = arguments.pop(_CONTEXT, None) or ActionContext()
     try:
-        return await call(arguments, context)
+        value = await call(arguments, context)
     except ArgumentsRejected as rejected:
         raise parameters.invalid(faults_in(rejected.error, arguments)) from None
+    # The framework ran the tool in a thread, and its generator may block as well.
+    return InThread(value) if type(value) is GeneratorType else value
 
 
 async def _ask_if_tool_wants(call: Call, proceed: Proceed) -> ActionOutput:

@@ -13,6 +13,7 @@ from portact.calls.arguments.faults import MAX_FAULTS, MISSING, MISTYPED, UNKNOW
 from portact.calls.arguments.identity import by_schema
 from portact.calls.arguments.parameters import Parameters
 from portact.calls.arguments.validator import Validator, may_backtrack, unknown_keys
+from portact.calls.containers import own_copy
 from portact.errors import DefinitionError
 from portact.schema.normalize import normalize
 from portact.schema.walk import Schema, descendants
@@ -40,7 +41,7 @@ class DeclaredParameters(Parameters):
 
     def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         if not self._validator.errors(arguments, most=1):
-            return arguments
+            return {name: own_copy(value) for name, value in arguments.items()}
         repaired: dict[str, Any] = self._shape.repair(arguments)
         if errors := self._validator.errors(repaired, most=MAX_FAULTS + 1):
             raise self.invalid(_faults(errors, ()))
@@ -51,7 +52,7 @@ class DeclaredParameters(Parameters):
         return by_schema(arguments, self._shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.schema, self.contexts)
+        return type(self), (self.schema, self.contexts), {"takes_decimals": self.takes_decimals}
 
 
 def _refuse_common_mistakes(given: Any) -> None:

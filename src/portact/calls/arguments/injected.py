@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, get_args, get_origin, get_type_hints
 
+from portact.calls.arguments.callables import open_parameters, underlying
 from portact.errors import DefinitionError
 from portact.frameworks import all_adapters
 
@@ -14,12 +15,13 @@ _NAMES = re.compile(r"^Injected|Context(Wrapper)?$|Runtime$|^RunnableConfig$")
 
 def refuse_injected(function: Any) -> None:
     """Raise `DefinitionError` if `function` has such a parameter. The model would be asked for it."""
+    names = {parameter.name for parameter in open_parameters(function)}
     try:
-        hints = get_type_hints(function, include_extras=True)
+        hints = get_type_hints(underlying(function), include_extras=True)
     except Exception:  # Reading the signature reports it.
         return
     for parameter, hint in hints.items():
-        if parameter == "return":
+        if parameter not in names:
             continue
         kind = next(filter(_is_injected, _classes(hint)), None)
         if kind:

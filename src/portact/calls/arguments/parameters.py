@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
+from portact.calls.arguments.decimals import restored, rounded_decimals, written_in
 from portact.calls.arguments.faults import Fault, invalid_arguments
 from portact.calls.arguments.handles import HandleExpander
 from portact.calls.arguments.repair import Shape
@@ -29,6 +30,8 @@ class Parameters(ABC):
 
     may_be_slow = False
     """Whether validation searches for a pattern that may backtrack, and so must stay off an event loop."""
+    takes_decimals = False
+    """Whether some parameter is a `Decimal`, or holds one. See `with_exact_decimals`."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -54,6 +57,21 @@ class Parameters(ABC):
             return self._validate(whole)
         except ActionError:  # A frame is no list of dicts, but the JSON that the model saw of it is.
             return self._validate(expansion.with_data())
+
+    def with_exact_decimals(self, payload: Any, text: str | None, *, is_rounded: bool) -> Any:
+        """`payload`, with every digit that the model wrote for a decimal. If none was lost, the same object.
+
+        Args:
+            text: What the model wrote, if `payload` is what a framework parsed of it.
+            is_rounded: A framework has parsed numbers as floats. With no `text`, a long one is refused.
+        """
+        text = payload if isinstance(payload, str) else text
+        arguments = self.as_sent(payload)
+        written = None if text is None else self._written_in(text, arguments)
+        if written is None and is_rounded and (faults := rounded_decimals(arguments, self._shape)):
+            raise self.invalid(faults)
+        exact = restored(arguments, written, self._shape)
+        return payload if exact == arguments else exact
 
     def by_name(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Mapping[str, Any]:
         """The arguments of a call that a model wrote as code, in the order of the exported schema."""
@@ -103,6 +121,14 @@ class Parameters(ABC):
     def types_of(self, name: str) -> frozenset[str]:
         """The JSON types that the parameter of that name accepts."""
         return self._shape.child(name).types
+
+    def _written_in(self, text: str, arguments: dict[str, Any]) -> dict[str, Any] | None:
+        """`arguments` as `text` has them, by themselves or inside a call of `call_tool`."""
+        whole = written_in(text)
+        for written in (whole, written_in(whole.get("arguments")) if isinstance(whole, dict) else None):
+            if isinstance(written, dict) and self._under_original_names(written) == arguments:
+                return self._under_original_names(written)
+        return None
 
     def _holds_arguments(self, value: dict[Any, Any]) -> bool:
         """Whether a lone dict is all the arguments, and not the value of the first one."""

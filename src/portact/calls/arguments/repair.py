@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+from portact.calls.containers import own_copy
 from portact.schema.payload import decode
 from portact.schema.size_limits import MAX_ARGUMENT_SIZE, MAX_DEPTH, size_violation
 from portact.schema.walk import ALL_TYPES, Document, Node, choices, type_of
@@ -44,12 +45,12 @@ class Shape:
         self._known = {} if known is None else known
 
     def repair(self, value: Any, on_invalid: OnInvalid = lambda value: value, depth: int = 0) -> Any:
-        """`value` as the schema wants it, where that has one reading. The original is not changed.
+        """A copy of `value` as the schema wants it, where that has one reading.
 
         A scalar that cannot fit is replaced by what `on_invalid` returns for it.
         """
         if not self._schemas or depth > MAX_DEPTH:
-            return value
+            return own_copy(value)
         if type(value) is str:
             value = self._from_text(value, on_invalid)
         kind = type_of(value)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import json
 import sys
@@ -16,7 +15,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError
 
 from portact.calls.arguments.annotations import normalize_annotation, typed_dict
-from portact.calls.arguments.callables import underlying
+from portact.calls.arguments.callables import open_parameters, underlying
 from portact.calls.context import is_context
 from portact.errors import DefinitionError
 from portact.schema.walk import Schema
@@ -53,9 +52,7 @@ def compile_signature(
     Raises one `DefinitionError` that lists every faulty parameter.
     """
     _refuse_missing_self(function)
-    # What a partial has bound is the author's choice, perhaps a key: the model must not see or replace it.
-    bound = function.keywords if isinstance(function, functools.partial) else {}
-    parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in bound]
+    parameters = open_parameters(function)
     fields, faults, copies = {}, {}, dict[type, Any]()
     for index, parameter in enumerate(parameters):
         try:
@@ -95,7 +92,8 @@ def _annotation(
     """The parameter's resolved type. Raises `DefinitionError` if it has none that a model can be told."""
     if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
         raise DefinitionError(
-            "is variadic, so a model cannot be told what it takes. Take a list or a dict, or use from_schema."
+            "is variadic, so a model cannot be told what it takes. Take a list or a dict, or use "
+            "from_schema. If a decorator wrote this function, give it functools.wraps."
         )
     if parameter.annotation is parameter.empty:
         if parameter.name == "self":

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import ValidationError
 
+from portact.calls.arguments.decimals import has_decimals, validates_decimal
 from portact.calls.arguments.faults import MISSING, MISTYPED, UNKNOWN, Fault, Path, invalid_value_faults
 from portact.calls.arguments.identity import default_factories, without_generated
 from portact.calls.arguments.injected import refuse_injected
@@ -45,6 +46,7 @@ class TypedParameters(Parameters):
         if fault := size_violation(schema, MAX_SCHEMA_SIZE):
             raise DefinitionError(f"the schema is {fault}. Split the tool, or simplify its parameters.")
         super().__init__(schema)
+        self.takes_decimals = has_decimals(schema) and validates_decimal(adapter.core_schema)
         self.positional = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY]
         self.contexts = [p.name for p in parameters if is_context(p.annotation)]
         parameters = [p for p in parameters if p.name not in self.contexts]
