@@ -13,6 +13,8 @@ class AgentFrameworkAdapter(Adapter):
     blocks = ("MiddlewareFailure",)
     exporter = ".tool:ActionTool"
     importer = ".importer:as_action"
+    results = ("Content",)
+    result_reader = ".importer:read_result"
     driver_class = ".driver:AgentFrameworkDriver"
     interceptor = ".recording:intercept"
     media_reader = ".messages:read_media"

@@ -51,7 +51,7 @@ class ActionTool(FunctionTool):
 
         self._get_action: Callable[[], BaseAction] = lambda: action  # A deep copy shares a closure.
         self._schema = tool_schema(action)
-        defaults = {"name": action.tool_name, "description": action.description}
+        defaults = {"name": action.tool_name, "description": action.tool_description}
         super().__init__(func=function, input_model=_Unchecked, **{**defaults, **options})
 
     @property
@@ -98,6 +98,8 @@ class ActionTool(FunctionTool):
 
 class _LoopOrigin(Origin):
     """A call from the framework's tool loop, which can pause for approval."""
+
+    rounds_numbers = True
 
     def __init__(self, context: FunctionInvocationContext) -> None:
         super().__init__(context.kwargs.get("deps"), context.metadata.get(_CALL_ID))

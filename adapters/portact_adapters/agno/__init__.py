@@ -11,6 +11,8 @@ class AgnoAdapter(Adapter):
     control_flow = ("AgentRunException", "RunCancelledException")
     exporter = ".tools:ActionToolkit"
     importer = ".tools:as_action"
+    results = ("ToolResult",)
+    result_reader = ".tools:read_result"
     driver_class = ".driver:AgnoDriver"
     media_reader = ".messages:as_media"
     harness_classes = (".harness:AgnoHarness",)

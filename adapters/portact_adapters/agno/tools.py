@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from inspect import iscoroutinefunction, signature
@@ -29,7 +30,7 @@ class ActionToolkit(Toolkit):
         for functions, call in (self.functions, self._call), (self.async_functions, self._acall):
             functions[self.name] = Function(
                 name=self.name,
-                description=action.description,
+                description=action.tool_description,
                 parameters=tool_schema(action),
                 strict=False,
                 entrypoint=partial(call, Origin()),
@@ -62,21 +63,28 @@ class _Confirmed(Origin):
 
 def _give_origin(fc: Any, run_context: Any) -> None:
     """Bind a call to its origin. In the entrypoint, these two names would clash with an action's own."""
-    _restore_text(fc, getattr(run_context, "messages", None) or [])
+    text = _restore_text(fc, getattr(run_context, "messages", None) or [])
     # If a model's call requires confirmation, Agno starts it only after a yes.
     kind = _Confirmed if fc.call_id and fc.function.requires_confirmation else Origin
     origin = kind((getattr(run_context, "dependencies", None) or {}).get("deps"), fc.call_id)
+    origin.rounds_numbers, origin.arguments_text = True, text
     fc.function = fc.function.model_copy()
     fc.function.entrypoint = partial(fc.function.entrypoint.func, origin)
 
 
-def _restore_text(call: Any, messages: list[Any]) -> None:
-    """Undo Agno's reading of text such as "none" as a value, unless a person has edited the call."""
+def _restore_text(call: Any, messages: list[Any]) -> str | None:
+    """Undo Agno's reading of text such as "none" as a value, and return the JSON that the model wrote.
+
+    A call that a person has edited stays as it is.
+    """
     turn = next((message.tool_calls for message in reversed(messages) if message.tool_calls), ())
     for asked in (each for each in turn if each["id"] == call.call_id):
         read = get_function_call_for_tool_call(asked, {call.function.name: call.function})
-        if read and read.arguments == call.arguments:
-            call.arguments = as_dict(asked["function"].get("arguments"))
+        text: str | None = asked["function"].get("arguments")
+        if (read and read.arguments == call.arguments) or as_dict(text) == call.arguments:
+            call.arguments = as_dict(text)
+            return text
+    return None
 
 
 def repairing(model: Any) -> Any:
@@ -87,8 +95,7 @@ def repairing(model: Any) -> Any:
         actions = {name for name, each in functions.items() if isinstance(each.source_toolkit, ActionToolkit)}
         for asked in (call["function"] for call in assistant_message.tool_calls):
             if asked["name"] in actions:
-                arguments = as_dict(asked.get("arguments"))
-                asked["arguments"] = printable(json.dumps(arguments, ensure_ascii=False))
+                asked["arguments"] = _valid_json(asked.get("arguments"))
         calls = model.get_function_calls_to_run(assistant_message, messages, functions)
         for call in (each for each in calls if each.function.name in actions):
             _restore_text(call, [assistant_message])
@@ -103,6 +110,15 @@ def repairing(model: Any) -> Any:
     copied.get_function_calls_to_run = read_calls
     copied.get_function_call_to_run_from_tool_execution = read_paused_call
     return copied
+
+
+def _valid_json(written: Any) -> str:
+    """Arguments as a JSON object. Text that is one already is kept, with every digit of its numbers."""
+    arguments = as_dict(written)
+    with suppress(RecursionError, TypeError, ValueError):
+        if json.loads(written) == arguments:
+            return printable(written)
+    return printable(json.dumps(arguments, ensure_ascii=False))
 
 
 def as_action(tool: Any) -> Any:
@@ -126,15 +142,21 @@ def as_action(tool: Any) -> Any:
         return read(iter([item async for item in result]) if isinstance(result, AsyncIterator) else result)
 
     def read(result: Any) -> Any:
-        if isinstance(result, ToolResult):
-            media = result.images, result.videos, result.audios, result.files
-            files = [each for kind in media for each in kind or ()]
-            if files and all(map(as_media, files)):
-                return [result.content, *files]
-            return with_artifacts(tool.name, result.content, files)
         return "".join(map(str, result)) if isinstance(result, Iterator) else result
 
     options: Any = {"acall": acall} if iscoroutinefunction(function.entrypoint) else {"call": call}
     options["requires_approval"] = bool(tool.requires_confirmation)
     schema = from_signature(function.parameters)
-    return ImportedAction(tool.name, function.description, schema, source="an Agno tool", **options)
+    options.update(source="an Agno tool", tool=tool, function=tool.entrypoint)
+    return ImportedAction(tool.name, function.description, schema, **options)
+
+
+def read_result(name: str, result: Any) -> Any:
+    """A `ToolResult` as its text and its files."""
+    if not isinstance(result, ToolResult):
+        return result
+    media = result.images, result.videos, result.audios, result.files
+    files = [each for kind in media for each in kind or ()]
+    if files and all(map(as_media, files)):
+        return [result.content, *files]
+    return with_artifacts(name, result.content, files)

@@ -12,6 +12,8 @@ class CrewAIAdapter(Adapter):
     blocks = ("HookAborted", "LLMCallBlockedError")
     exporter = ".tool:export"
     importer = ".importer:as_action"
+    results = ("ToolFailure",)
+    result_reader = ".importer:read_result"
     driver_class = ".driver:CrewAIDriver"
     interceptor = ".recording:intercept"
     harness_classes = (".harness:CrewAIHarness", ".harness:StockCrewAIHarness")

@@ -7,10 +7,16 @@ from crewai.tools.tool_failure import ToolFailure
 from pydantic import Field
 
 from portact import ActionOutput, BaseAction, DefinitionError
-from portact.adapter import ainvoke, invoke
+from portact.adapter import Origin, ainvoke, invoke
 from portact.adapter.schemas import inline, named_arguments, schema_model, tool_schema
 from portact_adapters.crewai._compat import claim_usage
 from portact_adapters.crewai.media import with_files
+
+
+class _CrewOrigin(Origin):
+    """The origin of a call that CrewAI has parsed. It tells a tool nothing of the caller."""
+
+    rounds_numbers = True
 
 
 class ActionTool(BaseTool):
@@ -25,10 +31,10 @@ class ActionTool(BaseTool):
         return claim_usage(self) or await self._arun(*args, **kwargs)
 
     def _run(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _reply(invoke(self.action, named_arguments(self.action, args, kwargs)))
+        return _reply(invoke(self.action, named_arguments(self.action, args, kwargs), _CrewOrigin()))
 
     async def _arun(self, /, *args: Any, **kwargs: Any) -> Any:
-        return _reply(await ainvoke(self.action, named_arguments(self.action, args, kwargs)))
+        return _reply(await ainvoke(self.action, named_arguments(self.action, args, kwargs), _CrewOrigin()))
 
 
 def export(action: BaseAction, **fields: Any) -> ActionTool:
@@ -39,7 +45,7 @@ def export(action: BaseAction, **fields: Any) -> ActionTool:
         schema = tool_schema(action)
     defaults = {
         "name": action.tool_name,
-        "description": action.description,
+        "description": action.tool_description,
         "args_schema": schema_model(inline(schema, action.name)),  # CrewAI's own inlining has no bound.
         "cache_function": _never_cache,
     }

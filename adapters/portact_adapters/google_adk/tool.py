@@ -34,7 +34,7 @@ class ActionTool(BaseTool):
     """The ADK tool for an action. `options` are those of `BaseTool`."""
 
     def __init__(self, action: BaseAction, **options: Any) -> None:
-        super().__init__(**{"name": action.tool_name, "description": action.description, **options})
+        super().__init__(**{"name": action.tool_name, "description": action.tool_description, **options})
         self.action = action
         self._schema = tool_schema(action)
 
@@ -78,6 +78,8 @@ class ActionTool(BaseTool):
 
 class _ContextOrigin(Origin):
     """The origin of a call in an ADK run. It asks for approval by a tool confirmation."""
+
+    rounds_numbers = True
 
     def __init__(self, context: Context, arguments: dict[str, Any]) -> None:
         super().__init__(context.state.get(DEPS), context.function_call_id)

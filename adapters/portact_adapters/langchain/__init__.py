@@ -12,6 +12,8 @@ class LangChainAdapter(Adapter):
     blocks = ("PIIDetectionError", "OpenAIModerationError")
     exporter = ".tool:export"
     importer = ".importer:as_action"
+    results = ("Command", "ToolMessage")
+    result_reader = ".results:read_result"
     driver_class = ".driver:LangGraphDriver"
     interceptor = ".recording:intercept"
     harness_classes = (".harness:LangChainHarness", ".harness:LangGraphHarness")

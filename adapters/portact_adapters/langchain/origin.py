@@ -38,6 +38,8 @@ class GraphOrigin(Origin):
     each answer is paired with the question in the checkpoint, and is saved with it and with the result.
     """
 
+    rounds_numbers = True
+
     def __init__(self, call_id: str | None, *, is_async: bool = False) -> None:
         runtime = current_runtime()
         super().__init__(runtime.context, call_id)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -14,9 +13,7 @@ from portact.adapter import Message, ainvoke, invoke
 from portact.adapter.schemas import Schema, rewrite, tool_schema
 from portact.adapter.values import as_data, as_dict
 from portact_adapters.langchain.origin import GraphOrigin
-
-# LangChain does not pass a call's id on to the body of a tool that has a JSON Schema.
-_call_id: ContextVar[str | None] = ContextVar("portact_tool_call_id", default=None)
+from portact_adapters.langchain.results import Commands, current_call_id
 
 
 class ActionTool(BaseTool):
@@ -33,30 +30,31 @@ class ActionTool(BaseTool):
             return await super().arun(_arguments(tool_input), *args, **kwargs)
 
     def _run(self, /, **arguments: Any) -> Any:
-        origin = GraphOrigin(_call_id.get())
+        origin = GraphOrigin(current_call_id.get())
         return self._reply(invoke(self.action, arguments, origin), origin)
 
     async def _arun(self, /, **arguments: Any) -> Any:
-        origin = GraphOrigin(_call_id.get(), is_async=True)
+        origin = GraphOrigin(current_call_id.get(), is_async=True)
         return self._reply(await ainvoke(self.action, arguments, origin), origin)
 
-    def _reply(self, output: ActionOutput, origin: GraphOrigin) -> ToolMessage | str:
+    def _reply(self, output: ActionOutput, origin: GraphOrigin) -> Any:
         origin.save_result(output)
         if origin.call_id is None:
             return output.text
         status = "success" if output.ok else "error"
         artifact = _savable(as_data(output.output_value)) if output.artifact else None
         content = Message.with_media("tool", output.text, output.media).content
-        return ToolMessage(
+        message = ToolMessage(
             content, tool_call_id=origin.call_id, name=self.name, status=status, artifact=artifact
         )
+        return output.control.answering(message) if isinstance(output.control, Commands) else message
 
 
 def export(action: BaseAction, **fields: Any) -> ActionTool:
     """The tool for `action`. `fields` are those of `BaseTool`."""
     # A dict, not a model: LangChain then validates nothing. Inlined here, since its inlining has no bound.
     schema = rewrite(tool_schema(action, inlined=True), _escaped)
-    defaults = {"name": action.tool_name, "description": action.description, "args_schema": schema}
+    defaults = {"name": action.tool_name, "description": action.tool_description, "args_schema": schema}
     return ActionTool(action=action, **{**defaults, **fields})
 
 
@@ -67,11 +65,11 @@ def _arguments(tool_input: Any) -> dict[str, Any]:
 
 @contextmanager
 def _calling(call_id: str | None) -> Iterator[None]:
-    token = _call_id.set(call_id)
+    token = current_call_id.set(call_id)
     try:
         yield
     finally:
-        _call_id.reset(token)
+        current_call_id.reset(token)
 
 
 def _savable(data: Any) -> Any:

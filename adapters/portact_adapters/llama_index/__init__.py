@@ -12,6 +12,8 @@ class LlamaIndexAdapter(Adapter):
     control_flow = pauses = ("WaitingForEvent",)
     exporter = ".tool:ActionTool"
     importer = ".importer:as_action"
+    results = ("ToolOutput",)
+    result_reader = ".importer:read_result"
     driver_class = ".driver:LlamaIndexDriver"
     interceptor = ".recording:intercept"
     media_reader = ".messages:as_media"

@@ -16,7 +16,7 @@ from portact import ActionOutput, BaseAction
 from portact.adapter import Origin, ainvoke, invoke
 from portact.adapter.runtime import complete
 from portact.adapter.schemas import named_arguments, schema_model, tool_schema
-from portact.adapter.values import as_data
+from portact.adapter.values import as_data, as_dict
 from portact.policies import ApprovalRequest
 from portact_adapters.llama_index.messages import media_block
 
@@ -45,8 +45,8 @@ class ActionTool(FunctionTool):
     def __init__(self, action: BaseAction, *, waits_for_human: bool = False, **fields: Any) -> None:
         self.action, self._waits_for_human = action, waits_for_human
         schema = schema_model(tool_schema(action))
-        fields = {"name": action.tool_name, "description": action.description, "fn_schema": schema, **fields}
-        super().__init__(self.call, WholeSchema(**fields), self.acall)
+        defaults = {"name": action.tool_name, "description": action.tool_description, "fn_schema": schema}
+        super().__init__(self.call, WholeSchema(**defaults | fields), self.acall)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
         return self.call(*args, **kwargs)
@@ -63,7 +63,10 @@ class ActionTool(FunctionTool):
         can_ask = self._waits_for_human or guarded_tool.get() is self
         origin_class = _AskingOrigin if can_ask else _WorkflowOrigin
         origin = origin_class(await store.get("deps", default=None), call.tool_id)
-        payload = _payload(call, await store.get("scratchpad", default=[]))
+        written = _written(call, await store.get("scratchpad", default=[]))
+        origin.arguments_text = written if isinstance(written, str) else None
+        # LlamaIndex completes or drops faulty JSON.
+        payload = written if written is not None and _is_faulty(written) else call.tool_kwargs
         return self._output(await ainvoke(self.action, payload, origin), arguments)
 
     def _output(self, output: ActionOutput, arguments: dict[str, Any]) -> ToolOutput:
@@ -87,6 +90,8 @@ class ProgressEvent(Event):
 
 class _WorkflowOrigin(Origin):
     """The origin of a call in a workflow."""
+
+    rounds_numbers = True
 
     def __init__(self, deps: Any, call_id: str) -> None:
         super().__init__(deps, call_id)
@@ -125,14 +130,14 @@ def current_call(name: str | None, arguments: dict[str, Any]) -> ToolCall | None
     return None
 
 
-def _payload(call: ToolCall, scratchpad: list[Any]) -> Any:
-    """The arguments, or the model's text if it is faulty. LlamaIndex completes or drops faulty JSON."""
+def _written(call: ToolCall, scratchpad: list[Any]) -> Any:
+    """The arguments as the model's reply holds them, which is mostly text. `None` if it is not at hand."""
     blocks = scratchpad[-1].blocks if scratchpad else []
     for block in (each for each in blocks if isinstance(each, ToolCallBlock)):
-        is_this_call = (block.tool_call_id or "", block.tool_name) == (call.tool_id, call.tool_name)
-        if is_this_call and _is_faulty(block.tool_kwargs):
-            return block.tool_kwargs
-    return call.tool_kwargs
+        if (block.tool_call_id or "", block.tool_name) == (call.tool_id, call.tool_name):
+            if _is_faulty(block.tool_kwargs) or as_dict(block.tool_kwargs) == call.tool_kwargs:
+                return block.tool_kwargs
+    return None
 
 
 def _is_faulty(arguments: Any) -> bool:

@@ -17,6 +17,8 @@ class OpenAIAgentsAdapter(Adapter):
     )
     exporter = ".tool:export"
     importer = ".importer:as_action"
+    results = ("ToolOutputText",)
+    result_reader = ".importer:read_result"
     driver_class = ".driver:OpenAIAgentsDriver"
     interceptor = ".recording:intercept"
     media_reader = ".items:read_media"

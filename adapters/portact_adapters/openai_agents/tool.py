@@ -57,7 +57,7 @@ def export(action: BaseAction, custom_data_extractor: Any = None, **fields: Any)
     invoker = ActionInvoker(action)
     defaults: dict[str, Any] = {
         "name": action.tool_name,
-        "description": action.description,
+        "description": action.tool_description,
         "params_json_schema": tool_schema(action),
         "strict_json_schema": False,  # Strict mode closes every open object, and requires every parameter.
         "needs_approval": invoker.needs_approval if may_pause(action) else False,

@@ -19,6 +19,8 @@ class PydanticAIAdapter(Adapter):
     )
     exporter = ".tool:export"
     importer = ".importer:as_action"
+    results = ("ToolReturn",)
+    result_reader = ".importer:read_result"
     driver_class = ".driver:PydanticAIDriver"
     interceptor = ".recording:intercept"
     media_reader = ".messages:read_media"

@@ -59,16 +59,20 @@ class ActionFunction:
             current_context.reset(token)
         await origin.flush_progress()
         # A failure is returned too: `ToolFailed` would reach the model wrapped in JSON, unlike elsewhere.
+        revealed = output.control.tools if isinstance(output.control, ToolReturn) else None
         if output.artifact:
-            return ToolReturn(output.text, metadata=as_data(output.output_value))
+            return ToolReturn(output.text, metadata=as_data(output.output_value), tools=revealed)
         binaries = map(as_binary, output.media)
         # A model raises for any other kind of file, which the text describes all the same.
         files = [file for file in binaries if file.is_image or file.is_document or file.is_audio]
-        return [output.text, *files] if files else output.text
+        value = [output.text, *files] if files else output.text
+        return ToolReturn(value, tools=revealed) if revealed else value
 
 
 class _RunOrigin(Origin):
     """Asks a person by deferring the call. The question is saved in the metadata of the model's reply."""
+
+    rounds_numbers = True
 
     def __init__(self, ctx: RunContext[Any], arguments: dict[str, Any]) -> None:
         super().__init__(ctx.deps, ctx.tool_call_id)
@@ -78,7 +82,10 @@ class _RunOrigin(Origin):
         replies = (message for message in reversed(ctx.messages) if isinstance(message, ModelResponse))
         self._reply = next(replies, None) or ModelResponse([])
         self._calls = [call for call in self._reply.tool_calls if call.tool_call_id == self.call_id]
-        for call in self._calls:  # Otherwise the history would say that a call which ran was invalid JSON.
+        for call in self._calls:
+            if isinstance(call.args, str) and as_dict(call.args) == arguments:
+                self.arguments_text = call.args
+            # Otherwise the history would say that a call which ran was invalid JSON.
             if (
                 UNPARSED not in arguments
                 and UNPARSED in call.args_as_dict()
@@ -117,7 +124,7 @@ def export(action: BaseAction, **options: Any) -> Tool[Any]:
     """The tool for `action`. `options` are those of `Tool`."""
     function = ActionFunction(action)
     schema = Tool.from_schema(
-        function, action.tool_name, action.description, tool_schema(action), takes_ctx=True
+        function, action.tool_name, action.tool_description, tool_schema(action), takes_ctx=True
     ).function_schema
     schema.validator = cast(Any, _Lenient())
     if options.get("requires_approval") and action.requires_approval is True and action.approver is None:

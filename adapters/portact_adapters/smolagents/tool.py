@@ -30,6 +30,12 @@ class _Rows(list[Any]):
         return list, (list(self),)
 
 
+class _AgentOrigin(Origin):
+    """The origin of a call that smolagents has parsed, from JSON or from a model's code."""
+
+    rounds_numbers = True
+
+
 class ActionTool(Tool):
     """The tool for an action. `deps` is passed to each of its calls."""
 
@@ -40,7 +46,7 @@ class ActionTool(Tool):
         # Under a dunder name, which a model's code may not read: it could call `execute` unapproved.
         self.__portact__ = action, deps
         self.name = action.tool_name
-        self.description = action.description
+        self.description = action.tool_description
         self._schema = tool_schema(action, inlined=True)
         self.inputs = Inputs(self._schema)
         self.is_initialized = True
@@ -67,11 +73,11 @@ class ActionTool(Tool):
         if not output.ok:
             raise ActionError(output.text)
         value = output.output_value
-        return _Rows(output) if type(value) is list and len(value) > _FEW_ROWS else value
+        return _Rows(output) if isinstance(value, list) and len(value) > _FEW_ROWS else value
 
     def _invoke(self, arguments: Any) -> ActionOutput:
         action, deps = self.__portact__
-        return invoke(action, arguments, Origin(deps))
+        return invoke(action, arguments, _AgentOrigin(deps))
 
     def to_code_prompt(self) -> str:
         if self.name in BASE_PYTHON_TOOLS:

@@ -34,7 +34,7 @@ class ActionTool(AgentTool):
         self.action = action
         self._spec: ToolSpec = {
             "name": action.tool_name,
-            "description": action.description or action.name,  # Bedrock refuses an empty one.
+            "description": action.tool_description or action.name,  # Bedrock refuses an empty one.
             "inputSchema": {"json": _with_explicit_types(tool_schema(action))},
             **fields,
         }
@@ -79,6 +79,8 @@ class ActionTool(AgentTool):
 
 class _AgentOrigin(Origin):
     """Asks for approval by an interrupt. Strands would give its answer to any call with the same id."""
+
+    rounds_numbers = True
 
     def __init__(self, use: ToolUse, state: dict[str, Any], context: ToolContext | None) -> None:
         super().__init__(state.get("deps"), use.get("toolUseId"))

@@ -55,6 +55,9 @@ class Adapter:
         interceptor: Takes a `ToolInterceptor`, and returns a context manager. Inside it, the calls of the
             framework's own tools go through that interceptor.
         media_reader: Takes any object of the framework's. Returns `Media` for a file, or else `None`.
+        results: The names of the framework's own classes for a tool's result, such as LangGraph's `Command`.
+        result_reader: Takes an action's name and such a result, or a list that starts with one. Returns a
+            plain value or an `ActionOutput`, or raises `ActionError`.
         harness_classes: A `Harness` for each kind of agent that the framework has.
     """
 
@@ -69,6 +72,8 @@ class Adapter:
     driver_class: str | None = None
     interceptor: str | None = None
     media_reader: str | None = None
+    results: tuple[str, ...] = ()
+    result_reader: str | None = None
     harness_classes: tuple[str, ...] = ()
 
     def export(self, action: BaseAction, **kwargs: Any) -> Any:
@@ -107,6 +112,10 @@ class Adapter:
         """`value` as `Media`, if it is the framework's own type for a picture or a file."""
         media: Media | None = None if self.media_reader is None else self._load(self.media_reader)(value)
         return media
+
+    def result(self, name: str, value: Any) -> Any:
+        """The result of the action `name`, which returned one of the framework's `results`."""
+        return value if self.result_reader is None else self._load(self.result_reader)(name, value)
 
     def divert(self, detour: ToolInterceptor) -> AbstractContextManager[object]:
         """For the length of a `with` block, send the calls of the framework's own tools through `detour`."""

@@ -1,7 +1,8 @@
 """For adapters: reading the arguments that a model wrote, and writing values as text or as JSON data."""
 
+from portact.calls.exceptions import ungrouped
 from portact.calls.media import split_media
-from portact.calls.output import preview
+from portact.calls.output import ControlOutput, preview
 from portact.calls.truncation import is_binary
 from portact.models.conversation import FILES_OF_CALL, image_links, with_tool_media_shown, without_tools
 from portact.schema.payload import NOT_AN_OBJECT, UNPARSED, as_dict, decode
@@ -16,6 +17,7 @@ __all__ = [
     "NOT_AN_OBJECT",
     "UNPARSED",
     "WAITING",
+    "ControlOutput",
     "InlineRef",
     "as_data",
     "as_dict",
@@ -26,6 +28,7 @@ __all__ = [
     "printable",
     "render",
     "split_media",
+    "ungrouped",
     "with_tool_media_shown",
     "without_tools",
 ]

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from portact.calls.availability import is_available
+from portact.calls.containers import own_copy
 from portact.calls.context import ActionContext
 from portact.calls.execution import Execution, unknown
 from portact.calls.origin import Origin
@@ -61,6 +62,10 @@ class Call:
         )
         self.caller = _caller(run, deps)
         self.scope = definition.scope_of(deps)
+        if definition.parameters.takes_decimals:
+            self.payload = payload = definition.parameters.with_exact_decimals(
+                payload, origin.arguments_text, is_rounded=origin.rounds_numbers
+            )
         self.arguments = definition.bind(payload, self.scope)
         self.refusal: ActionOutput | None = None
         self._validated = dict(self.arguments)
@@ -187,13 +192,16 @@ class Call:
         async_version = self.action._aexecute if self.wait is AWAITING else None
         function = partial(self._execute, async_version or self.action.execute)
         is_async = async_version is not None or self._definition.is_async
-        execution = Execution(self.action, function, is_async, self._presenter)
+        lacks_deps = self.context.deps is None and bool(self._definition.parameters.contexts)
+        execution = Execution(self.action, function, is_async, self._presenter, lacks_deps=lacks_deps)
         self._executions.append(execution)
         return await execution.run(self.wait)
 
     def _execute(self, function: Callable[..., Any]) -> Any:
         parameters = self._definition.parameters
-        keywords = {**self.arguments, **dict.fromkeys(parameters.contexts, self.context)}
+        # The function may change what it gets. The record of the call, and the next try, must not see that.
+        keywords = {name: own_copy(value) for name, value in self.arguments.items()}
+        keywords.update(dict.fromkeys(parameters.contexts, self.context))
         positional = [keywords.pop(name) for name in parameters.positional]
         return function(*positional, **keywords)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from portact.frameworks import adapters_for
+from portact.types.items import Items
 from portact.types.media import Media
 
 MAX_ITEMS = 100
@@ -19,7 +20,7 @@ def media_in(value: Any) -> list[Media]:
 def split_media(value: Any) -> tuple[Any, list[Media]]:
     """`value` with a short description in place of each file, and the files."""
     kind = type(value)
-    if kind is not dict and kind is not list and kind is not tuple:
+    if kind not in (dict, list, tuple, Items):
         file = _as_media(value)
         return (value, []) if file is None else (str(file), [file])
     if len(value) > MAX_ITEMS:

@@ -52,7 +52,14 @@ class Origin:
     """Where a call comes from: the caller's `deps`, and the model's id for the call.
 
     An adapter subclasses it if its framework can pause for a person.
+
+    Attributes:
+        rounds_numbers: The framework parses the model's JSON itself, with a float for each fraction.
+        arguments_text: The JSON that it parsed, if it still has that. A decimal gets its digits from there.
     """
+
+    rounds_numbers = False
+    arguments_text: str | None = None
 
     def __init__(self, deps: Any = None, call_id: str | None = None) -> None:
         self.deps = deps

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from types import CoroutineType
 from typing import Any
 
 from portact.calls.call import Call, Policy, Proceed
+from portact.calls.containers import SCALARS
 from portact.calls.context import ActionContext
 from portact.calls.dispatch import ActionCall, inner_call
-from portact.calls.execution import failure_from, note_unknown_outcome
+from portact.calls.execution import failure_from, note_unknown_outcome, output_for, raise_interruption
 from portact.calls.origin import DIRECT, Origin
 from portact.calls.output import ActionOutput, presented
 from portact.calls.spec import ActionSpec, definition_of
@@ -26,8 +26,6 @@ from portact.stores import references
 from portact.stores.base import StoreUnavailable
 from portact.types.records import WAITING, ToolCall
 
-_NEEDS_WORK = (ActionOutput, CoroutineType)
-
 
 def invoke(action: ActionSpec, payload: Any, origin: Origin = DIRECT) -> ActionOutput:
     """Call an action with the arguments that a model sent. A failure is returned, not raised.
@@ -43,15 +41,14 @@ def invoke(action: ActionSpec, payload: Any, origin: Origin = DIRECT) -> ActionO
         try:
             arguments = definition.bind(payload)
             value = action.execute(**arguments)
-            if not isinstance(value, _NEEDS_WORK):
+            if type(value) in SCALARS:
                 output = ActionOutput(action.name, value)
                 output._presenter = definition.presenter
                 return output
-            if type(value) is CoroutineType:
-                value = block_on(value)
-        except Exception as error:
+        except BaseException as error:
+            raise_interruption(error, is_cancelling=origin is DIRECT)
             value = failure_from(action, error, has_started=arguments is not None)
-        output = presented(value, action.name, definition.presenter)
+        output = output_for(action, value, definition.presenter)
         if output.is_unknown:
             note_unknown_outcome()
         return output

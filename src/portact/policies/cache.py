@@ -72,6 +72,8 @@ class Cache:
     async def _fill(self, call: Call, proceed: Proceed, key: str, group: _InFlightGroup) -> ActionOutput:
         output = await proceed()
         was_cancelled = call.cancel_scope is not None and call.cancel_scope.cancelled
+        if output.control is not None:  # A store cannot keep it, and the framework must act on each call.
+            return output
         if output.ok:
             seed = new_seed()
             writing = await finish_store_op(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from portact.calls.call import Call, Proceed
+from portact.calls.exceptions import members
 from portact.calls.output import ActionOutput
 from portact.calls.spec import ActionSpec
 from portact.concurrency.retrying import retrying
@@ -31,6 +32,11 @@ class Retry:
     def _is_worth_retrying(self, outcome: ActionOutput | BaseException) -> bool:
         if not isinstance(outcome, ActionOutput) or (error := outcome.error) is None:
             return False
+        if isinstance(error, BaseExceptionGroup) and self._retry_on is not None and self._matches(error):
+            return True
+        return any(map(self._matches, members(error)))
+
+    def _matches(self, error: BaseException) -> bool:
         if self._retry_on is None:
             return isinstance(error, OutcomeUnknown) or not isinstance(error, ActionError)
         if isinstance(self._retry_on, type | tuple):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic_core import from_json
@@ -70,18 +70,20 @@ def check_limits(value: Any) -> None:
         raise ActionError(f"The arguments are {fault}. Send less at a time.")
 
 
-def decode(text: str) -> Any:
+def decode(text: str, parse_float: Callable[[str], Any] | None = None) -> Any:
     """Parse JSON text, and repair unambiguous mistakes such as single quotes. Raises `ValueError`."""
     try:
+        if parse_float is not None:
+            return json.loads(text, parse_float=parse_float)
         return from_json(text, allow_inf_nan=False)
-    except (ValueError, TypeError):
+    except (RecursionError, TypeError, ValueError):
         text = text.strip()
     if fenced := _FENCE.fullmatch(text):
         text = fenced[1].strip()
     if text.startswith(("{", "[")):
         text = _TOKEN.sub(_repair_token, text)
     try:
-        return json.loads(text, strict=False, parse_constant=_refuse_constant)
+        return json.loads(text, strict=False, parse_float=parse_float, parse_constant=_refuse_constant)
     except RecursionError:
         raise ValueError(f"nested deeper than the limit of {MAX_DEPTH} levels") from None
 

@@ -16,6 +16,7 @@ from typing import Any
 from uuid import UUID
 
 from portact.text.rendering import as_data
+from portact.types.items import Items
 from portact.types.media import Media
 
 VERSION = 1
@@ -56,7 +57,7 @@ class Codec:
         kind = type(value)
         if kind in self.plain_types:
             return value
-        if kind is list:
+        if kind is list or kind is Items:
             return [self.to_data(item) for item in value]
         if kind is not dict or self.tag in value or not set(map(type, value)) <= {str}:
             return self.write_tagged(value)

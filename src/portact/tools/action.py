@@ -6,9 +6,9 @@ import copy
 import inspect
 from abc import ABCMeta
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeVar, Unpack
 
-from portact.calls.arguments.docstring import read_docstring
+from portact.calls.arguments.docstring import read_docstring, read_docstrings
 from portact.calls.arguments.parameters import Parameters
 from portact.calls.arguments.typed import TypedParameters
 from portact.calls.call import Policy
@@ -19,6 +19,7 @@ from portact.calls.spec import ActionSpec, Definition, parameters_of
 from portact.errors import DefinitionError, naming_action
 from portact.frameworks import adapters_for
 from portact.schema import names
+from portact.tools.copying import deep_copy, resolve_annotations
 from portact.tools.formats import exporter_for
 from portact.tools.options import KEPT_AS, NAMES, Options, check_options, deps_function, refuse_unknown
 
@@ -193,12 +194,19 @@ class BaseAction(ActionSpec, metaclass=_DefinedAfterInit):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r}>"
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return deep_copy(self, memo)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        resolve_annotations(self.execute)
+        return super().__reduce_ex__(protocol)
+
     def _set_options(self, name: str | None, description: str | None, options: Mapping[str, Any]) -> None:
         attributes = vars(self)  # Not setattr: the subclass may be a frozen dataclass.
         if name is not None:
             attributes["name"] = name
         if description is not None:
-            attributes["description"] = description
+            attributes.update(description=description, _docstring=None)
         with naming_action(self.name):
             refuse_unknown(options)
         attributes.update({KEPT_AS.get(option, option): value for option, value in options.items()})
@@ -221,8 +229,8 @@ class BaseAction(ActionSpec, metaclass=_DefinedAfterInit):
                     "it has no execute method. Write one, e.g. def execute(self, query: str)."
                 )
             if self.description == "" and "description" not in attributes:
-                texts = (read_docstring(text).description for text in self._docstrings())
-                attributes["description"] = next(filter(None, texts), "")
+                docstring = read_docstrings(self._docstrings())
+                attributes.update(description=docstring.description, _docstring=docstring)
             check_options(self)
             if inspect.isgeneratorfunction(self.execute) or inspect.isasyncgenfunction(self.execute):
                 raise DefinitionError("it is a generator, but a call has one result. Return a list.")

@@ -29,8 +29,8 @@ class ChatCompletionsFormat:
             parameters.exported(_IDENTIFIER.fullmatch) if profile.identifiers_only else parameters.exported()
         )
         function: dict[str, Any] = {"name": action.tool_name}
-        if action.description:  # Bedrock refuses an empty one.
-            function["description"] = action.description
+        if action.tool_description:  # Bedrock refuses an empty one.
+            function["description"] = action.tool_description
         function["parameters"] = profile.adapt(schema, action.name, strict)
         if strict:
             function["strict"] = True

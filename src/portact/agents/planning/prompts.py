@@ -36,7 +36,7 @@ def planner(actions: Iterable[BaseAction]) -> str:
     lines = []
     for action in actions:
         schema = render(parameters_of(action).exported())
-        lines.append(f"- {action.tool_name}: {action.description} Arguments: {schema}")
+        lines.append(f"- {action.tool_name}: {action.tool_description} Arguments: {schema}")
     return _PLANNER + ("\n".join(lines) or "(none)")
 
 

@@ -103,7 +103,7 @@ PROTOCOLS: dict[str, type[NativeProtocol | TextProtocol]] = {"native": NativePro
 def _listed(action: BaseAction) -> str:
     """Describe a tool argument by argument. Shown a whole schema, a small model copies it as its input."""
     schema = parameters_of(action).exported()
-    lines = [f"- {action.tool_name}: {action.description}"]
+    lines = [f"- {action.tool_name}: {action.tool_description}"]
     for name, parameter in schema.get("properties", {}).items():
         kind = "Argument" if name in schema.get("required", ()) else "Optional argument"
         lines.append(f"  {kind} {name}: {render(parameter)}")
