@@ -34,6 +34,8 @@ class PortactError(Exception):
 class ActionError(PortactError):
     """An expected failure. The model reads its message, even under `mask_errors`."""
 
+    _is_transient = False  # Whether `retries` applies, as it does after an API's "too many requests".
+
 
 class OutcomeUnknown(ActionError):
     """A failure after which the action may have taken effect, as when a bank does not answer.

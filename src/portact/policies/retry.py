@@ -38,7 +38,7 @@ class Retry:
 
     def _matches(self, error: BaseException) -> bool:
         if self._retry_on is None:
-            return isinstance(error, OutcomeUnknown) or not isinstance(error, ActionError)
+            return not isinstance(error, ActionError) or isinstance(error, OutcomeUnknown) or error._is_transient
         if isinstance(self._retry_on, type | tuple):
             return isinstance(error, self._retry_on)
         return bool(self._retry_on(error))

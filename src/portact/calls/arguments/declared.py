@@ -26,12 +26,16 @@ class DeclaredParameters(Parameters):
 
     Args:
         contexts: The function's parameters that take the `ActionContext`.
+        is_checked: The schema is known to be valid. Checking that takes most of the time here.
     """
 
-    def __init__(self, published: Mapping[str, Any], contexts: Iterable[str] = ()) -> None:
+    def __init__(
+        self, published: Mapping[str, Any], contexts: Iterable[str] = (), *, is_checked: bool = False
+    ) -> None:
         _refuse_common_mistakes(published)
         schema = normalize(published)
-        _check_schema(schema)
+        if not is_checked:
+            _check_schema(schema)
         super().__init__(schema)
         self.may_be_slow = _check_patterns(schema)
         self.contexts = list(contexts)
