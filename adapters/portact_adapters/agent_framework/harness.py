@@ -4,24 +4,51 @@ from collections.abc import Callable
 from typing import Any
 
 from agent_framework import Agent, FunctionTool, tool
-from agent_framework.openai import OpenAIChatCompletionClient
+from agent_framework.openai import OpenAIChatClient, OpenAIChatCompletionClient
 
-from portact.testing import Endpoint, Harness
+from portact.testing import PROTOCOLS, Endpoint, Harness
 from portact_adapters import gaps_of
 
 
+def chat_model(endpoint: Endpoint) -> Any:
+    """Agent Framework's client for an endpoint. Each provider's is a package of its own."""
+    address: dict[str, Any] = {"base_url": endpoint.base_url, "api_key": endpoint.api_key}
+    match endpoint.protocol:
+        case "openai_responses":
+            return OpenAIChatClient(endpoint.model, **address)
+        case "anthropic":
+            from agent_framework_anthropic import AnthropicClient
+
+            return AnthropicClient(model=endpoint.model, **address)
+        case "gemini":
+            from agent_framework_gemini import GeminiChatClient
+
+            return GeminiChatClient(model=endpoint.model, client=_genai_client(endpoint))
+        case "bedrock":
+            from agent_framework_bedrock import BedrockChatClient
+
+            return BedrockChatClient(model=endpoint.model, client=endpoint.bedrock_client())
+    return OpenAIChatCompletionClient(endpoint.model, **address)
+
+
+def _genai_client(endpoint: Endpoint) -> Any:
+    from google import genai
+
+    return genai.Client(
+        api_key=endpoint.api_key, vertexai=False, http_options={"base_url": endpoint.base_url}
+    )
+
+
 class AgentFrameworkHarness(Harness):
-    """Builds and asks an `Agent` on Chat Completions."""
+    """Builds and asks an `Agent`."""
 
     framework = "agent_framework"
+    protocols = PROTOCOLS
     name = "Agent Framework Agent"
     gaps = gaps_of(name)
 
     def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
-        client = OpenAIChatCompletionClient(
-            endpoint.model, base_url=endpoint.base_url, api_key=endpoint.api_key
-        )
-        return Agent(client, tools=tools, **options)
+        return Agent(chat_model(endpoint), tools=tools, **options)
 
     def own_tool(self, function: Callable[..., Any]) -> Any:
         return tool(function)

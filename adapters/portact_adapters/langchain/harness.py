@@ -12,21 +12,39 @@ from langgraph.prebuilt import create_react_agent
 from pydantic import SecretStr
 
 from portact import BaseAction
-from portact.testing import Endpoint, Harness
+from portact.testing import PROTOCOLS, Endpoint, Harness
 from portact_adapters import gaps_of
 from portact_adapters.langchain.messages import show_tool_media
 from portact_adapters.langchain.middleware import RepairToolCalls
 
 
-def chat_model(endpoint: Endpoint) -> ChatOpenAI:
-    """LangChain's client for `endpoint`."""
-    return ChatOpenAI(model=endpoint.model, base_url=endpoint.base_url, api_key=SecretStr(endpoint.api_key))
+def chat_model(endpoint: Endpoint) -> Any:
+    """LangChain's model for an endpoint. Each provider's is a package of its own."""
+    named: dict[str, Any] = {"model": endpoint.model, "base_url": endpoint.base_url}
+    key = SecretStr(endpoint.api_key)
+    match endpoint.protocol:
+        case "openai_responses":
+            return ChatOpenAI(api_key=key, use_responses_api=True, **named)
+        case "anthropic":
+            from langchain_anthropic import ChatAnthropic
+
+            return ChatAnthropic(api_key=key, **named)
+        case "gemini":
+            from langchain_google_genai import ChatGoogleGenerativeAI
+
+            return ChatGoogleGenerativeAI(api_key=key, **named)
+        case "bedrock":
+            from langchain_aws import ChatBedrockConverse
+
+            return ChatBedrockConverse(**named, **endpoint.aws_options)
+    return ChatOpenAI(api_key=key, **named)
 
 
 class LangGraphHarness(Harness):
     """The agent that `create_react_agent` builds."""
 
     framework = "langchain"
+    protocols = PROTOCOLS
     name = "LangGraph create_react_agent"
     gaps = gaps_of(name)
 

@@ -5,28 +5,41 @@ from typing import Any
 
 from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.tools import FunctionTool
+from llama_index.llms.openai import OpenAIResponses
 from llama_index.llms.openai_like import OpenAILike  # type: ignore[import-untyped]
 
 from portact.adapter.schemas import schema_model
-from portact.testing import Endpoint, Harness
+from portact.testing import PROTOCOLS, Endpoint, Harness
 from portact_adapters import gaps_of
 
 
-def chat_model(endpoint: Endpoint) -> OpenAILike:
-    """LlamaIndex's model for an endpoint."""
-    return OpenAILike(
-        model=endpoint.model,
-        api_base=endpoint.base_url,
-        api_key=endpoint.api_key,
-        is_chat_model=True,
-        is_function_calling_model=True,
-    )
+def chat_model(endpoint: Endpoint) -> Any:
+    """LlamaIndex's model for an endpoint. Each provider's is a package of its own."""
+    named: dict[str, Any] = {"model": endpoint.model, "api_key": endpoint.api_key}
+    match endpoint.protocol:
+        case "openai_responses":
+            return OpenAIResponses(api_base=endpoint.base_url, **named)
+        case "anthropic":
+            from llama_index.llms.anthropic import Anthropic
+
+            return Anthropic(base_url=endpoint.base_url, **named)
+        case "gemini":
+            from llama_index.llms.google_genai import GoogleGenAI
+
+            sizes = {"max_tokens": 8192, "context_window": 1_000_000}  # Otherwise it asks the server.
+            return GoogleGenAI(http_options={"base_url": endpoint.base_url}, **sizes, **named)
+        case "bedrock":
+            from llama_index.llms.bedrock_converse import BedrockConverse
+
+            return BedrockConverse(endpoint.model, endpoint_url=endpoint.base_url, **endpoint.aws_options)
+    return OpenAILike(api_base=endpoint.base_url, is_chat_model=True, is_function_calling_model=True, **named)
 
 
 class LlamaIndexHarness(Harness):
     """Builds and asks a `FunctionAgent`."""
 
     framework = "llama_index"
+    protocols = PROTOCOLS
     name = "LlamaIndex FunctionAgent"
     gaps = gaps_of(name)
 

@@ -4,24 +4,42 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from agents import Agent, FunctionTool, OpenAIChatCompletionsModel, Runner, function_tool
+from agents import (
+    Agent,
+    FunctionTool,
+    OpenAIChatCompletionsModel,
+    OpenAIResponsesModel,
+    Runner,
+    function_tool,
+)
 from openai import AsyncOpenAI
 
-from portact.testing import Endpoint, Harness
+from portact.testing import PROTOCOLS, Endpoint, Harness
 from portact_adapters import gaps_of
 
 
+def chat_model(endpoint: Endpoint) -> Any:
+    """The SDK's model for an endpoint. Providers other than OpenAI go through LiteLLM."""
+    if endpoint.protocol in ("openai", "openai_responses"):
+        client = AsyncOpenAI(base_url=endpoint.base_url, api_key=endpoint.api_key)
+        kind = OpenAIChatCompletionsModel if endpoint.protocol == "openai" else OpenAIResponsesModel
+        return kind(endpoint.model, client)
+    from agents.extensions.models.litellm_model import LitellmModel
+
+    # On Bedrock, LiteLLM sends the key as a bearer token, and so needs no AWS credentials.
+    return LitellmModel(endpoint.litellm_model, endpoint.litellm_options["api_base"], endpoint.api_key)
+
+
 class OpenAIAgentsHarness(Harness):
-    """Builds and asks an `Agent` on Chat Completions."""
+    """Builds and asks an `Agent`."""
 
     framework = "openai_agents"
+    protocols = PROTOCOLS
     name = "OpenAI Agents SDK Agent"
     gaps = gaps_of(name)
 
     def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
-        client = AsyncOpenAI(base_url=endpoint.base_url, api_key=endpoint.api_key)
-        model = OpenAIChatCompletionsModel(endpoint.model, client)
-        return Agent(**{"name": "assistant", "model": model, "tools": tools, **options})
+        return Agent(**{"name": "assistant", "model": chat_model(endpoint), "tools": tools, **options})
 
     def own_tool(self, function: Callable[..., Any]) -> Any:
         return function_tool(function)

@@ -3,23 +3,33 @@
 from collections.abc import Callable
 from typing import Any
 
-from smolagents import CodeAgent, LogLevel, OpenAIModel, Tool, ToolCallingAgent, tool
+from smolagents import CodeAgent, LiteLLMModel, LogLevel, OpenAIModel, Tool, ToolCallingAgent, tool
 
-from portact.testing import Endpoint, Harness
+from portact.testing import PROTOCOLS, Endpoint, Harness
 from portact_adapters import gaps_of
+
+
+def chat_model(endpoint: Endpoint) -> Any:
+    """smolagents' model for an endpoint. Every protocol but Chat Completions goes through LiteLLM.
+
+    So does Bedrock, because `AmazonBedrockModel` reads a `tool_calls` field that no Converse reply has.
+    """
+    if endpoint.protocol == "openai":
+        return OpenAIModel(endpoint.model, api_base=endpoint.base_url, api_key=endpoint.api_key)
+    return LiteLLMModel(endpoint.litellm_model, **endpoint.litellm_options)
 
 
 class ToolCallingHarness(Harness):
     """Builds and asks a `ToolCallingAgent`."""
 
     framework = "smolagents"
+    protocols = PROTOCOLS
     name = "smolagents ToolCallingAgent"
     gaps = gaps_of(name)
     agent_class: Any = ToolCallingAgent
 
     def build(self, tools: list[Any], endpoint: Endpoint, **options: Any) -> Any:
-        model = OpenAIModel(endpoint.model, api_base=endpoint.base_url, api_key=endpoint.api_key)
-        return self.agent_class(tools, model, **{"verbosity_level": LogLevel.OFF, **options})
+        return self.agent_class(tools, chat_model(endpoint), **{"verbosity_level": LogLevel.OFF, **options})
 
     def own_tool(self, function: Callable[..., Any]) -> Any:
         return tool(function)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
@@ -63,9 +64,13 @@ class Endpoint:
 
     def bedrock_client(self) -> Any:
         """A boto3 client of the Bedrock runtime at this address."""
-        import boto3
+        import boto3  # type: ignore[import-untyped]
 
         return boto3.client("bedrock-runtime", endpoint_url=self.base_url, **self.aws_options)
+
+    def redirect_bedrock_clients(self) -> None:
+        """Point this process's later Bedrock clients here, for a framework whose model takes no address."""
+        os.environ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"] = self.base_url
 
 
 class Harness(ABC):
@@ -74,15 +79,21 @@ class Harness(ABC):
     Attributes:
         framework: The adapter's name.
         name: The kind of agent, as a table shows it.
+        protocols: Those of `PROTOCOLS` for which `build` has a client.
         gaps: Each conformance case that this agent cannot pass, with the reason. A gap that passes fails.
     """
 
     framework: str
     name: str
+    protocols: tuple[str, ...] = ("openai",)
     gaps: Mapping[str, str] = {}
 
     def agent(self, actions: Iterable[BaseAction], endpoint: Endpoint, **options: Any) -> Any:
         """An agent whose tools are exported from `actions`."""
+        if endpoint.protocol not in self.protocols:
+            raise ValueError(
+                f"{self.name} has no client for {endpoint.protocol}. Use one of {', '.join(self.protocols)}."
+            )
         return self.build([action.as_tool(self.framework) for action in actions], endpoint, **options)
 
     @abstractmethod

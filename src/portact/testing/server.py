@@ -28,7 +28,7 @@ _Sliceable = TypeVar("_Sliceable", bytes, list[bytes])
 # Names that every client knows, and that have a price.
 _MODELS = {
     "anthropic": "claude-sonnet-4-6",
-    "gemini": "gemini-2.5-flash",
+    "gemini": "gemini-3.5-flash",
     "bedrock": "anthropic.claude-haiku-4-5-20251001-v1:0",
 }
 

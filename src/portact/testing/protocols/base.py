@@ -18,6 +18,8 @@ Ending = Literal["cut_off", "filtered", "refused", "failed", "interrupted", "unf
 SEARCH_HIT = {"url": "https://example.com/", "title": "Example"}
 """What every search of the provider's own finds."""
 
+# Where a result may be an object, clients wrap its text in one, under a key of their own choice.
+_WRAPPERS = frozenset({"result", "output", "content", "return_value", "error", "text"})
 _PIECE = 16
 _numbers = count(1)
 
@@ -162,6 +164,15 @@ def pieces(text: str) -> list[str]:
 def text_part(text: str) -> Json:
     """A Chat Completions part that holds text."""
     return {"type": "text", "text": text}
+
+
+def result_text(result: Any) -> str:
+    """A tool's result that was sent as JSON data, without what the client wrapped it in."""
+    if isinstance(result, dict) and len(result) == 1 and result.keys() <= _WRAPPERS:
+        (result,) = result.values()
+        if isinstance(result, list) and all(isinstance(each, dict) and "text" in each for each in result):
+            return "\n".join(str(each["text"]) for each in result) or "[]"
+    return result if isinstance(result, str) else json.dumps(result)
 
 
 def chat_content(parts: list[Json]) -> str | list[Json]:

@@ -22,6 +22,7 @@ from portact.testing.protocols.base import (
     function_tool,
     new_id,
     pieces,
+    result_text,
     signature_of,
     text_part,
 )
@@ -136,7 +137,7 @@ def _read(blocks: list[Json]) -> Iterator[Json]:
         if "text" in block:
             yield text_part(block["text"])
         elif "json" in block:
-            yield text_part(json.dumps(block["json"]))
+            yield text_part(result_text(block["json"]))
         elif call and not _is_providers(call):
             yield chat_call(call["toolUseId"], call["name"], call["input"])
         elif result and not _is_providers(result):

@@ -23,12 +23,11 @@ from portact.testing.protocols.base import (
     function_tool,
     new_id,
     pieces,
+    result_text,
     signature_of,
     text_part,
 )
 
-# A result must be an object, so each client wraps text in one, under a key of its own choice.
-_WRAPPERS = frozenset({"result", "output", "content", "return_value", "error"})
 _ERRORS = {
     400: "INVALID_ARGUMENT",
     401: "UNAUTHENTICATED",
@@ -152,19 +151,12 @@ def _read(parts: list[Json], seen: Counter[tuple[str, str]]) -> Iterator[Json]:
         if call:
             yield chat_call(call.get("id") or id_of("call", call), call["name"], call.get("args") or {})
         elif result:
-            content = [text_part(_unwrapped(result.get("response") or {})), *(result.get("parts") or ())]
+            content = [text_part(result_text(result.get("response") or {})), *(result.get("parts") or ())]
             yield chat_result(result.get("id") or id_of("result", result), content)
         elif part.get("text") and not part.get("thought"):
             yield text_part(part["text"])
         elif _field(part, "inlineData") or _field(part, "fileData"):
             yield part
-
-
-def _unwrapped(response: Json) -> str:
-    value: Any = response
-    if len(response) == 1 and response.keys() <= _WRAPPERS:
-        (value,) = response.values()
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _parts(completion: Completion) -> list[Json]:
