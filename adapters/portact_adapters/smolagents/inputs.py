@@ -5,6 +5,7 @@ other calls in the turn. These classes let every call through to portact's own c
 still carries the real schema. `tests/adapters/test_smolagents.py` pins both readers.
 """
 
+from copy import deepcopy
 from typing import Any
 
 from portact.adapter.schemas import Document, Schema, without
@@ -24,6 +25,13 @@ class Inputs(dict[str, Any]):
 
     def __missing__(self, key: str) -> Schema:
         return _ANYTHING
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> dict[str, Any]:
+        """The request builder copies the inputs alone, and gets a plain dict: model clients look into it."""
+        is_part_of_a_tool = bool(memo)
+        copied = Inputs({"properties": {}}) if is_part_of_a_tool else {}
+        copied.update({name: deepcopy(entry, memo) for name, entry in self.items()})
+        return copied
 
     def values(self) -> Any:
         """The checker compares argument text with the first input, even if there is none."""
