@@ -125,6 +125,20 @@ def test_new_tool_that_is_malformed_is_logged_once(caplog):
         change(tools, shop, bad, tool("first"))
         change(tools, shop, bad, tool("second"))
         assert "bad" not in tools and caplog.text.count("'bad'") == 1
+        assert list(tools.skipped) == ["bad"]
+        change(tools, shop, tool("bad"))
+        assert tools.skipped == {}
+
+
+def test_search_follows_the_list():
+    shop = Changing(tool("old", description="Cancel a booking."))
+    with Toolkit.from_mcp(shop.server) as tools:
+        small, joined = tools.searchable(), tools + []
+        assert names(tools.search("booking")) == ["old"]
+        change(tools, shop, tool("new", description="Move a booking."))
+        found = small.invoke("search_tools", {"query": "booking"}).output_value
+        assert [each["name"] for each in found] == ["new"] and "new" not in joined
+        assert small.invoke("call_tool", {"name": "new"}).ok and shop.called[-1] == "new"
 
 
 def test_old_action_is_not_run_on_a_hint_that_was_withdrawn():

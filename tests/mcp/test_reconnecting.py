@@ -10,8 +10,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import anyio
 import pytest
 from mcp import Client, stdio_client
+from mcp.server import MCPServer
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 
@@ -93,6 +95,33 @@ def test_call_in_flight_gets_its_answer_from_the_old_session(bank):
         bank.release.set()
         assert held.result().text == "Paid."
     assert bank.paid == [1, 2]
+
+
+@pytest.mark.slow
+def test_sse_stream_that_broke_is_opened_again():
+    server, streams = MCPServer("old", log_level="CRITICAL"), []
+    app = server.sse_app()
+
+    @server.tool()
+    async def cut() -> None:
+        streams[-1].cancel()
+        await anyio.sleep(30)
+
+    @server.tool()
+    def count() -> int:
+        return len(streams)
+
+    async def breakable(scope, receive, send):
+        with anyio.CancelScope() as stream:
+            if scope.get("method") == "GET":
+                streams.append(stream)
+            await app(scope, receive, send)
+
+    with over_http(breakable) as url:
+        entry = {"type": "sse", "url": url.replace("/mcp", "/sse")}
+        with Toolkit.from_mcp({"mcpServers": {"old": entry}}) as tools:
+            assert tools.invoke("cut").is_unknown
+            assert tools.invoke("count").output_value == 2
 
 
 def test_dead_child_is_restarted_and_the_call_that_it_died_in_is_not_repeated(child, tmp_path):

@@ -153,3 +153,19 @@ def test_answer_holds_only_for_the_call_that_was_shown(till):
             )
 
     assert isinstance(asyncio.run(swap()), types.InputRequiredResult) and paid == []
+
+
+def test_action_that_is_not_available_to_the_servers_deps_is_hidden_and_refused(ask):
+    ran, allowed = [], {"shop"}
+
+    @action(available=lambda deps: deps in allowed)
+    def close_till() -> None:
+        ran.append(1)
+
+    tools = Toolkit([close_till, toolkit["stock"]])
+    assert [each.name for each in ask(tools).tools] == ["close_till", "stock"]
+    assert "close_till" in ask(tools, "misspelt").content[0].text
+    allowed.clear()
+    assert [each.name for each in ask(tools).tools] == ["stock"]
+    assert "close_till" not in ask(tools, "misspelt").content[0].text
+    assert ask(tools, "close_till").is_error and ran == []

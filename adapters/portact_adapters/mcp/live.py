@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from portact import BaseAction, DefinitionError, Toolkit
 from portact.adapter import Options
@@ -16,12 +17,26 @@ from portact_adapters.mcp.connection import Connection
 logger = logging.getLogger("portact")
 
 
+class _Skipped(NamedTuple):
+    """A tool that is left out of the toolkit. A malformed one's name may be any JSON value."""
+
+    server: str
+    name: object
+    fault: str
+
+    def __str__(self) -> str:
+        tool = f"The tool {self.name!r:.200} of the MCP server {self.server!r}"
+        return printable(f"{tool} is skipped: {self.fault}")
+
+
 class LiveToolkit(Toolkit):
     """A toolkit whose actions follow the lists of its MCP servers."""
 
-    def _replace(self, actions: Iterable[BaseAction]) -> None:
+    def _replace(self, actions: Iterable[BaseAction], skipped: dict[str, str]) -> None:
+        new = Toolkit(actions)
+        new.skipped = skipped
         # One assignment, so that no thread sees half a list, or anything that was derived from the old one.
-        self.__dict__ = vars(Toolkit(actions))
+        self.__dict__ = vars(new)
 
 
 class ToolkitUpdater:
@@ -57,11 +72,11 @@ class ToolkitUpdater:
 
     def _fill(self, *, strict: bool) -> list[str]:
         """Replace the toolkit's actions. Logs and returns a message for each tool that is newly skipped."""
-        listed, messages = {}, []
+        listed, skipped = {}, []
         for connection in self._connections:
             server, listing = connection.name, connection.listing
             listed.update({(server, name): action for name, action in listing.actions.items()})
-            messages += [_skipped(server, name, fault) for name, fault in listing.skipped]
+            skipped += [_Skipped(server, name, fault) for name, fault in listing.skipped]
         uses, taken = Counter(name for _, name in listed), set(self._names.values())
         prepared: dict[tuple[str, str], tuple[BaseAction, BaseAction]] = {}
         for (server, name), action in listed.items():
@@ -72,8 +87,10 @@ class ToolkitUpdater:
             except DefinitionError as fault:
                 if strict:
                     raise
-                messages.append(_skipped(server, name, str(fault)))
-        self.toolkit._replace(action for _, action in prepared.values())
+                skipped.append(_Skipped(server, name, str(fault)))
+        faults = {str(each.name): each.fault for each in skipped}
+        self.toolkit._replace((action for _, action in prepared.values()), faults)
+        messages = [str(each) for each in skipped]
         news = [message for message in messages if message not in self._reported]
         self._prepared, self._reported = prepared, set(messages)
         for message in news:
@@ -97,7 +114,3 @@ def _take_name(server: str, name: str, is_shared: bool, taken: set[str]) -> str:
         raise DefinitionError(f"Two MCP tools are both called {name!r}. Rename a server in mcpServers.")
     taken.add(name)
     return name
-
-
-def _skipped(server: str, name: object, fault: str) -> str:
-    return printable(f"The tool {name!r:.200} of the MCP server {server!r} is skipped: {fault}")

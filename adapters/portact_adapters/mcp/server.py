@@ -38,14 +38,17 @@ class _Entries:
 
     def __init__(self, toolkit: Toolkit) -> None:
         self._toolkit = toolkit
-        self._made = {action.tool_name: (action, describe(action)) for action in toolkit}
+        self._made: dict[str, tuple[BaseAction, bool, types.Tool]] = {}
+        for action in toolkit:  # A faulty schema fails now, and not in a client's request.
+            self.of(action)
 
     def of(self, action: BaseAction) -> types.Tool:
         """The entry for `action`."""
         made = self._made.get(action.tool_name)
-        if made is None or made[0] is not action:
-            made = self._made[action.tool_name] = action, describe(action)
-        return made[1]
+        # Whether `call_tool` is read-only depends on the actions that are behind it now.
+        if made is None or made[0] is not action or made[1] != action.read_only:
+            made = self._made[action.tool_name] = action, action.read_only, describe(action)
+        return made[2]
 
     def schema(self, name: str) -> dict[str, Any] | None:
         """The input schema of the tool with this name, if there is one."""
@@ -61,13 +64,13 @@ def build(toolkit: Toolkit, *, name: str, instructions: str | None, deps: Any) -
     ) -> types.ListToolsResult:
         if params is not None and params.cursor:
             raise MCPError(types.INVALID_PARAMS, "This server gave no such cursor. Its list has one page.")
-        return types.ListToolsResult(tools=[entries.of(action) for action in toolkit])
+        return types.ListToolsResult(tools=[entries.of(action) for action in toolkit.available_to(deps)])
 
     async def call_tool(
         ctx: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         if params.name not in toolkit:
-            return to_result(toolkit.invoke(params.name))
+            return to_result(toolkit.invoke(params.name, deps=deps))
         action, origin = toolkit[params.name], ClientOrigin(ctx, params, deps)
         try:
             return await _call(action, params.arguments, origin)
