@@ -82,10 +82,11 @@ class Toolkit:
 
         Entering raises a `ConnectionError` if the server cannot be used. A malformed tool is logged and
         skipped. Leaving closes the connection, and ends the server's process if it was started here.
+        In between, a lost session is renewed, and the toolkit follows the server's list of tools.
 
         Args:
             server: A URL, `StdioServerParameters`, a server in this process, a transport, a `Client`
-                that is not yet open, or `{"mcpServers": {...}}`.
+                that is not yet open, a function that makes one of these, or `{"mcpServers": {...}}`.
             trust_hints: Believe the server when it says that a tool is read-only or idempotent.
             startup_timeout: Seconds to connect and list the tools. By default `timeout`, but at least 15.
             defaults: Options for every tool. `timeout` is 30 seconds unless it is given.
