@@ -91,3 +91,14 @@ SafeReactAgent(42)  # type: ignore[arg-type]
 SafeReactAgent(router, fallback=3.5)  # type: ignore[arg-type]
 SafeReactAgent(router).run(42)  # type: ignore[arg-type]
 Route(42)  # type: ignore[arg-type]
+
+
+class Till:
+    @action(read_only=True, available=lambda deps: deps.name == "Oslo")
+    def balance(self, account: int) -> float:
+        return 0.0
+
+
+assert_type(Till().balance(7), float)
+Till().balance("seven")  # type: ignore[arg-type]
+assert_type((Toolkit.from_object(Till()) + Toolkit([add])).searchable(pinned=[Till().balance]), Toolkit)

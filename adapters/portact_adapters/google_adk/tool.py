@@ -12,6 +12,7 @@ from google.genai import types
 
 from portact import ActionError, BaseAction, Media
 from portact.adapter import Origin, ainvoke
+from portact.adapter.runtime import is_available
 from portact.adapter.schemas import tool_schema
 from portact.adapter.values import as_data, render
 from portact.policies import ApprovalRequest
@@ -62,7 +63,10 @@ class ActionTool(BaseTool):
 
     async def process_llm_request(self, *, tool_context: Context, llm_request: LlmRequest) -> None:
         """Send LiteLLM results as text. Gemini takes a dict, but others would read JSON quoted in JSON."""
-        await super().process_llm_request(tool_context=tool_context, llm_request=llm_request)
+        if is_available(self.action, tool_context.state.get(DEPS)):
+            await super().process_llm_request(tool_context=tool_context, llm_request=llm_request)
+        else:  # The model is not shown it. A call reaches the action all the same, and is refused there.
+            llm_request.tools_dict[self.name] = self
         model = getattr(tool_context.get_invocation_context().agent, "canonical_model", None)
         if any(cls.__name__ == "LiteLlm" for cls in type(model).__mro__):
             for content in llm_request.contents:

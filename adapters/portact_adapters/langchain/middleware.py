@@ -12,6 +12,7 @@ from langchain_core.tracers.context import register_configure_hook
 from pydantic import ValidationError
 
 from portact.adapter import fresh_call_id
+from portact.adapter.runtime import is_available
 from portact.adapter.values import NOT_AN_OBJECT, as_dict
 from portact_adapters.langchain.messages import show_tool_media
 from portact_adapters.langchain.tool import ActionTool
@@ -22,7 +23,8 @@ _MAX_RETRIES = 3
 class RepairToolCalls(AgentMiddleware[Any, Any]):
     """Middleware for `create_agent`, which otherwise ends on faulty JSON, or completes it in a stream.
 
-    It also applies `show_tool_media`, so that a tool's picture reaches a Chat Completions model.
+    It also applies `show_tool_media`, so that a tool's picture reaches a Chat Completions model, and hides
+    each action that is not `available` to the caller.
     """
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
@@ -30,7 +32,7 @@ class RepairToolCalls(AgentMiddleware[Any, Any]):
         while True:
             try:
                 with _listening() as stream:
-                    return _repaired(request, handler(_with_media_shown(request)), stream)
+                    return _repaired(request, handler(_prepared(request)), stream)
             except ValidationError as error:
                 request = _with_complaint(request, error, retries)
                 retries += 1
@@ -40,7 +42,7 @@ class RepairToolCalls(AgentMiddleware[Any, Any]):
         while True:
             try:
                 with _listening() as stream:
-                    return _repaired(request, await handler(_with_media_shown(request)), stream)
+                    return _repaired(request, await handler(_prepared(request)), stream)
             except ValidationError as error:
                 request = _with_complaint(request, error, retries)
                 retries += 1
@@ -93,6 +95,14 @@ def _listening() -> Iterator[_Stream]:
         yield stream
     finally:
         _stream.reset(token)
+
+
+def _prepared(request: ModelRequest[Any]) -> ModelRequest[Any]:
+    deps = getattr(request.runtime, "context", None)
+    offered = [t for t in request.tools if not isinstance(t, ActionTool) or is_available(t.action, deps)]
+    if len(offered) < len(request.tools):
+        request = request.override(tools=offered)
+    return _with_media_shown(request)
 
 
 def _with_media_shown(request: ModelRequest[Any]) -> ModelRequest[Any]:

@@ -10,7 +10,7 @@ from agents.tool_context import ToolContext
 
 from portact import BaseAction
 from portact.adapter import Origin, ainvoke, needs_approval
-from portact.adapter.runtime import may_pause
+from portact.adapter.runtime import depends_on_caller, is_available, may_pause
 from portact.adapter.schemas import tool_schema
 from portact.adapter.values import as_data
 from portact_adapters.openai_agents.items import as_tool_output
@@ -63,7 +63,13 @@ def export(action: BaseAction, custom_data_extractor: Any = None, **fields: Any)
         "needs_approval": invoker.needs_approval if may_pause(action) else False,
         "custom_data_extractor": partial(_custom_data, custom_data_extractor),
     }
+    if depends_on_caller(action):
+        fields["is_enabled"] = partial(_is_enabled, action, fields.get("is_enabled", True))
     return FunctionTool(on_invoke_tool=invoker, **{**defaults, **fields})
+
+
+async def _is_enabled(action: BaseAction, users_setting: Any, context: Any, agent: Any) -> bool:
+    return is_available(action, context.context) and bool(await resolve(users_setting, context, agent))
 
 
 async def _custom_data(users_extractor: Any, call: Any) -> dict[str, Any]:

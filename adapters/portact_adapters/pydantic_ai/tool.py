@@ -5,12 +5,15 @@ from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
+from inspect import isawaitable
 from typing import Any, cast
 
 from pydantic_ai import ApprovalRequired, CustomEvent, ModelResponse, RunContext, Tool, ToolReturn
 
 from portact import BaseAction
 from portact.adapter import Origin, SavedAnswer, ainvoke
+from portact.adapter.runtime import depends_on_caller, is_available
 from portact.adapter.schemas import tool_schema
 from portact.adapter.values import UNPARSED, as_data, as_dict, render
 from portact.policies import ApprovalRequest
@@ -129,5 +132,15 @@ def export(action: BaseAction, **options: Any) -> Tool[Any]:
     schema.validator = cast(Any, _Lenient())
     if options.get("requires_approval") and action.requires_approval is True and action.approver is None:
         options["metadata"] = {**(options.get("metadata") or {}), ASKS_ITSELF: True}
+    if depends_on_caller(action):
+        options["prepare"] = partial(_prepare, action, options.get("prepare"))
     # Left unset, `strict` lets Pydantic AI close every open object in the schema.
     return Tool(function, function_schema=schema, **{"name": action.tool_name, "strict": False, **options})
+
+
+async def _prepare(action: BaseAction, users_prepare: Any, ctx: RunContext[Any], definition: Any) -> Any:
+    """The tool's definition for one request, or `None` to hide it from this caller."""
+    if not is_available(action, ctx.deps):
+        return None
+    prepared = definition if users_prepare is None else users_prepare(ctx, definition)
+    return await prepared if isawaitable(prepared) else prepared

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Generic, Unpack, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Self, Unpack, overload
 
 from typing_extensions import ParamSpec, TypeVar
 
@@ -22,6 +22,8 @@ from portact.tools.options import Options
 
 P = ParamSpec("P", default=...)
 R = TypeVar("R", default=Any)
+Owner = TypeVar("Owner")
+Rest = ParamSpec("Rest")
 
 
 class FunctionAction(BaseAction, Generic[P, R]):
@@ -42,6 +44,16 @@ class FunctionAction(BaseAction, Generic[P, R]):
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R = self.execute(*args, **kwargs)
         return result
+
+    if TYPE_CHECKING:  # For a method, `@action` gives a descriptor that binds the first parameter.
+
+        @overload
+        def __get__(
+            self: FunctionAction[Concatenate[Owner, Rest], R], instance: Owner, owner: type, /
+        ) -> FunctionAction[Rest, R]: ...
+        @overload
+        def __get__(self, instance: object, owner: type, /) -> Self: ...
+        def __get__(self, instance: object, owner: type, /) -> Any: ...
 
     def _docstrings(self) -> list[str | None]:
         return [docstring_of(self.execute)]
@@ -140,7 +152,14 @@ def action(
     description: str | None = None,
     **options: Unpack[Options],
 ) -> Any:
-    """An action from a function or a bound method. Use it as `@action`, `@action(...)` or `action(func)`."""
-    if func is None:
-        return lambda func: FunctionAction(func, name, description, options)
-    return FunctionAction(func, name, description, options)
+    """An action from a function or a method. Use it as `@action`, `@action(...)` or `action(func)`.
+
+    On a method in a class body, it gives each instance an action of its own.
+    """
+    from portact.tools.method import MethodAction, is_method  # It extends `FunctionAction`.
+
+    def decorate(func: Callable[..., Any]) -> Any:
+        kind = MethodAction if is_method(func) else FunctionAction
+        return kind(func, name, description, options)
+
+    return decorate if func is None else decorate(func)

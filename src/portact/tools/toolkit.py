@@ -17,6 +17,7 @@ from portact.frameworks import find_adapter
 from portact.tools.action import Arguments, BaseAction, as_action
 from portact.tools.formats import exporter_for
 from portact.tools.function import FunctionAction
+from portact.tools.method import MethodAction, actions_of, needs_instance
 from portact.tools.options import (
     DEPENDENT,
     KEPT_AS,
@@ -69,6 +70,11 @@ class Toolkit:
         self.skipped: dict[str, str] = dict(actions.skipped) if isinstance(actions, Toolkit) else {}
         for action in _changed(map(_as_action, actions), lambda action: _with_defaults(action, defaults)):
             self._add(action)
+
+    @staticmethod
+    def from_object(instance: object, **defaults: Unpack[Options]) -> Toolkit:
+        """The methods of `instance` that have `@action` above them. `defaults` are options for them all."""
+        return Toolkit(actions_of(instance), **defaults)
 
     @staticmethod
     def from_mcp(
@@ -336,6 +342,8 @@ def _given(**keywords: Any) -> dict[str, Any]:
 def _as_action(thing: Any) -> BaseAction:
     if (found := as_action(thing)) is not None:
         return found
+    if isinstance(thing, MethodAction):
+        raise DefinitionError(needs_instance(thing))
     if isinstance(thing, Toolkit | list | tuple):
         raise DefinitionError(
             f"One item is a whole {type(thing).__name__}. Unpack it, as in [*tools, other]."

@@ -17,6 +17,7 @@ from portact.agents.planning.questions import Questions
 from portact.agents.planning.schema import plan_schema
 from portact.agents.planning.step import PlanStep
 from portact.amounts import check_amount
+from portact.calls.availability import is_available
 from portact.calls.output import ActionOutput
 from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
@@ -107,10 +108,12 @@ class _Planning:
         """Ask the planner for the steps that are left to do."""
         so_far = PlanResult(Plan(steps=self._finished), self._outputs)
         progress = prompts.section("So far:", prompts.report(so_far, in_full=False) + self._failures)
-        asked = self._messages(self._agent._planner_prompt, progress, progress and prompts.REPLAN)
-        steps: list[PlanStep] = await self._agent.llm._structured(
-            asked, self._agent._schema, self._read, self._wait
-        )
+        prompt, schema = self._agent._planner_prompt, self._agent._schema
+        offered = list(filter(is_available, self._agent.actions))
+        if len(offered) < len(self._agent.actions):
+            prompt, schema = prompts.planner(offered), plan_schema(offered)
+        asked = self._messages(prompt, progress, progress and prompts.REPLAN)
+        steps: list[PlanStep] = await self._agent.llm._structured(asked, schema, self._read, self._wait)
         return steps
 
     async def reviewed(self, steps: list[PlanStep]) -> list[PlanStep]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from portact.agents.react.text_parser import AnswerFilter, parse_reply
+from portact.calls.availability import is_available
 from portact.calls.spec import parameters_of
 from portact.concurrency.waiting import Waiter
 from portact.models.conversation import message, without_tools
@@ -52,11 +53,12 @@ class NativeProtocol:
     ) -> tuple[Message, bool]:
         """The model's reply, and whether it is the answer."""
         system = [message("system", *system_parts)] if any(system_parts) else []
-        shown = messages if self._actions else without_tools(messages)
+        offered = list(filter(is_available, self._actions))
+        shown = messages if offered else without_tools(messages)
         completion = await llm._complete(
             [*system, *shown],
             wait,
-            tools=self._actions,
+            tools=offered,
             stream_text=stream_text,
             calls_in=self._written_calls,
         )
@@ -77,13 +79,15 @@ class TextProtocol:
 
     def __init__(self, actions: Toolkit) -> None:
         self._actions = actions
-        self._guide = "\n".join(["Tools:", *map(_listed, actions), "", _FORMAT])
+        self._entries = [(action, _listed(action)) for action in actions]
 
     async def ask(
         self, llm: LLM, system_parts: SystemParts, messages: list[Message], wait: Waiter, *, stream_text: bool
     ) -> tuple[Message, bool]:
+        entries = [entry for action, entry in self._entries if is_available(action)]
+        guide = "\n".join(["Tools:", *entries, "", _FORMAT])
         completion = await llm._complete(
-            [message("system", *system_parts, self._guide), *without_tools(map(_in_answer_form, messages))],
+            [message("system", *system_parts, guide), *without_tools(map(_in_answer_form, messages))],
             wait,
             stream_text=stream_text and AnswerFilter(self._actions),
             calls_in=lambda text: parse_reply(text, self._actions).calls,
