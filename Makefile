@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# These frameworks, or some of their clients, pin versions that the others refuse.
+APART := .venv-crewai/.ready .venv-strands/.ready .venv-llama-index/.ready
 
 .PHONY: demo chat test test-slow lint docs bench chaos matrices eval
 .PRECIOUS: .venv-%/.ready
@@ -15,10 +17,10 @@ chat: $(READY)
 test: $(READY)
 	$(BIN)/pytest -q -n 2 -m 'not slow'
 
-test-slow: $(READY)
+test-slow: $(READY) $(APART)
 	$(BIN)/pytest -q -n 2 -m slow
 
-# test-crewai and test-strands: these frameworks pin versions that the others refuse.
+# test-crewai and test-strands
 test-%: .venv-%/.ready
 	.venv-$*/bin/pytest -q -n 2 tests/apart/test_$**.py
 
@@ -35,9 +37,10 @@ bench: $(READY)
 chaos: $(READY)
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
-matrices: $(READY)
+matrices: $(READY) $(APART)
 	$(BIN)/python -m benchmarks.schema_matrix
 	$(BIN)/python -m benchmarks.fault_matrix
+	$(BIN)/python -m benchmarks.protocol_matrix
 
 # make eval ARGS='--model mistral/mistral-small-latest'
 eval: $(READY)

@@ -77,7 +77,7 @@ class PlannerHarness(ReActHarness):
 
 
 class Trial:
-    """One guarded agent on one protocol. All the cases share it, as the requests of a service would."""
+    """One agent on one protocol. All the cases share it, as the requests of a service would."""
 
     def __init__(self, harness, protocol, model):
         self.sent = []
@@ -96,9 +96,7 @@ class Trial:
         self.harness, self.protocol, self.model = harness, protocol, model
         self.endpoint = model.endpoint_for(protocol)
         self.new_agent = partial(harness.agent, [send, look], self.endpoint)
-        self.guard = SafeReactAgent(
-            self.new_agent(), timeout=120, max_cost=1, fallback=lambda query: FALLBACK
-        )
+        self.agent = self.new_agent()
         self.streamed_text, self.result = "", None
 
     def play(self, *replies):
@@ -106,12 +104,13 @@ class Trial:
         as_script = getattr(self.harness, "script", list)
         self.model.play([*(partial(_possible, step) for step in as_script(replies)), NO_MORE])
 
-    def ask(self, mode, *replies):
+    def ask(self, mode, *replies, **limits):
+        guard = SafeReactAgent(self.agent, timeout=120, fallback=lambda query: FALLBACK, **limits)
         self.play(*replies)
         if mode == "run":
-            self.result = self.guard.run(QUERY)
+            self.result = guard.run(QUERY)
             return self.result
-        for event in self.guard.stream(QUERY):
+        for event in guard.stream(QUERY):
             if isinstance(event, events.ModelRequested):
                 self.streamed_text = ""
             elif isinstance(event, events.TextArrived):
@@ -133,8 +132,8 @@ def _possible(step, request):
     return reply
 
 
-def healthy(trial, mode, first, last, crates):
-    result = trial.ask(mode, first, last)
+def healthy(trial, mode, first, last, crates, **limits):
+    result = trial.ask(mode, first, last, **limits)
     if trial.model.refused:
         return f"the provider refused the history: {trial.model.refused[0]}"
     if result.stop_reason or result.output != ANSWER:
@@ -177,7 +176,7 @@ def cost(trial, mode):
     written = 2000 if trial.protocol in CACHE_WRITES else 0
     counts = {"cached_tokens": 7000, "cache_write_tokens": written, "reasoning_tokens": 300}
     first, last = (replace(reply, usage=(10_000, 500), **counts) for reply in (SEND, say(ANSWER)))
-    if wrong := healthy(trial, mode, first, last, [7]):
+    if wrong := healthy(trial, mode, first, last, [7], max_cost=1):
         return wrong
     each = genai_prices.Usage(
         input_tokens=10_000, output_tokens=500, cache_read_tokens=7000, cache_write_tokens=written
