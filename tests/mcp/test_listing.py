@@ -133,7 +133,7 @@ def test_new_tool_that_is_malformed_is_logged_once(caplog):
 def test_search_follows_the_list():
     shop = Changing(tool("old", description="Cancel a booking."))
     with Toolkit.from_mcp(shop.server) as tools:
-        small, joined = tools.searchable(), tools + []
+        small, joined = tools.searchable(), tools + Toolkit([])
         assert names(tools.search("booking")) == ["old"]
         change(tools, shop, tool("new", description="Move a booking."))
         found = small.invoke("search_tools", {"query": "booking"}).output_value
