@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, groupby
+from itertools import chain
 from typing import Any
 
 from portact.errors import DefinitionError
@@ -15,8 +15,10 @@ from portact.schema.payload import as_dict
 from portact.text.rendering import render
 from portact.types.media import Media
 from portact.types.messages import ROLES, Message, MessageCall, Role
+from portact.types.tool_results import FILES_OF_CALL as FILES_OF_CALL
+from portact.types.tool_results import NO_OUTPUT, never_blank
+from portact.types.tool_results import with_tool_media_shown as with_tool_media_shown
 
-FILES_OF_CALL = "These files are the result of the tool call "
 _LEAST_SHOWN = 200
 _UNANSWERED = "Error: this call was interrupted. Its outcome is unknown."
 
@@ -28,7 +30,7 @@ def message(role: Role, *paragraphs: str | None) -> Message:
 
 def tool_result(call: MessageCall, text: str, media: Sequence[Media] = ()) -> Message:
     """The message that answers `call`. Some providers refuse an empty one."""
-    return Message.with_media("tool", str(text) or "(no output)", media, call.id)
+    return Message.with_media("tool", never_blank(str(text)), media, call.id)
 
 
 def read_history(history: Sequence[Any]) -> list[Message]:
@@ -82,7 +84,8 @@ class CallNormalizer:
                     repaired.append(tool_result(call, _UNANSWERED))
                 else:
                     result = found.popleft()
-                    repaired.append(Message("tool", result.content or "(no output)", call_id=call.id))
+                    content = result.content if result.text.strip() or result.attachments else NO_OUTPUT
+                    repaired.append(Message("tool", content, call_id=call.id))
         return repaired
 
     def _distinct(self, given: str | None) -> str:
@@ -140,26 +143,6 @@ def without_tools(messages: Iterable[Message]) -> list[Message]:
             plain.append(each)
         follows_result = each.role == "tool"
     return plain
-
-
-def with_tool_media_shown(messages: Iterable[Message]) -> list[Message]:
-    """`messages` with the files in tool results moved to a user message after each turn's results.
-
-    Chat Completions, and most frameworks, can carry a file only in a user's message.
-    """
-    shown: list[Message] = []
-    for are_results, group in groupby(messages, lambda each: each.role == "tool"):
-        neighbours = list(group)
-        if not are_results:
-            shown += neighbours
-            continue
-        shown += [replace(result, content=result.text) for result in neighbours]
-        parts: list[Any] = []
-        for result in filter(lambda each: each.attachments, neighbours):
-            parts += [{"type": "text", "text": f"{FILES_OF_CALL}{result.call_id}:"}, *result.attachments]
-        if parts:
-            shown.append(Message("user", parts))
-    return shown
 
 
 def image_links(turn: Message) -> list[str]:
