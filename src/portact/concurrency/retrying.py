@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -12,13 +13,18 @@ from tenacity import AsyncRetrying, RetryCallState, wait_exponential, wait_rando
 
 from portact.concurrency.cancel_scope import time_left
 from portact.concurrency.waiting import Waiter
-from portact.errors import ModelError
+from portact.errors import ModelError, causes_of
 
 T = TypeVar("T")
 
 _BACKOFF = wait_exponential(multiplier=0.2, max=10) + wait_random(0, 0.2)
 _LONGEST_WAIT = 60.0
 _TRANSIENT_STATUSES = (408, 409, 429)
+_LONGEST_BODY = 20_000
+# Gemini asks for its delay in the body, in a `RetryInfo`. Clients quote that as JSON or as a Python dict.
+_RETRY_DELAY = re.compile(r"""retryDelay\W{1,8}(\d{1,9}(?:\.\d{1,9})?)s""")
+# These are codes. The message is no guide: Gemini's limit for a minute has the words of OpenAI's spent quota.
+_SPENT_QUOTA = re.compile(r"insufficient_quota|billing_hard_limit_reached|quotaId\W{1,8}\w{0,80}PerDay")
 
 
 async def retrying(
@@ -63,28 +69,53 @@ def is_transient(outcome: object) -> bool:
     """Whether a model request failed in a way that may pass. Model clients share no exception class."""
     if not isinstance(outcome, Exception):
         return False
+    if is_quota_spent(outcome):
+        return False
     status = getattr(outcome, "status_code", None) or getattr(_response(outcome), "status_code", None)
     if isinstance(status, int):
         return status in _TRANSIENT_STATUSES or status >= 500
     return any("Connection" in cls.__name__ or "Timeout" in cls.__name__ for cls in type(outcome).__mro__)
 
 
-def _response(error: object) -> object:
-    return getattr(error, "response", None)
+def is_quota_spent(error: BaseException) -> bool:
+    """Whether a provider says that the credit, or the day's quota, is used up. No short wait helps then."""
+    if isinstance(error, ModelError):
+        return error.is_quota_spent
+    return _SPENT_QUOTA.search(_details(error)) is not None
 
 
 def retry_after(error: BaseException | None) -> float:
     """The seconds that a provider asked us to wait before a retry, or 0."""
+    if error is None:
+        return 0.0
     if isinstance(error, ModelError):
         return error.retry_after
     for headers in (
         getattr(error, "litellm_response_headers", None),
         getattr(_response(error), "headers", None),
     ):
-        value = headers.get("retry-after") if headers else None
-        if value:
-            with suppress(ValueError):
-                return float(value)
-            with suppress(ValueError):
-                return parsedate_to_datetime(value).timestamp() - time.time()
-    return 0.0
+        if not headers:
+            continue
+        with suppress(TypeError, ValueError):
+            return float(headers.get("retry-after-ms")) / 1000
+        with suppress(TypeError, ValueError):
+            return float(headers.get("retry-after"))
+        with suppress(TypeError, ValueError):
+            return parsedate_to_datetime(headers.get("retry-after")).timestamp() - time.time()
+    delay = _RETRY_DELAY.search(_details(error))
+    return float(delay[1]) if delay else 0.0
+
+
+def _response(error: object) -> object:
+    return getattr(error, "response", None)
+
+
+def _details(error: BaseException) -> str:
+    """All that a provider said. LiteLLM's error has only the message, and its cause has the rest."""
+    texts = []
+    for cause in causes_of(error):
+        if isinstance(cause, ModelError):  # An earlier request's, in whose handler this one was made.
+            break
+        with suppress(Exception):  # An action's exception may have a `__str__` that fails.
+            texts += [str(cause)[:_LONGEST_BODY], str(getattr(cause, "body", ""))[:_LONGEST_BODY]]
+    return "\n".join(texts)

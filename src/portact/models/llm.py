@@ -18,8 +18,9 @@ from portact.concurrency.retrying import is_transient, retrying
 from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.errors import DefinitionError, ModelError
 from portact.log import logger
-from portact.models.conversation import with_tool_media_shown
-from portact.models.provider import CallsIn, Completion, OnText, Provider, check_settings
+from portact.models.fitting import ReplySchema, Request
+from portact.models.provider import CallsIn, Completion, Provider, check_settings
+from portact.models.streams import OnText
 from portact.run.run import Run, active_run
 from portact.run.usage import load_prices, measure
 from portact.schema.payload import decode
@@ -28,6 +29,7 @@ from portact.text.rendering import render
 from portact.tools.action import BaseAction
 from portact.types.messages import EXTRA_KEY, Message
 from portact.types.replies import Reply
+from portact.types.tool_results import with_tool_media_shown
 
 T = TypeVar("T")
 
@@ -102,6 +104,8 @@ class LLM:
         tools: Tools = (),
         stream_text: bool | Callable[[str], str] = False,
         calls_in: CallsIn | None = None,
+        reply_schema: ReplySchema | None = None,
+        stop_hint: Sequence[str] = (),
         **settings: Any,
     ) -> Completion:
         """Make one request, as a step of the run in progress if there is one.
@@ -110,21 +114,24 @@ class LLM:
             stream_text: The text may be the answer, so it is streamed to the run's listeners. A function
                 picks the part of each piece that is for the user.
             calls_in: Finds the calls that a reply wrote as text, so that the run's limits see them.
+            reply_schema: The JSON that the reply must be.
+            stop_hint: Texts at which the model should stop, if it takes `stop`.
         """
-        request = _request(messages, tools, settings)
+        check_settings(settings)
+        request = Request(_as_messages(messages), list(tools), settings, reply_schema, stop_hint)
         if (run := active_run()) is None:
             model, completion = await self._first_to_reply(request, wait, None, calls_in)
-            completion.usage = measure(model, request, completion._reply, None)
+            completion.usage = measure(model, request.body, completion._reply, None)
             return completion
-        names = [tool.get("function", tool).get("name", "") for tool in request.get("tools", ())]
+        names = [tool.get("function", tool).get("name", "") for tool in request.body.get("tools", ())]
         check_cancelled()
-        reply_key = _saved_reply_key(run, request)
+        reply_key = _saved_reply_key(run, request.body)
         if reply_key is not None and run.journal is not None:
             text = run.journal.recall(reply_key)
             if text is not None:
                 message = {"role": "assistant", "content": text}
                 return Completion(text=text, calls=[], message=message, _reply=Reply(text=text))
-        with run.model_request(self.model, request, tools=names) as report:
+        with run.model_request(self.model, request.body, tools=names) as report:
             try:
                 on_text = _text_listener(run, stream_text)
                 report.step.model, completion = await self._first_to_reply(request, wait, on_text, calls_in)
@@ -142,27 +149,38 @@ class LLM:
         return completion
 
     async def _structured(
-        self, messages: Messages, schema: Schema, read: Callable[[Any], T], wait: Waiter, **settings: Any
+        self,
+        messages: Messages,
+        schema: Schema,
+        read: Callable[[Any], T],
+        wait: Waiter,
+        *,
+        is_in_prompt: bool = False,
+        **settings: Any,
     ) -> T:
         """Ask for JSON that fits `schema`, and once more if the reply is invalid.
 
-        `read` turns the decoded JSON into the result, or raises `ValueError` with what is wrong.
+        Args:
+            read: Turns the decoded JSON into the result, or raises `ValueError` with what is wrong.
+            is_in_prompt: The messages already describe the JSON, so the schema is never added to them.
         """
         asked = _as_messages(messages)
-        shape = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema, "strict": False}}
+        shape = None if "response_format" in settings else ReplySchema(schema, is_in_prompt)
         for _ in range(2):
-            completion = await self._complete(asked, wait, **{"response_format": shape, **settings})
-            try:
-                return read(_json_in(completion.text))
-            except ValueError as error:
-                fault = "it was cut off" if completion.truncated else describe_fault(error)
+            completion = await self._complete(asked, wait, reply_schema=shape, **settings)
+            fault = f"it was cut off ({completion._reply.finish_reason})"
+            if not completion.truncated:  # What came before the cut may be valid, and yet not be all.
+                try:
+                    return read(_json_in(completion.text))
+                except ValueError as error:
+                    fault = describe_fault(error)
             again = f"That reply is not valid: {fault}\nReply with only JSON that fits: {json.dumps(schema)}"
             reply = {"role": "assistant", "content": completion.text or "(nothing)"}
             asked = [*asked, reply, {"role": "user", "content": again}]
         raise ModelError(f"{self.model} twice gave a reply that is not valid: {fault}")
 
     async def _first_to_reply(
-        self, request: dict[str, Any], wait: Waiter, on_text: OnText | None, calls_in: CallsIn | None
+        self, request: Request, wait: Waiter, on_text: OnText | None, calls_in: CallsIn | None
     ) -> tuple[str, Completion]:
         """Try this model and then each fallback. Returns the name of the one that replied, and its reply."""
         failures: list[ModelError] = []
@@ -262,15 +280,8 @@ def _text_listener(run: Run, stream_text: bool | Callable[[str], str]) -> OnText
     return run.on_text
 
 
-def _request(messages: Messages, tools: Tools, settings: dict[str, Any]) -> dict[str, Any]:
-    check_settings(settings)
-    request = {"messages": _as_messages(messages), **settings}
-    if offered := [tool.as_openai_tool() if isinstance(tool, BaseAction) else tool for tool in tools]:
-        request["tools"] = offered
-    return request
-
-
 def _as_messages(messages: Messages) -> list[dict[str, Any]]:
+    """Chat Completions messages. What only one provider may be sent is still under `EXTRA_KEY`."""
     if isinstance(messages, str):
         return [{"role": "user", "content": messages}]
     if not messages or not all(isinstance(message, Mapping | Message) for message in messages):
@@ -278,4 +289,7 @@ def _as_messages(messages: Messages) -> list[dict[str, Any]]:
     if not any(isinstance(each, Message) or EXTRA_KEY in each for each in messages):
         return [dict(each) for each in messages if isinstance(each, Mapping)]
     typed = [each if isinstance(each, Message) else Message.from_dict(each) for each in messages]
-    return [each.to_dict() for each in with_tool_media_shown(typed)]
+    return [
+        {**each.to_dict(), EXTRA_KEY: {"provider_data": each.provider_data}}
+        for each in with_tool_media_shown(typed)
+    ]

@@ -13,10 +13,14 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from portact.concurrency.cancel_scope import check_cancelled, time_left
-from portact.concurrency.retrying import retry_after
+from portact.concurrency.retrying import is_quota_spent, retry_after
 from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError, MissingExtra, ModelError
+from portact.models.fitting import Fitter, Request
+from portact.models.streams import OnText, StreamReader
 from portact.text.secrets import masker
+from portact.tools.sdks.openai import chat_finish_reason
+from portact.tools.sdks.reply import field as field_of
 from portact.types.records import Usage
 from portact.types.replies import AskedCall, Reply
 
@@ -39,7 +43,6 @@ class RequestedCall(NamedTuple):
     """JSON text as the model wrote it, which `invoke` takes."""
 
 
-OnText = Callable[[str], None]
 CallsIn = Callable[[str], list[RequestedCall]]
 
 
@@ -59,7 +62,7 @@ class Completion:
 
     @property
     def truncated(self) -> bool:
-        """Whether the provider says that the reply was cut off or filtered."""
+        """Whether the reply was cut off, filtered or refused. If so, use neither its text nor its calls."""
         return self._reply.truncated
 
 
@@ -93,6 +96,7 @@ class Provider:
         self._api_key = (api_key or "").strip() or None  # One read from a file ends in a newline.
         self._model, self._kind = _route(model, api_base)
         self._settings = dict(settings)
+        self._fitter = Fitter(self._model, self._kind, has_own_endpoint=api_base is not None)
 
     def settings_for(self, model: str) -> dict[str, Any]:
         """What a fallback inherits. A key, an endpoint and headers never go to another provider."""
@@ -102,13 +106,31 @@ class Provider:
         return {name: value for name, value in settings.items() if name not in _FOR_ONE_PROVIDER}
 
     async def ask(
-        self, request: dict[str, Any], wait: Waiter, on_text: OnText | None, calls_in: CallsIn | None
+        self, request: Request, wait: Waiter, on_text: OnText | None, calls_in: CallsIn | None
     ) -> Completion:
-        """Send one HTTP request, and return the reply. Raises `ModelError`."""
-        litellm, stream = _litellm(), _Stream(on_text)
-        arguments = {**self._settings, **request, **self._connection_settings(), "max_retries": 0}
-        arguments["timeout"] = _request_timeout(request.get("timeout") or self._timeout)
+        """Send a request, and return the reply. Raises `ModelError`.
+
+        If the model refuses a setting that the request can do without, it is sent again without that.
+        """
+        while True:
+            try:
+                response = await self._send(request, wait, on_text)
+            except ModelError as error:
+                simpler = self._fitter.without_refused_setting(request, error)
+                if simpler is None:
+                    raise
+                request = simpler
+            else:
+                return self._completion(response, calls_in)
+
+    async def _send(self, request: Request, wait: Waiter, on_text: OnText | None) -> Any:
+        """Send one HTTP request, and return LiteLLM's response."""
+        litellm = _litellm()
+        stream = StreamReader(litellm, on_text)
+        connection = {**self._connection_settings(), "max_retries": 0}
+        connection["timeout"] = _request_timeout(request.body.get("timeout") or self._timeout)
         try:
+            arguments = {**self._settings, **self._fitter.fit(request), **connection}
             if on_text is None:
                 response = await wait.either(
                     lambda: litellm.completion(**arguments), lambda: litellm.acompletion(**arguments)
@@ -119,9 +141,27 @@ class Provider:
             failure = self._failure(error, stream.text_was_streamed)
         else:
             if response is not None and response.choices:
-                return _completion(response, calls_in)
+                return response
             failure = ModelError(f"{self._label} gave a reply with nothing in it.")
         raise failure  # Outside the handler, so that the provider's error, which may quote the key, is gone.
+
+    def _completion(self, response: Any, calls_in: CallsIn | None) -> Completion:
+        choice = response.choices[0]
+        text, message = choice.message.content or "", choice.message.model_dump(exclude_none=True)
+        calls = [
+            RequestedCall(call.id or "", call.function.name or "", call.function.arguments or "")
+            for call in choice.message.tool_calls or ()
+        ]
+        if calls_in is not None and not calls:
+            calls = calls_in(text)
+        reply = Reply(
+            text=text,
+            calls=[AskedCall(call.name, call.arguments, id=call.id) for call in calls],
+            finish_reason=chat_finish_reason(choice),
+            provider_data=self._fitter.provider_data(message),
+            **_token_counts(getattr(response, "usage", None)),
+        )
+        return Completion(text=text, calls=calls, message=message, _reply=reply)
 
     def _connection_settings(self) -> dict[str, Any]:
         key = self._api_key
@@ -148,6 +188,7 @@ class Provider:
         # Text that has reached the user cannot be taken back by a retry.
         failure.status_code = None if text_was_streamed else getattr(error, "status_code", None)
         failure.retry_after = retry_after(error)
+        failure.is_quota_spent = is_quota_spent(error)
         failure.spoke = text_was_streamed
         return failure
 
@@ -155,37 +196,6 @@ class Provider:
         headers = {**(self._settings.get("headers") or {}), **(self._settings.get("extra_headers") or {})}
         named = [str(v) for name, v in {**self._settings, **headers}.items() if _SECRET_NAME.search(name)]
         return [*named, self._api_key, _litellm().api_key, urlsplit(self._api_base or "").password]
-
-
-class _Stream:
-    """Reads a streamed reply, and passes each piece of its text to `on_text`."""
-
-    def __init__(self, on_text: OnText | None) -> None:
-        self.text_was_streamed = False
-        self._on_text = on_text
-        self._chunks: list[Any] = []
-
-    def read(self, arguments: dict[str, Any]) -> Any:
-        """Send the request, and return the response that its chunks add up to."""
-        for chunk in _litellm().completion(**arguments, stream=True, stream_options={"include_usage": True}):
-            self._take(chunk)
-        return _litellm().stream_chunk_builder(self._chunks, arguments["messages"])
-
-    async def aread(self, arguments: dict[str, Any]) -> Any:
-        """`read`, for async callers."""
-        chunks = await _litellm().acompletion(
-            **arguments, stream=True, stream_options={"include_usage": True}
-        )
-        async for chunk in chunks:
-            self._take(chunk)
-        return _litellm().stream_chunk_builder(self._chunks, arguments["messages"])
-
-    def _take(self, chunk: Any) -> None:
-        check_cancelled()
-        self._chunks.append(chunk)
-        if self._on_text is not None and chunk.choices and (text := chunk.choices[0].delta.content):
-            self.text_was_streamed = True
-            self._on_text(text)
 
 
 def _request_timeout(seconds: float) -> float:
@@ -198,26 +208,16 @@ def _request_timeout(seconds: float) -> float:
     return seconds if left is None else min(seconds, left + 0.1)
 
 
-def _completion(response: Any, calls_in: CallsIn | None) -> Completion:
-    choice, usage = response.choices[0], getattr(response, "usage", None)
-    text = choice.message.content or ""
-    calls = [
-        RequestedCall(call.id or "", call.function.name or "", call.function.arguments or "")
-        for call in choice.message.tool_calls or ()
-    ]
-    if calls_in is not None and not calls:
-        calls = calls_in(text)
-    reply = Reply(
-        text=text,
-        calls=[AskedCall(call.name, call.arguments, id=call.id) for call in calls],
-        finish_reason=choice.finish_reason,
-        input_tokens=getattr(usage, "prompt_tokens", None),
-        output_tokens=getattr(usage, "completion_tokens", None),
-        cached_tokens=getattr(getattr(usage, "prompt_tokens_details", None), "cached_tokens", None) or 0,
-    )
-    return Completion(
-        text=text, calls=calls, message=choice.message.model_dump(exclude_none=True), _reply=reply
-    )
+def _token_counts(usage: Any) -> dict[str, Any]:
+    """The fields of a `Reply` for LiteLLM's usage, whose totals hold the cached and reasoning tokens too."""
+    sent, received = (getattr(usage, f"{part}_tokens_details", None) for part in ("prompt", "completion"))
+    return {
+        "input_tokens": getattr(usage, "prompt_tokens", None),
+        "output_tokens": getattr(usage, "completion_tokens", None),
+        "cached_tokens": getattr(sent, "cached_tokens", None) or 0,
+        "cache_write_tokens": field_of(sent, "cache_write_tokens", "cache_creation_tokens") or 0,
+        "reasoning_tokens": getattr(received, "reasoning_tokens", None) or 0,
+    }
 
 
 def _route(model: str, api_base: str | None) -> tuple[str, str]:

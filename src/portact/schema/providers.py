@@ -1,4 +1,4 @@
-"""What each provider accepts in a tool's schema. Whatever is taken out here is still checked on the call."""
+"""What each provider accepts in a schema. Whatever is taken out here is still checked when a value comes."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ from portact.errors import DefinitionError, naming_action
 from portact.schema import dialects
 from portact.schema.inline import inline
 from portact.schema.strict import StrictRules, make_strict
-from portact.schema.walk import Schema, rewrite
+from portact.schema.walk import Schema, descendants, rewrite
 
 _FORMATS = frozenset({"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"})
 _NUMBER_BOUNDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"})
 _LENGTHS = frozenset({"minLength", "maxLength"})
+# Claude compiles a reply's schema into a grammar, and refuses one that has more than these.
+_MAX_UNIONS, _MAX_OPTIONAL_PROPERTIES = 16, 24
 
 _OPENAI = StrictRules(constraints=_NUMBER_BOUNDS | _LENGTHS | {"minItems", "maxItems"}, formats=_FORMATS)
 _COMPATIBLE = replace(_OPENAI, constraints=_OPENAI.constraints - _LENGTHS)
@@ -32,6 +34,7 @@ class Profile:
         inlined: It takes no `$defs`.
         identifiers_only: A parameter's name must be an identifier.
         dialect: Restates one node of a schema in the keywords that it knows.
+        enforces_replies: The rules of strict mode hold for a reply's schema, whatever the request says.
     """
 
     strict: StrictRules | None = _COMPATIBLE
@@ -39,6 +42,7 @@ class Profile:
     inlined: bool = False
     identifiers_only: bool = False
     dialect: Callable[[Schema], Schema] | None = None
+    enforces_replies: bool = False
 
     def adapt(self, schema: Schema, action_name: str, strict: bool) -> Schema:
         """An action's exported schema, restated as this provider accepts it."""
@@ -51,17 +55,33 @@ class Profile:
                 schema = make_strict(schema, self.strict)
         return schema if self.dialect is None else rewrite(schema, self.dialect)
 
+    def adapt_reply(self, schema: Schema) -> Schema | None:
+        """The schema of a reply as this provider accepts it.
+
+        `None` if the provider would refuse it, or would then forbid some reply that it allows.
+        """
+        if not self.enforces_replies:
+            return schema if self.dialect is None else rewrite(schema, self.dialect)
+        try:
+            strict = self.adapt(inline(schema, "reply"), "reply", strict=True)
+        except DefinitionError:
+            return None
+        nodes = list(descendants(strict))
+        unions = sum("anyOf" in node or isinstance(node.get("type"), list) for node in nodes)
+        optional = sum(len(node.get("properties", {}).keys() - node.get("required", ())) for node in nodes)
+        return strict if unions <= _MAX_UNIONS and optional <= _MAX_OPTIONAL_PROPERTIES else None
+
 
 _PROFILES = {
     "openai": Profile(strict=_OPENAI),
-    "anthropic": Profile(strict=_ANTHROPIC, max_strict_tools=20),
-    "bedrock": Profile(strict=_BEDROCK, max_strict_tools=20),
+    "anthropic": Profile(strict=_ANTHROPIC, max_strict_tools=20, enforces_replies=True),
+    "bedrock": Profile(strict=_BEDROCK, max_strict_tools=20, enforces_replies=True),
     "gemini": Profile(strict=None, inlined=True, identifiers_only=True, dialect=dialects.gemini_openapi),
     "gemini_json_schema": Profile(strict=None, identifiers_only=True, dialect=dialects.gemini_json_schema),
     "mistral": Profile(dialect=dialects.tuple_as_list),
     "llama": Profile(inlined=True),
     "qwen": Profile(inlined=True),
-    "amazon": Profile(strict=_BEDROCK, max_strict_tools=20, inlined=True),
+    "amazon": Profile(strict=_BEDROCK, max_strict_tools=20, inlined=True, enforces_replies=True),
 }
 
 

@@ -103,4 +103,4 @@ class ReActAgent(BuiltinAgent[OutputT]):
         except ValueError:
             again = [message("assistant", answer), message("user", "Give that answer as JSON that fits.")]
         messages = [message("system", *system_parts), *without_tools(conversation.messages), *again]
-        return await self.llm._structured(messages, *output, wait)
+        return await self.llm._structured(messages, *output, wait, is_in_prompt=True)

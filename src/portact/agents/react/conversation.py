@@ -89,7 +89,7 @@ class Conversation:
         before = self._summary and f"Before: {self._summary}"
         request = message("user", f"The task: {self._task}", before, "\n".join(lines))
         reply = await llm._complete([message("system", _SUMMARY_INSTRUCTIONS), request], wait)
-        return reply.text.strip()
+        return "" if reply.truncated else reply.text.strip()
 
 
 def _split(messages: list[Message], starts_at: Role) -> list[_Turn]:

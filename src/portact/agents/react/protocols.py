@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from portact.agents.react.text_parser import AnswerFilter, parse_reply
 from portact.calls.availability import is_available
@@ -62,7 +63,7 @@ class NativeProtocol:
             stream_text=stream_text,
             calls_in=self._written_calls,
         )
-        reply = Message.from_dict(completion.message)
+        reply = replace(Message.from_dict(completion.message), provider_data=completion._reply.provider_data)
         if completion.calls and not reply.calls:
             reply = Message("assistant", calls=tuple(MessageCall(*call) for call in completion.calls))
         return reply, not completion.calls
@@ -91,7 +92,7 @@ class TextProtocol:
             wait,
             stream_text=stream_text and AnswerFilter(self._actions),
             calls_in=lambda text: parse_reply(text, self._actions).calls,
-            stop=["\nObservation:"],
+            stop_hint=["\nObservation:"],
         )
         thought, calls, answer = parse_reply(completion.text, self._actions)
         if answer is not None:
