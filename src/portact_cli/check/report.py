@@ -44,6 +44,26 @@ class Entry:
 
 
 @dataclass
+class ModelTrial:
+    """What came of sending the definitions to the user's own model.
+
+    Attributes:
+        accepted: How many actions were in a request that it took.
+        error: Why the trial ended before every action was judged.
+    """
+
+    name: str
+    requests: int = 0
+    accepted: int = 0
+    error: str | None = None
+
+    @property
+    def target(self) -> str:
+        """The key of its refusals. A model may have the name of a profile."""
+        return f"model:{self.name}"
+
+
+@dataclass
 class Report:
     """All findings. `faults`, `warnings` and `refused` are those of the toolkit as a whole."""
 
@@ -54,6 +74,7 @@ class Report:
     frameworks: list[str] = field(default_factory=list)
     providers: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
+    model: ModelTrial | None = None
 
     def __post_init__(self) -> None:
         self._entries: dict[str, Entry] = {}
@@ -77,6 +98,14 @@ class Report:
     def tokens(self) -> int:
         """The estimated tokens of all the tool definitions."""
         return sum(entry.tokens or 0 for entry in self.actions)
+
+    @property
+    def model_failed(self) -> bool:
+        """Whether the user's own model refused something, or could not be asked."""
+        if self.model is None:
+            return False
+        refusals = [self.refused, *(entry.refused for entry in self.actions)]
+        return self.model.error is not None or any(self.model.target in each for each in refusals)
 
     def entry(self, name: str) -> Entry:
         """The entry for an action, which is added if it is new."""
@@ -122,6 +151,8 @@ def print_report(console: Console, report: Report) -> None:
         console.print(plain(f"Providers: {providers}.", "dim"))
     for name, reason in report.skipped.items():
         console.print(plain(f"Skipped {name}: {reason}.", "dim"))
+    if report.model is not None:
+        console.print(plain(_describe_trial(report, report.model), "red" if report.model_failed else "green"))
     counts = {
         "action": len(report.actions),
         "fault": report.count("faults"),
@@ -130,6 +161,15 @@ def print_report(console: Console, report: Report) -> None:
     summary = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
     cost_of_all = f" About {report.tokens:,} tokens in each request." if report.tokens else ""
     console.print(plain(f"{summary}.{cost_of_all}", "bold red" if counts["fault"] else "bold green"))
+
+
+def _describe_trial(report: Report, trial: ModelTrial) -> str:
+    requests = f"{trial.requests} request{'s' * (trial.requests != 1)}"
+    if trial.error is not None:
+        return f"{trial.name} was not checked in full, after {requests}. {trial.error}"
+    sent = sum(not entry.faults for entry in report.actions)
+    together = ", but not all together" if trial.target in report.refused else ""
+    return f"{trial.name} accepted {trial.accepted:,} of {sent:,} actions{together}, in {requests}."
 
 
 def _print_findings(

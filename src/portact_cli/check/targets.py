@@ -32,10 +32,10 @@ def check_framework(name: str, actions: list[BaseAction], report: Report) -> Non
     """Report what a framework loses or refuses, by running its real agent on a scripted model."""
     try:
         with redirect_stdout(sys.stderr), ScriptedModel([say("Done.")]) as model:
-            find_adapter(name).tool(_PROBE)
+            find_adapter(name).tool(PROBE)
             harnesses = find_adapter(name).harnesses()
             for harness in harnesses:
-                _sent_by(harness, model, [_PROBE])  # A failure here is not the fault of the user's actions.
+                _sent_by(harness, model, [PROBE])  # A failure here is not the fault of the user's actions.
                 _compare(name, partial(_sent_by, harness, model), actions, report)
             if not harnesses:
                 _compare(name, partial(_exported_to, name), actions, report)
@@ -104,4 +104,4 @@ class _Probe(BaseAction):
         return text
 
 
-_PROBE = _Probe()
+PROBE = _Probe()
