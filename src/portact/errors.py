@@ -82,10 +82,12 @@ class ModelError(PortactError):
     Attributes:
         status_code: The HTTP status, if there was one.
         retry_after: The seconds that the provider asked us to wait.
+        is_quota_spent: The credit, or the day's quota, is used up, so a retry would not help.
     """
 
     status_code: int | None = None
     retry_after: float = 0.0
+    is_quota_spent = False
     spoke = False
 
 

@@ -72,7 +72,8 @@ class RouteSelector:
 
         system = Message("system", self._instructions)
         user = Message.with_media("user", question.query, question.media)
-        return await llm._structured([system, *_spoken(question.history), user], self._schema, read, wait)
+        asked = [system, *_spoken(question.history), user]
+        return await llm._structured(asked, self._schema, read, wait, is_in_prompt=True)
 
     def _read(self, choice: Any) -> Choice | None:
         name = choice.get("route") if isinstance(choice, dict) else None

@@ -9,6 +9,7 @@ from portact.calls.truncation import Presenter
 from portact.text.rendering import render
 from portact.types.media import Media
 from portact.types.records import FailureText, UnknownOutcomeText
+from portact.types.tool_results import never_blank
 
 _WHOLE = Presenter()
 
@@ -65,9 +66,12 @@ class ActionOutput:
 
     @property
     def text(self) -> str:
-        """What the model reads: a string as it is, anything else as JSON, a failure after `Error:`."""
+        """What the model reads: a string as it is, anything else as JSON, a failure after `Error:`.
+
+        A blank string is `(no output)`, since providers refuse an empty result.
+        """
         if self._text is None:
-            self._text = self._write_text()
+            self._text = never_blank(self._write_text())
         return self._text
 
     def _write_text(self) -> str:

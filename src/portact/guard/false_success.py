@@ -10,6 +10,7 @@ from portact.run.budget import Breach
 from portact.run.run import Run
 from portact.text.rendering import render
 from portact.types.records import FailureText
+from portact.types.tool_results import NO_OUTPUT
 
 
 def find_false_success(run: Run, output: Any) -> Breach | None:
@@ -17,7 +18,7 @@ def find_false_success(run: Run, output: Any) -> Breach | None:
     reply = run.last_reply
     if reply is not None and reply.truncated:
         return Breach("truncated", f"the answer was cut off ({reply.finish_reason})")
-    if output is None or (isinstance(output, str) and not output.strip()):
+    if output is None or (isinstance(output, str) and output.strip() in ("", NO_OUTPUT)):
         return Breach("empty_answer", "the answer was empty")
     # A function that returns a failed action's text has chosen to. A model has not.
     if not isinstance(output, str) or not run.reports_tools:

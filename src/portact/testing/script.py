@@ -19,6 +19,7 @@ _FILES_LABEL = re.compile(rf"\n?^{re.escape(FILES_OF_CALL)}.*:$", re.MULTILINE)
 _OBSERVATION = re.compile(r"^(?:Observation:\n|Call id: \S+\n(?=Error:\n)|(?=Error:\n))", re.MULTILINE)
 # What smolagents and CrewAI put around the query.
 _BEFORE_QUERY, _AFTER_QUERY = re.compile("New task:\n|Current Task: "), "Provide your complete response:"
+_TEXT_PROTOCOL = 'Start every reply with "Thought:".'
 _PRINTED = re.compile(r"Execution logs:\n(.*?)\n?Last output from code snippet:\n.*", re.DOTALL)
 
 
@@ -199,7 +200,9 @@ def in_agents_format(reply: Reply, request: Request) -> tuple[str | None, list[t
         if reply.caught:
             lines = [f"try:\n    {line}\nexcept Exception as error:\n    print(error)" for line in lines]
         return "<code>\n" + "\n".join(lines or [f"final_answer({reply.text!r})"]) + "\n</code>", []
-    if not request.tools and request.stop == ["\nObservation:"]:
+    # `ReActAgent` sends no `stop` to a model that refuses one.
+    is_text_protocol = request.stop == ["\nObservation:"] or _TEXT_PROTOCOL in _text_of(request.messages[0])
+    if not request.tools and is_text_protocol:
         actions = [f"Action: {name}\nAction Input: {arguments}" for name, arguments in asked]
         return "\n".join(["Thought: I see.", *(actions or [f"Final Answer: {reply.text}"])]), []
     if not asked and "final_answer" in request.tools:

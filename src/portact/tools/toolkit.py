@@ -12,6 +12,7 @@ from portact.amounts import check_amount
 from portact.calls.availability import is_allowed, is_available
 from portact.calls.output import ActionOutput
 from portact.concurrency.job import is_async
+from portact.concurrency.waiting import AWAITING, BLOCKING, complete
 from portact.errors import DefinitionError, closest_name
 from portact.frameworks import find_adapter
 from portact.tools.action import Arguments, BaseAction, as_action
@@ -27,6 +28,7 @@ from portact.tools.options import (
     is_safe_option,
     refuse_unknown,
 )
+from portact.tools.sdks.answering import answer_reply
 from portact.tools.searchable import CallTool, CatalogueTool, SearchTools
 
 if TYPE_CHECKING:
@@ -191,6 +193,21 @@ class Toolkit:
         if (action := self._by_name.get(name)) is None:
             return ActionOutput(name, self._no_such_tool(name, deps), 0)
         return await action.ainvoke(arguments, **_given(deps=deps, call_id=call_id))
+
+    def answer(self, reply: Any, deps: Any = None) -> list[Any]:
+        """Run the tool calls in an SDK's reply, and give the messages to append: the reply, then the results.
+
+        The list is empty if the reply is the final answer. No call of a reply that was cut off is run.
+        If such a reply has no calls, this raises `ModelError`.
+
+        Args:
+            reply: A whole reply of `openai`, `anthropic`, `google-genai` or `boto3`, or its dict.
+        """
+        return complete(answer_reply(self, reply, deps, BLOCKING))
+
+    async def aanswer(self, reply: Any, deps: Any = None) -> list[Any]:
+        """`answer`, for async callers."""
+        return await answer_reply(self, reply, deps, AWAITING)
 
     def as_tools(self, framework: str, **kwargs: Any) -> list[Any]:
         """A native tool for each action, from the adapter of that name. `kwargs` go to the adapter."""

@@ -113,7 +113,9 @@ class _Planning:
         if len(offered) < len(self._agent.actions):
             prompt, schema = prompts.planner(offered), plan_schema(offered)
         asked = self._messages(prompt, progress, progress and prompts.REPLAN)
-        steps: list[PlanStep] = await self._agent.llm._structured(asked, schema, self._read, self._wait)
+        steps: list[PlanStep] = await self._agent.llm._structured(
+            asked, schema, self._read, self._wait, is_in_prompt=True
+        )
         return steps
 
     async def reviewed(self, steps: list[PlanStep]) -> list[PlanStep]:
@@ -152,7 +154,8 @@ class _Planning:
                 await writer._complete(self._messages(prompt, results), self._wait, stream_text=True)
             ).text
         shape = f"Reply with only JSON that fits: {render(self._output.schema)}"
-        return await writer._structured(self._messages(prompt, results, shape), *self._output, self._wait)
+        asked = self._messages(prompt, results, shape)
+        return await writer._structured(asked, *self._output, self._wait, is_in_prompt=True)
 
     def _read(self, written: Any) -> list[PlanStep]:
         steps = Plan.model_validate({"steps": written} if isinstance(written, list) else written).steps
