@@ -79,6 +79,15 @@ def test_a_renamed_call_tool_that_the_guard_cannot_find_is_limited_all_the_same(
     assert result.messages[1]["tool_calls"][0]["function"]["name"] == "shop_call_tool"
 
 
+def test_a_plan_is_checked_against_the_limits_of_its_inner_actions(model, shop, small):
+    asked = [{"name": "email", "arguments": {"text": text}} for text in "ab"]
+    steps = [{"id": f"s{n}", "action": "call_tool", "arguments": each} for n, each in enumerate(asked)]
+    for most, effects in (1, 0), (2, 2):
+        model.play([say(json.dumps({"steps": steps})), say("Done.")])
+        result = PlanAndExecuteAgent(llm_for(model), small, max_calls_per_tool={"email": most}).run("Go.")
+        assert (listed(result), len(shop.effects)) == ([("email", "ok")] * effects, effects)
+
+
 def test_a_users_own_call_tool_is_an_ordinary_action(model, shop):
     @action
     def call_tool(name: str, arguments: str) -> str:

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import pickle
+from decimal import Decimal
 
 import pytest
 
@@ -79,6 +80,25 @@ def test_a_faulty_call_fails(sent, said):
     assert not output.ok and said in output.text
 
 
+@pytest.mark.parametrize(
+    "arguments", ['{"amount": 0.12345678901234567891}', '"{\\"amount\\": 0.12345678901234567891}"']
+)
+def test_a_decimal_keeps_its_digits(arguments):
+    def pay(amount: Decimal):
+        return str(amount)
+
+    output = Toolkit([pay]).searchable().invoke("call_tool", f'{{"name": "pay", "arguments": {arguments}}}')
+    assert output.text == "0.12345678901234567891"
+
+
+def test_the_model_is_not_told_why_an_embedding_failed():
+    def embed(texts):
+        raise ConnectionError("internal host")
+
+    output = KIT.searchable(embed=embed).invoke("search_tools", {"query": "order"})
+    assert not output.ok and "internal host" not in output.text
+
+
 def test_a_handle_in_place_of_the_name_runs_nothing():
     text = BaseAction.from_schema("name", "", {}, lambda: "get_order", by_reference=True).invoke().text
     output = through(SMALL, text.split('"')[1], {"order": 7})
@@ -142,7 +162,7 @@ def test_a_faulty_pin_is_refused(pinned, said):
 
 def test_defaults_filters_and_prefixes_reach_the_actions_behind():
     asking = Toolkit(SMALL, requires_approval=True)
-    assert found(asking, "get_order") == ["get_order"]
+    assert found(asking, "get_order") == ["get_order", refund.tool_name]
     assert "needs a person's approval" in through(asking, "get_order", {"order": 1}).text
     reading = SMALL.filter(lambda each: each.read_only)
     assert found(reading, "order") == ["get_order"] and reading["call_tool"].read_only

@@ -12,7 +12,7 @@ from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
 from portact.guard.acceptance import Acceptance
 from portact.guard.agent import Agent, Query
-from portact.guard.driver import Driver, Outcome, Question, find_action
+from portact.guard.driver import Driver, Outcome, Question
 from portact.guard.engine import Candidate
 from portact.guard.listener import OnEvent
 from portact.models.conversation import read_history
@@ -146,9 +146,8 @@ class _BuiltinDriver(Driver):
         super().__init__(agent)
         self.can_continue = agent._can_continue
 
-    def action_named(self, name: str) -> BaseAction | None:
-        action: BaseAction | None = find_action(self.agent.actions, name)
-        return action
+    def _held(self) -> Iterable[Any]:
+        return self.agent.actions
 
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
         return wait.job(lambda: self.agent._work(run, self.agent._task(question), wait))

@@ -31,6 +31,10 @@ class Dispatcher(ActionSpec):
         """The call that `payload` stands for. `None` if it is faulty, or names no action."""
         raise NotImplementedError
 
+    def payload_for(self, call: ActionCall) -> Any:
+        """The arguments for which `dispatch` gives `call`."""
+        raise NotImplementedError
+
 
 def inner_call(action: ActionSpec, payload: Any) -> ActionCall:
     """The call that is really made: the one that `call_tool` is asked for, or else this very call."""

@@ -109,7 +109,7 @@ def _claim(run: Run, call: ActionCall, via: ActionCall | None, call_id: str | No
         reported = run.claim_call(via.action.name, call_id, via.payload)
     if reported is None:
         return None
-    reported.sent = (via.action.name, via.payload) if via else None
+    reported.dispatcher = None if via is None else via.action
     if via is not None or reported.record.via is not None:
         run.correct_call(reported, call.action.tool_name, call.payload, is_dispatched=via is not None)
     return reported
@@ -187,7 +187,9 @@ def _open(call: Call, run: Run, reported: OpenCall | None) -> OpenCall:
     call.context = ActionContext(call.context.deps, call.origin.call_id or record.id, on_progress=on_progress)
     if run.journal is not None and run.can_continue and reported is not None:
         # The framework may have renamed the tool, or changed what the model sent.
-        name, payload = reported.sent or (action.name, call.payload)
+        name, payload = action.name, call.payload
+        if (dispatcher := reported.dispatcher) is not None:  # It is among the agent's tools, unlike `action`.
+            name, payload = dispatcher.name, dispatcher.payload_for(ActionCall(action, payload))
         run.journal.remember(f"call:{record.path}", [name, as_dict(payload)])
     return opened
 

@@ -116,15 +116,15 @@ class Driver(ABC):
 
     def action_named(self, name: str) -> Any:
         """The action of this name among the agent's tools, or `None`. It finishes a call after a pause."""
-        found = (thing for thing in reachable(self.agent) if issubclass(type(thing), BaseAction))
-        return find_action(found, name)
+        found = (thing for thing in self._held() if issubclass(type(thing), BaseAction))
+        return _find_action(found, name)
 
     def inner_call(self, name: str, arguments: Any) -> tuple[str, Any] | None:
         """The tool's name and arguments that a call stands for, if it is one of the agent's `call_tool`."""
         if not isinstance(arguments, dict) or "name" not in arguments:  # Most runs need not look for one.
             return None
         if self._dispatchers is None:
-            self._dispatchers = [each for each in reachable(self.agent) if issubclass(type(each), Dispatcher)]
+            self._dispatchers = [each for each in self._held() if issubclass(type(each), Dispatcher)]
         for dispatcher in self._dispatchers:
             if dispatcher.tool_name == name and (inner := dispatcher.dispatch(arguments)) is not None:
                 return inner.action.tool_name, as_dict(inner.payload)
@@ -154,8 +154,12 @@ class Driver(ABC):
         """`history` with the framework's own messages as dicts, which any fallback can read."""
         return history
 
+    def _held(self) -> Iterable[Any]:
+        """The objects among which the agent's actions are."""
+        return reachable(self.agent)
 
-def find_action(actions: Iterable[BaseAction], name: str) -> Any:
+
+def _find_action(actions: Iterable[BaseAction], name: str) -> Any:
     """The action of this name among `actions`, or else behind one that is a dispatcher. `None` if none is."""
     behind: list[Any] = []
     for action in actions:

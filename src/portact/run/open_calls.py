@@ -31,7 +31,7 @@ class OpenCall:
         may_restart: Its action can start again after a call inside it has paused.
         is_claimed: An action is running for it.
         failure: How that action failed, if it did. Frameworks often pass a failure on as plain text.
-        sent: If it came through a dispatcher, that action's name and the arguments that it got.
+        dispatcher: The action that it came through, such as `call_tool`, if any.
     """
 
     record: ToolCall
@@ -42,7 +42,7 @@ class OpenCall:
     may_restart: bool = False
     is_claimed: bool = False
     failure: Literal["failed", "unknown", "paused"] | None = None
-    sent: tuple[str, Any] | None = None
+    dispatcher: Any = None
 
     def has_name(self, name: str) -> bool:
         """Whether this is the name of its tool, or of the dispatcher that it came through."""

@@ -36,7 +36,9 @@ class ToolCallTracker(RunNode):
 
     def __init__(self, limits: Limits, *, dispatch: Dispatch | None = None, **settings: Any) -> None:
         super().__init__(limits, **settings)
-        self._dispatch = dispatch
+        self._dispatch: Dispatch | None = dispatch
+        if dispatch is None and self.parent is not None:  # A plan has a run of its own, inside its agent's.
+            self._dispatch = self.parent._dispatch
         self._open_calls = OpenCalls()
         self._on_end: dict[int, list[OnEnd | None]] = {}
         self._last_step: Step | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import WithJsonSchema
@@ -51,6 +52,7 @@ class SearchTools(CatalogueTool):
 
     name = "search_tools"
     read_only = True
+    mask_errors = True  # An embedding service's error is no business of the model's.
     max_output_chars = None  # Each result is shortened by itself, so that none is lost.
 
     def __init__(self, catalogue: Toolkit, limit: int, embed: Embed | None) -> None:
@@ -64,14 +66,15 @@ class SearchTools(CatalogueTool):
             query: A few words for what the tool should do, or its exact name.
         """
         found = self.catalogue.search(query, limit=self._limit, deps=context.deps, embed=self._embed)
-        if found and query.strip() in (found[0].name, found[0].tool_name):
-            return [_described(found[0], is_alone=True)]
         results = []
         for action in found:
             try:
                 results.append(_described(action, is_alone=False))
             except DefinitionError:  # A schema that is built at first use may prove faulty only now.
                 logger.exception("Action %r is left out of a search", action.name)
+                continue
+            if "note" in results[-1] and query.strip() in (action.name, action.tool_name):
+                return [_described(action, is_alone=True)]
         return results or "No tool matches. Search again with other words."
 
 
@@ -99,7 +102,14 @@ class CallTool(CatalogueTool, Dispatcher):
             definition_of(action)
         except (KeyError, DefinitionError):
             return None
-        return ActionCall(action, sent.get("arguments"))
+        arguments, parameters = sent.get("arguments"), parameters_of(action)
+        if parameters.takes_decimals and isinstance(payload, str) and isinstance(arguments, dict):
+            with suppress(ActionError):  # The call itself reports it.
+                arguments = parameters.with_exact_decimals(arguments, payload, is_rounded=False)
+        return ActionCall(action, arguments)
+
+    def payload_for(self, call: ActionCall) -> Any:
+        return {"name": call.action.tool_name, "arguments": as_dict(call.payload)}
 
     def execute(self, name: str, context: ActionContext, arguments: _JsonText = "{}") -> None:
         """Explain why a call was not dispatched.

@@ -3,29 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
 from itertools import islice
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Protocol, Unpack
 
 from portact.amounts import check_amount
-from portact.calls.availability import is_allowed, is_available
+from portact.calls.availability import is_available
 from portact.calls.output import ActionOutput
 from portact.concurrency.job import is_async
 from portact.concurrency.waiting import AWAITING, BLOCKING, complete
 from portact.errors import DefinitionError, closest_name
 from portact.frameworks import find_adapter
 from portact.tools.action import Arguments, BaseAction, as_action
+from portact.tools.defaults import is_copy_with_defaults, with_defaults
 from portact.tools.formats import exporter_for
 from portact.tools.function import FunctionAction
 from portact.tools.method import MethodAction, actions_of, needs_instance
 from portact.tools.options import (
-    DEPENDENT,
-    KEPT_AS,
     Options,
-    deps_function,
-    given_options,
-    is_safe_option,
     refuse_unknown,
 )
 from portact.tools.sdks.answering import answer_reply
@@ -70,7 +64,7 @@ class Toolkit:
         self._actions: list[BaseAction] = []
         self._by_name: dict[str, BaseAction] = {}
         self.skipped: dict[str, str] = dict(actions.skipped) if isinstance(actions, Toolkit) else {}
-        for action in _changed(map(_as_action, actions), lambda action: _with_defaults(action, defaults)):
+        for action in _changed(map(_as_action, actions), lambda action: with_defaults(action, defaults)):
             self._add(action)
 
     @staticmethod
@@ -291,7 +285,7 @@ class Toolkit:
             return self[given]
         action = _as_action(given)
         own = self._by_name.get(action.name, action)
-        if not _is_copy_with_defaults(own, action):
+        if not is_copy_with_defaults(own, action):
             raise DefinitionError(
                 f"The pinned {action.name!r} differs from the toolkit's action of that name. Pin it by its "
                 "name, and give it its options before it goes into the toolkit."
@@ -334,17 +328,6 @@ def _changed(
             yield changed
 
 
-def _is_copy_with_defaults(own: BaseAction, given: BaseAction) -> bool:
-    """Whether `own` is `given`, or a copy that has all of its options and perhaps more."""
-    if own is given:
-        return True
-    if type(own) is not type(given) or own.description != given.description:
-        return False
-    options = [KEPT_AS.get(name, name) for name in given_options(given) if name != "policies"]
-    has_options = all(vars(own).get(name) == vars(given).get(name) for name in ["execute", *options])
-    return has_options and all(policy in own.policies for policy in given.policies)
-
-
 def _check_search_options(limit: int, embed: Embed | None) -> None:
     check_amount("limit", limit, whole=True)
     if embed is not None and not callable(embed):
@@ -370,30 +353,6 @@ def _as_action(thing: Any) -> BaseAction:
             f"{thing!r} is not an action, a tool or a function. If a class, instantiate it."
         )
     return FunctionAction(thing, None, None, {})
-
-
-def _with_defaults(action: BaseAction, defaults: Mapping[str, Any]) -> BaseAction:
-    if not defaults:
-        return action
-    subclasses = [cls for cls in type(action).__mro__ if cls not in BaseAction.__mro__]
-    own = {*vars(action), *(name for cls in subclasses for name in vars(cls))} - KEPT_AS.keys()
-    # An attribute of one of these names may be no option.
-    own |= {name for name in KEPT_AS if deps_function(action, name) is not None}
-    options = {name: value for name, value in defaults.items() if name not in own}
-    kind = SimpleNamespace(**{k: options.get(k, getattr(action, k)) for k in ("read_only", "idempotent")})
-    options = {name: value for name, value in options.items() if is_safe_option(kind, name)}
-    for dependent, option in DEPENDENT.items():
-        if option in own and not getattr(action, option):
-            options.pop(dependent, None)
-    if defaults.get("available") is not None and (own_rule := deps_function(action, "available")):
-        options["available"] = partial(_allowed_by_both, defaults["available"], own_rule)
-    if "policies" in defaults:
-        options["policies"] = (*defaults["policies"], *action.policies)
-    return action.with_options(**options)
-
-
-def _allowed_by_both(first: Callable[[Any], Any], second: Callable[[Any], Any], deps: Any) -> bool:
-    return is_allowed(first, deps) and is_allowed(second, deps)
 
 
 def _origin(action: BaseAction) -> str:

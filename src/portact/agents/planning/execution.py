@@ -12,6 +12,7 @@ from typing import Any
 from portact.agents.planning.questions import Questions
 from portact.agents.planning.step import PlanStep, dependencies
 from portact.agents.planning.step_refs import replaced, resolve_ref
+from portact.calls.dispatch import inner_call
 from portact.calls.origin import Origin, call_label
 from portact.calls.output import ActionOutput
 from portact.calls.path import ainvoke
@@ -59,8 +60,8 @@ class Execution:
 
     def _check_call_limits(self, steps: list[PlanStep]) -> None:
         """Stop the run before any step if the plan would exceed a limit on calls. Half a plan may do harm."""
-        names = [self.actions[step.action].tool_name for step in steps if step.action is not None]
-        self.run.check_calls(names)
+        calls = [inner_call(self.actions[step.action], step.arguments) for step in steps if step.action]
+        self.run.check_calls([call.action.tool_name for call in calls])
 
     async def _schedule(self, steps: list[PlanStep], outputs: dict[str, ActionOutput]) -> None:
         """Run each step when it is ready. Whatever depends on a failed step never becomes ready."""
