@@ -364,9 +364,3 @@ class TestPrivateNames:
         assert isinstance(
             guarded(HARNESS.agent([Add()], model.endpoint)).run("Go.").error, UnsupportedVersion
         )
-
-    def test_guard_says_that_the_client_is_missing(self, model, monkeypatch):
-        agent = HARNESS.agent([Add()], model.endpoint)
-        monkeypatch.delattr(OpenAICompletion, "_get_sync_client")
-        assert isinstance(guarded(agent).run("Go.").error, UnsupportedVersion)
-        assert agent.tools[0].run(a=1) == "2"

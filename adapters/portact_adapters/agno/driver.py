@@ -7,13 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from agno.agent import Agent
-from agno.models.openai import OpenAIChat
 from agno.team import Team
 from agno.tools import Function
 
 from portact import ResumeError, adapter
 from portact.adapter import AskedCall, FrameworkDriver, Job, Message, Outcome, Paused, Question, Reply, Run
-from portact.adapter.runtime import prepare_client, reachable
+from portact.adapter.runtime import reachable
 from portact.adapter.values import as_data
 from portact_adapters.agno.messages import media_fields, to_message, to_native
 from portact_adapters.agno.tools import ActionToolkit, repairing
@@ -121,22 +120,20 @@ def _reporting(model: Any, run: Run, progress: Sequence[Any]) -> Any:
     """A copy of `model` that reports to `run`. In Agno the model sends requests, and also calls tools."""
 
     async def send(**given: Any) -> Any:
-        sender, reasons = _noting_finish_reasons(model)
         with start_request(given) as request:
-            response = await sender.ainvoke(**given)
-            request.reply(_reply(model, [response], response.tool_calls, reasons))
+            response = await model.ainvoke(**given)
+            request.reply(_reply(model, [response], response.tool_calls))
         return response
 
     async def stream(**given: Any) -> AsyncIterator[Any]:
-        sender, reasons = _noting_finish_reasons(model)
         pieces = []
         with start_request(given) as request:
-            async for piece in sender.ainvoke_stream(**given):
+            async for piece in model.ainvoke_stream(**given):
                 pieces.append(piece)
                 run.on_text(piece.content or "")
                 yield piece
             calls = model.parse_tool_calls([call for piece in pieces for call in piece.tool_calls or ()])
-            request.reply(_reply(model, pieces, calls, reasons))
+            request.reply(_reply(model, pieces, calls))
 
     def start_request(given: dict[str, Any]) -> Any:
         tools = given.get("tools") or ()
@@ -205,27 +202,7 @@ async def _noting_denial(model: Any, call: Any, run: Run) -> Any:
             run.note_denied_call()
 
 
-def _noting_finish_reasons(model: Any) -> tuple[Any, list[str]]:
-    """The model for one request, and a list for its finish reason. Agno drops that, so ask the client."""
-    client: Any = model.get_async_client() if hasattr(model, "get_async_client") else None
-    prepare_client(client)
-    sender, reasons = copy(model), list[str]()
-
-    def note(completion: Any) -> Any:
-        reasons.extend(choice.finish_reason for choice in completion.choices or () if choice.finish_reason)
-        return completion
-
-    async def create(**body: Any) -> Any:
-        response = await client.chat.completions.create(**body)
-        return (note(chunk) async for chunk in response) if body.get("stream") else note(response)
-
-    if isinstance(model, OpenAIChat):
-        sender.async_client = client.with_options()
-        sender.async_client.chat.completions.create = create
-    return sender, reasons
-
-
-def _reply(model: Any, pieces: list[Any], calls: Any, reasons: list[str]) -> Reply:
+def _reply(model: Any, pieces: list[Any], calls: Any) -> Reply:
     usage = [piece.response_usage for piece in pieces if piece.response_usage]
     written = sum(each.output_tokens for each in usage)
     most = getattr(model, "max_tokens", None) or getattr(model, "max_output_tokens", None)
@@ -238,7 +215,7 @@ def _reply(model: Any, pieces: list[Any], calls: Any, reasons: list[str]) -> Rep
     return Reply(
         text="".join(piece.content or "" for piece in pieces),
         calls=[AskedCall(c["function"]["name"], c["function"].get("arguments")) for c in calls or ()],
-        finish_reason=next(iter(reasons), "length" if most and written >= most else None),
+        finish_reason="length" if most and written >= most else None,  # Agno drops the real one.
         input_tokens=sum(each.input_tokens for each in usage) or None,
         output_tokens=written or None,
         cached_tokens=sum(each.cache_read_tokens for each in usage),

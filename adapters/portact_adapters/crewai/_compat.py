@@ -11,7 +11,6 @@ PRIVATE_NAMES = (
     "_claim_usage",
     "_convert_tools_for_interference",
     "_emit_stream_chunk_event",
-    "_get_sync_client",
 )
 
 _details = PrivateDetails("crewai", tested="1.15")
@@ -53,10 +52,3 @@ def claim_usage(tool: Any) -> Any:
     if tool.max_usage_count is None and not hasattr(tool, "_claim_usage"):
         return None
     return _details.get(tool, "_claim_usage", needed_for="max_usage_count")()
-
-
-def sdk_client(llm: Any) -> Any:
-    """The SDK client of a model, or `None` for a kind of model that has none."""
-    if isinstance(llm, OpenAICompletion) or hasattr(llm, "_get_sync_client"):
-        return _details.get(llm, "_get_sync_client", needed_for="guarding an agent")()
-    return None

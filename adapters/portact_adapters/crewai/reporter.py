@@ -15,9 +15,9 @@ from crewai.utilities.agent_utils import extract_tool_call_info
 from crewai.utilities.i18n import I18N_DEFAULT
 
 from portact.adapter import AskedCall, Reply, Run, ToolReport
-from portact.adapter.runtime import exempt_thread_from_join, prepare_client
+from portact.adapter.runtime import exempt_thread_from_join
 from portact.adapter.values import render
-from portact_adapters.crewai._compat import check_overrides, sdk_client
+from portact_adapters.crewai._compat import check_overrides
 from portact_adapters.crewai.llm import ExactTools, offered_tools, with_mixin
 from portact_adapters.crewai.tool import action_tool
 
@@ -28,10 +28,10 @@ _DENIED = "Tool execution blocked by hook."
 def reporting_model(llm: Any, run: Run, *, talks_to_user: bool) -> Any:
     """A copy of a CrewAI model that reports its requests to `run`, and its text if that is for the user."""
     check_overrides(llm, streaming=run.streaming)
-    prepare_client(sdk_client(llm))
     model = with_mixin(llm, _ReportingModel)
     vars(model).update(_run=run, _was_streaming=llm.stream, _talks_to_user=talks_to_user)
-    model.stream = model.stream or run.streaming
+    # A Bedrock model drops its tool calls when it streams.
+    model.stream = (model.stream or run.streaming) and type(llm).__name__ != "BedrockCompletion"
     return model
 
 

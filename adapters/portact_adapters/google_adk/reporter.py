@@ -17,7 +17,6 @@ from portact_adapters.google_adk.tool import DEPS, ActionTool, is_error, started
 
 NO_CONTENT = "MODEL_RETURNED_NO_CONTENT"
 _OUTPUT_TOOLS = ("set_model_response", "finish_task")
-_FILTERED = ("BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
 
 
 @dataclass
@@ -131,14 +130,13 @@ def _reply(response: LlmResponse, author: str) -> Reply:
     give_distinct_ids([call for call in calls if call.id], "id")  # ADK numbers the others itself.
     usage = response.usage_metadata or types.GenerateContentResponseUsageMetadata()
     sent, total = usage.prompt_token_count, usage.total_token_count
-    reason = response.finish_reason.value if response.finish_reason else None
     return Reply(
         text=text_of(response.content),
         calls=[
             AskedCall(call.name or "", call.args, call.name not in _OUTPUT_TOOLS, id=call.id)
             for call in calls
         ],
-        finish_reason="content_filter" if reason in _FILTERED else reason,
+        finish_reason=response.finish_reason,
         model=response.model_version,
         input_tokens=sent,
         # Gemini leaves thinking out of its output count, and LiteLLM does not.

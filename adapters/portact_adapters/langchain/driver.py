@@ -17,8 +17,8 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command
 
 from portact import DefinitionError, ResumeError
-from portact.adapter import Driver, FrameworkDriver, Job, Message, Outcome, PendingApproval, Question, Run
-from portact.adapter.runtime import BLOCKING, Waiter, complete, prepare_client, reachable
+from portact.adapter import FrameworkDriver, Job, Message, Outcome, PendingApproval, Question, Run
+from portact.adapter.runtime import BLOCKING, Waiter, complete, reachable
 from portact.adapter.values import as_data
 from portact.policies import Decision
 from portact_adapters.langchain import interrupts
@@ -38,14 +38,12 @@ class LangGraphDriver(FrameworkDriver):
     can_continue = True
 
     def __init__(self, graph: Pregel[Any]) -> None:
-        Driver.__init__(self, graph)  # The walk below prepares the clients too.
+        super().__init__(graph)
         if "messages" not in graph.channels:
             raise DefinitionError(
                 "The graph's state has no messages. Guard a function of the query that invokes the graph."
             )
         parts = list(reachable(graph))
-        for part in parts:
-            prepare_client(part)
         self._output_tools = {part.tool.name for part in parts if type(part) is OutputToolBinding}
         schemas = [part.schema for part in parts if type(part) in (OutputToolBinding, ProviderStrategy)]
         if schemas and isinstance(schemas[0], type) and all(each is schemas[0] for each in schemas):

@@ -118,7 +118,7 @@ class Reporter(BaseCallbackHandler):
         if isinstance(error, Exception) and run_id in self._requests:
             self._model_error = error
             request, _ = self._requests.pop(run_id)
-            request.reply(_reply_in(error))
+            request.reply(None)
 
     def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **details: Any) -> None:
         self._unstarted.discard(details.get("tool_call_id"))
@@ -231,24 +231,12 @@ def _message_in(output: Any) -> Any:
     return messages[-1] if isinstance(messages, list) and messages else output
 
 
-def _reply_in(error: Exception) -> Reply | None:
-    """OpenAI's client raises on a structured answer that was cut off, which is paid for all the same."""
-    if (completion := getattr(error, "completion", None)) is None:
-        return None
-    return Reply(
-        finish_reason="length",
-        input_tokens=getattr(completion.usage, "prompt_tokens", None),
-        output_tokens=getattr(completion.usage, "completion_tokens", None),
-    )
-
-
 def _reply(message: AIMessage, output_tools: Collection[str] | None) -> Reply:
     """With `None` for `output_tools`, every call is a structured answer."""
     calls = calls_in(message)
     give_distinct_ids(calls, "id")
     usage: Any = message.usage_metadata or {}
     metadata = message.response_metadata
-    incomplete = (metadata.get("incomplete_details") or {}).get("reason")
     reasons = map(metadata.get, ("finish_reason", "stop_reason", "stopReason", "done_reason"))
     asked = []
     for call in calls:
@@ -258,7 +246,7 @@ def _reply(message: AIMessage, output_tools: Collection[str] | None) -> Reply:
         text=str(message.text),
         calls=asked,
         provider_data=provider_data(message),
-        finish_reason=next(filter(None, reasons), incomplete),
+        finish_reason=next(filter(None, reasons), None),
         model=metadata.get("model_name"),
         input_tokens=usage.get("input_tokens"),
         output_tokens=usage.get("output_tokens"),

@@ -11,7 +11,7 @@ from llama_index.core.llms import ChatResponse
 from llama_index.core.tools import ToolOutput
 
 from portact.adapter import AskedCall, Reply, RequestReport, Run, give_distinct_ids
-from portact.adapter.runtime import Stop, prepare_client
+from portact.adapter.runtime import Stop
 from portact.adapter.values import WAITING
 from portact_adapters.llama_index import _compat
 from portact_adapters.llama_index.messages import provider_data, with_files_shown
@@ -64,7 +64,6 @@ class _Requests:
         self._model, self._tools, self._run = model, agent.tools or (), run
         self._is_openai = any(cls.__module__ == "llama_index.llms.openai.base" for cls in type(model).__mro__)
         if self._is_openai and model.reuse_client:
-            prepare_client(_compat.async_client(model))
             self._model = model.model_copy(update={"max_retries": 0})  # Its client retries already.
 
     async def whole(self, method: str, /, *args: Any, **kwargs: Any) -> ChatResponse:

@@ -11,30 +11,11 @@ from agents import FunctionTool, function_tool
 from portact.adapter import PrivateDetails
 
 PRIVATE_NAMES = (
-    "_fetch_response",
-    "_fetch_chat_response",
     "_invoke_function_tool_with_metadata",
     "_invoke_tool_impl",
 )
 
 _details = PrivateDetails("openai-agents", tested="0.28 to 0.30")
-# The method by which each model gets a Chat Completions reply. A Responses model raises on a cut-off reply.
-_FETCH_METHODS = {
-    "OpenAIChatCompletionsModel": "_fetch_response",
-    "LitellmModel": "_fetch_response",
-    "AnyLLMModel": "_fetch_chat_response",
-}
-
-
-def wrap_fetch(model: Any, wrapper: Callable[..., Any]) -> Any:
-    """A copy of a Chat Completions model that calls `wrapper(fetch, ...)`. Any other is returned as it is."""
-    for kind in type(model).__mro__:
-        if kind.__module__.startswith("agents.") and (name := _FETCH_METHODS.get(kind.__name__)):
-            model = copy(model)
-            fetch = _details.get(type(model), name, needed_for="noticing an answer that was cut off")
-            setattr(model, name, partial(wrapper, partial(fetch, model)))
-            break
-    return model
 
 
 def wrap_tools(wrapper: Callable[..., Any], skip: type) -> AbstractContextManager[object]:

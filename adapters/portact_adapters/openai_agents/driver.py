@@ -143,8 +143,8 @@ class _Invocation:
         self._run, self._reporter, self._agent = run, reporter, reporter.copy_agent(agent)
         config = replace(
             config,
-            model=reporter.reader.wrap(config.model),
-            model_provider=reporter.reader,
+            model=reporter.provider.wrap(config.model),
+            model_provider=reporter.provider,
             input_guardrails=reporter.checked_first(config.input_guardrails),
             tool_not_found_behavior="return_error_to_model",
         )
@@ -168,11 +168,9 @@ class _Invocation:
         run, reporter = self._run, self._reporter
         try:
             result = await self._call_runner(start)
-        except Exception as error:
+        except Exception:
             if reporter.request is not None:
                 reporter.request.reply(None)
-            if reporter.reader.finish_reason == "length" or "response.incomplete" in str(error):
-                run.refuse("truncated", error)
             raise
         # `tool_use_behavior` can end a run on a tool's result, even if that is an error.
         if run.last_reply and run.last_reply.calls and result.final_output in reporter.error_texts:

@@ -13,7 +13,7 @@ from agents.tool import set_function_tool_failure_error_function
 from portact.adapter import AskedCall, Reply, RequestReport, Run, ToolReport
 from portact.adapter.values import as_dict
 from portact_adapters.openai_agents.items import provider_data
-from portact_adapters.openai_agents.models import ReplyReader
+from portact_adapters.openai_agents.models import RepairingProvider
 
 
 class Reporter(RunHooks[Any]):
@@ -25,7 +25,7 @@ class Reporter(RunHooks[Any]):
     """
 
     def __init__(self, run: Run, config: RunConfig, hooks: RunHooks[Any] | None) -> None:
-        self.reader = ReplyReader(config.model_provider)
+        self.provider = RepairingProvider(config.model_provider)
         self.request: RequestReport | None = None
         self.error_texts: list[object] = []
         self._run, self._config, self._hooks = run, config, hooks or RunHooks()
@@ -45,7 +45,7 @@ class Reporter(RunHooks[Any]):
         if id(original) not in self._copies:
             agent = copy(original)
             self._copies[id(original)] = original, agent
-            agent.model = self.reader.wrap(original.model)
+            agent.model = self.provider.wrap(original.model)
             agent.handoffs = [self.copy_agent(each) for each in original.handoffs]
             agent.input_guardrails = self.checked_first(original.input_guardrails)
             agent.get_all_tools = partial(self._list_tools, original)
@@ -119,7 +119,6 @@ class Reporter(RunHooks[Any]):
         return asked.model_data if users_filter is None else users_filter(asked)
 
     async def on_llm_start(self, context: Any, agent: Any, system_prompt: Any, input_items: Any) -> None:
-        self.reader.finish_reason = None
         prompt, tools = [system_prompt, input_items], [*self._tool_names, *_handoff_names(agent)]
         self.request = self._run.model_request(self._model_name(agent), prompt, tools=tools)
         await self._hooks.on_llm_start(context, agent, system_prompt, input_items)
@@ -131,7 +130,6 @@ class Reporter(RunHooks[Any]):
         reply = Reply(
             text="".join(ItemHelpers.extract_text(item) or "" for item in response.output),
             calls=[AskedCall(c.name, c.arguments, c.name not in handoffs, id=c.call_id) for c in calls],
-            finish_reason=self.reader.finish_reason,
             input_tokens=response.usage.input_tokens,
             output_tokens=response.usage.output_tokens,
             cached_tokens=response.usage.input_tokens_details.cached_tokens or 0,

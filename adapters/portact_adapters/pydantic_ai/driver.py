@@ -26,7 +26,6 @@ from pydantic_ai.messages import ModelResponse
 
 from portact import ResumeError
 from portact.adapter import (
-    Driver,
     FrameworkDriver,
     Job,
     Message,
@@ -37,7 +36,7 @@ from portact.adapter import (
     Run,
     StopReason,
 )
-from portact.adapter.runtime import RunExecutor, prepare_client, reachable
+from portact.adapter.runtime import RunExecutor, reachable
 from portact.adapter.values import as_dict
 from portact_adapters.pydantic_ai import deferred
 from portact_adapters.pydantic_ai.messages import from_native, native_content, to_native, with_calls_answered
@@ -60,10 +59,8 @@ class PydanticAIDriver(FrameworkDriver):
     can_continue = True
 
     def __init__(self, agent: AbstractAgent[Any, Any]) -> None:
-        Driver.__init__(self, agent)  # The walk below prepares the clients too.
+        super().__init__(agent)
         parts = list(reachable(agent))
-        for part in parts:
-            prepare_client(part)
         own = agent
         while isinstance(own, WrapperAgent):
             own = own.wrapped

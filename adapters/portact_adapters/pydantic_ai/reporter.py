@@ -9,7 +9,6 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.messages import PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
 
 from portact.adapter import AskedCall, Reply, RequestReport, Run, give_distinct_ids
-from portact.adapter.runtime import prepare_client
 from portact.adapter.values import as_dict
 from portact_adapters.pydantic_ai.messages import provider_data
 from portact_adapters.pydantic_ai.tool import ASKS_ITSELF, QUESTION
@@ -39,7 +38,6 @@ class Reporter(AbstractCapability[Any]):
         if self._unstarted:  # These calls were valid and have not run, so a hook has answered them.
             self._run.note_denied_call()
         model = request_context.model
-        prepare_client(getattr(model, "client", None))  # A provider may have made a new one.
         tools = request_context.model_request_parameters.function_tools
         prompt = partial(_prompt, list(request_context.messages), tools)
         self._request = self._run.model_request(model.model_name, prompt, tools=[tool.name for tool in tools])
@@ -64,6 +62,7 @@ class Reporter(AbstractCapability[Any]):
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
             cached_tokens=usage.cache_read_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
         )
         self._request.reply(reply)
         return response

@@ -9,7 +9,6 @@ from smolagents.agent_types import AgentText
 from smolagents.utils import AgentGenerationError
 
 from portact.adapter import FrameworkDriver, Message, Outcome, Question, Run
-from portact.adapter.runtime import prepare_clients
 from portact_adapters.smolagents.isolation import blocked_if_interrupted, isolated
 from portact_adapters.smolagents.memory import as_step, check_files, read_step
 
@@ -21,10 +20,6 @@ class SmolagentsDriver(FrameworkDriver):
 
     agent_types = MultiStepAgent
     can_continue = True
-
-    def __init__(self, agent: MultiStepAgent) -> None:
-        super().__init__(agent)
-        prepare_clients(_tool_functions(agent))
 
     def run(self, run: Run, question: Question) -> Outcome:
         agent = isolated(self.agent, run)
@@ -65,9 +60,3 @@ def _is_caught_error(run: Run, answer: Any) -> bool:
     results = [call.result for call in run.tool_calls if call.step == last_step]
     errors = [str(result) for result in results if isinstance(result, Exception)]
     return isinstance(answer, str | Exception) and str(answer) in errors
-
-
-def _tool_functions(agent: MultiStepAgent) -> list[Any]:
-    """The tools' functions, which may hold agents. `@tool` keeps them on a class, where no search looks."""
-    own = [tool.forward for tool in agent.tools.values()]
-    return [own, *map(_tool_functions, agent.managed_agents.values())]

@@ -25,7 +25,6 @@ class ReportingModel:
     def __init__(self, model: Any, run: Run, tools: list[str]) -> None:
         self.asked_for_calls = False
         self._run, self._tools = run, tools
-        self._finish_reason: str | None = None
         self._retries = _DEFAULT_RETRIES
         self._model = self._stoppable(model) if isinstance(model, ApiModel) else model
 
@@ -43,7 +42,6 @@ class ReportingModel:
                     return end.value  # type: ignore[no-any-return]
         with self._request(messages) as request:
             message = self._model.generate(messages, **options)
-        self._note_finish(message.raw)
         return self._report(request, message)
 
     __call__ = generate
@@ -64,7 +62,6 @@ class ReportingModel:
         return self._run.streaming and bool(options.get("tools_to_call_from"))
 
     def _request(self, messages: list[Any]) -> RequestReport:
-        self._finish_reason = None
         name = str(getattr(self._model, "model_id", None) or "unknown")
         prompt = [getattr(each, "content", each) for each in messages]
         return self._run.model_request(name, prompt, tools=self._tools)
@@ -75,10 +72,11 @@ class ReportingModel:
         self.asked_for_calls = bool(calls)
         asked = [AskedCall(call.function.name, call.function.arguments, id=call.id) for call in calls]
         answers = [as_dict(call.arguments).get("answer", "") for call in asked if call.name == FINAL_ANSWER]
+        choices = getattr(message.raw, "choices", None) or [None]
         reply = Reply(
             text=str(answers[0] if answers else message.content or ""),
             calls=[call for call in asked if call.name != FINAL_ANSWER],
-            finish_reason=self._finish_reason,
+            finish_reason=getattr(choices[0], "finish_reason", None),
             model=getattr(message.raw, "model", None),
             input_tokens=usage.input_tokens if usage else None,
             output_tokens=usage.output_tokens if usage else None,
@@ -107,9 +105,7 @@ class ReportingModel:
 
         attempts = retrying(once, self._retries, BLOCKING, is_transient) if self._retries else once()
         response = complete(attempts)
-        if request.get("stream"):
-            return map(self._note_finish, response)
-        if hasattr(response, "usage"):
+        if not request.get("stream") and hasattr(response, "usage"):
             counts = {name: getattr(response.usage, name, None) for name in _COUNTS}
             if None in counts.values():  # smolagents would crash. Zeros are estimated.
                 response.usage = SimpleNamespace(**{name: count or 0 for name, count in counts.items()})
@@ -120,11 +116,6 @@ class ReportingModel:
             return {}
         own = request.get("timeout")
         return {"timeout": min(own, left + 0.1) if isinstance(own, int | float) else left + 0.1}
-
-    def _note_finish(self, response: Any) -> Any:
-        with suppress(AttributeError, IndexError, TypeError):
-            self._finish_reason = response.choices[0].finish_reason or self._finish_reason
-        return response
 
 
 class _AnswerSoFar:

@@ -10,14 +10,24 @@ from portact.run.budget import Breach
 from portact.run.run import Run
 from portact.text.rendering import render
 from portact.types.records import FailureText
+from portact.types.replies import Ending
 from portact.types.tool_results import NO_OUTPUT
+
+_PROBLEMS: dict[Ending, str] = {
+    "cut_off": "was cut off",
+    "filtered": "was cut off by the provider's filter",
+    "refused": "was the model's refusal",
+    "paused": "was cut off by a pause that the agent did not continue",
+    "failed": "was cut off by a failure",
+    "unknown": "may have been cut off, as it ended for an unknown reason",
+}
 
 
 def find_false_success(run: Run, output: Any) -> Breach | None:
     """Why `output` is no answer, if it is none."""
     reply = run.last_reply
     if reply is not None and reply.truncated:
-        return Breach("truncated", f"the answer was cut off ({reply.finish_reason})")
+        return Breach("truncated", f"the answer {_PROBLEMS[reply.ending]} ({reply.finish_reason})")
     if output is None or (isinstance(output, str) and output.strip() in ("", NO_OUTPUT)):
         return Breach("empty_answer", "the answer was empty")
     # A function that returns a failed action's text has chosen to. A model has not.

@@ -1,7 +1,7 @@
-"""Preparing the HTTP clients inside an agent for use under a guard.
+"""Fitting HTTP clients to use under a guard, and finding the objects that an agent holds.
 
-A client retries by itself, so it gets a hook that sends nothing after a stop. An async client's connections
-belong to one event loop, so it gets a pool for each. A forked process drops its parent's connections.
+An async client's connections belong to one event loop, so it gets a pool for each. A forked process drops its
+parent's connections. `portact.models.wire` does this for each client that sends a model request in a run.
 """
 
 from __future__ import annotations
@@ -20,22 +20,15 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 from weakref import WeakSet
 
-from portact.concurrency.cancel_scope import active_scope, check_cancelled
+from portact.concurrency.cancel_scope import check_cancelled, time_left
 from portact.run.run import active_run
 
 _MAX_OBJECTS = 20_000
 _MAX_ITEMS = 500
 _LEAVES = (str, bytes, int, float, type(None), type, ModuleType)
-_MODEL_PATHS = (
-    "/completions",
-    "/responses",
-    "/messages",
-    "/invoke",
-    "/invoke-with-response-stream",
-    "Predict",
-)
 
 _sync_pools: WeakSet[Any] = WeakSet()
+_is_forked = False
 
 
 def reachable(root: object) -> Iterator[Any]:
@@ -50,18 +43,15 @@ def reachable(root: object) -> Iterator[Any]:
                 pending.append(held)
 
 
-def prepare_clients(root: object) -> None:
-    """Call `prepare_client` on every object that `root` holds. Unguarded use of them is not affected."""
-    for thing in reachable(root):
-        prepare_client(thing)
-
-
 def prepare_client(sdk: object) -> bool:
     """Make a model SDK's client, such as `openai.OpenAI()`, obey the run that uses it.
 
-    The client is changed in place. It sends no request, not even a retry, once the run is stopped, and a sync
-    request to a model times out with the run. An async client gets a connection pool for each event loop, and
-    a sync one drops its connections in a forked process. Calling this again changes nothing.
+    The client is changed in place. It sends no request, not even a retry, once the run is stopped. An async
+    client gets a connection pool for each event loop, and a sync one drops its connections in a forked
+    process. Calling this again changes nothing.
+
+    A guard does all this by itself for the model requests in its runs. This also covers the client's other
+    requests, and its use outside a run.
 
     Returns `False`, and does nothing, unless `sdk` is built on httpx as OpenAI's and Anthropic's clients are.
     """
@@ -69,44 +59,55 @@ def prepare_client(sdk: object) -> bool:
     http: Any = attributes.get("_client") if "max_retries" in attributes else None
     if not isinstance(getattr(http, "event_hooks", None), dict):
         return False
-    is_async = hasattr(http, "aclose")
-    hook = _async_request_hook if is_async else _sync_request_hook
-    if hook in http.event_hooks["request"]:
-        return True
-    for transport in (http._transport, *http._mounts.values()):
-        pool = getattr(transport, "_pool", None)
-        if "_connections" not in _attributes(pool):
-            continue
-        if is_async:
-            transport._pool = _PoolPerLoop(pool)
-        else:
-            _sync_pools.add(pool)
-    http.event_hooks["request"].append(hook)
+    hook = _async_request_hook if hasattr(http, "aclose") else _sync_request_hook
+    if hook not in http.event_hooks["request"]:
+        http.event_hooks["request"].append(hook)
+        prepare_pools(http)
     return True
 
 
-def _sync_request_hook(request: Any) -> None:
-    """Send nothing after a stop, and end a model's request with the run.
+def prepare_pools(http: Any) -> None:
+    """Make an httpx client safe across event loops and forks. A custom transport is left alone."""
+    parts: Any = _attributes(http)
+    for transport in (parts.get("_transport"), *parts.get("_mounts", {}).values()):
+        pool = _attributes(transport).get("_pool")
+        if "_connections" not in _attributes(pool):
+            continue
+        if hasattr(http, "aclose"):
+            transport._pool = _PoolPerLoop(pool)
+        elif pool not in _sync_pools:
+            if _is_forked:  # The parent may have used it outside any run.
+                transport._pool = pool = _empty_copy(pool)
+            _sync_pools.add(pool)
 
-    Any other request keeps its own time-out. Cutting a tool's request short would leave its outcome unknown.
+
+def shorten_timeouts(request: Any) -> None:
+    """End a sync request of the agent's own model with the run. An async one is cancelled instead.
+
+    A tool's request keeps its time-out. Cutting it short would leave its outcome unknown.
     """
-    if (scope := active_scope()) is None:
-        return
-    scope.check()
-    run, left = active_run(), scope.time_left
-    if left is None or run is None or not run.awaits_model:
-        return
-    if not request.url.path.endswith(_MODEL_PATHS):  # Other code may use the client while a model is asked.
+    run, left = active_run(), time_left()
+    if left is None or run is None or not run.awaits_model or "timeout" not in request.extensions:
         return
     # A little over, so that the run ends by its deadline and not by this client's error.
     most = left + 0.1
-    timeouts = request.extensions.get("timeout", {})
+    timeouts = request.extensions["timeout"]
     request.extensions["timeout"] = {phase: min(most, seconds or most) for phase, seconds in timeouts.items()}
 
 
-async def _async_request_hook(request: Any) -> None:
-    """Send nothing after a stop. A request that is under way ends by being cancelled."""
+def _sync_request_hook(request: Any) -> None:
     check_cancelled()
+
+
+async def _async_request_hook(request: Any) -> None:
+    check_cancelled()
+
+
+def _empty_copy(pool: Any) -> Any:
+    """A connection pool with the same settings, and no connection."""
+    empty = copy.copy(pool)
+    empty._connections, empty._requests = [], []
+    return empty
 
 
 class _PoolPerLoop:
@@ -130,14 +131,14 @@ class _PoolPerLoop:
         with self._lock:
             if loop not in self._pools:
                 self._pools = {other: pool for other, pool in self._pools.items() if not other.is_closed()}
-                pool = self._pools[loop] = copy.copy(self._original)
-                pool._connections, pool._requests = [], []
+                self._pools[loop] = _empty_copy(self._original)
             return self._pools[loop]
 
 
 def _drop_inherited_connections() -> None:
     """In a forked process, forget the parent's connections. Two readers would get each other's replies."""
-    pools = list(_sync_pools)
+    global _is_forked
+    _is_forked, pools = True, list(_sync_pools)
     if (litellm := sys.modules.get("litellm")) is not None:  # It keeps clients of its own.
         kept = [vars(litellm).get(name) for name in ("in_memory_llm_clients_cache", "module_level_client")]
         pools += [

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakMethod
 
 from portact import events
 from portact.concurrency.cancel_scope import current_scope, time_left
 from portact.run.budget import Budget, Limits
+from portact.run.exchanges import ExchangeLog, current_log
 from portact.run.node import NO_LIMITS, current
 from portact.run.observers import observers
+from portact.run.open_calls import OpenCall
 from portact.run.reports import RequestReport
 from portact.run.state import RunState
 from portact.run.tool_calls import ToolCallTracker
 from portact.run.usage import measure
 from portact.schema.payload import as_dict
-from portact.types.records import Step, ToolCall
+from portact.types.records import Step, ToolCall, Usage, total
 from portact.types.replies import Reply
 from portact.types.results import RunSoFar
 
@@ -29,6 +32,7 @@ class _OpenRequest(NamedTuple):
     run: Run
     step: Step
     prompt: Any
+    log: ExchangeLog
 
 
 class Run(ToolCallTracker):
@@ -50,6 +54,9 @@ class Run(ToolCallTracker):
         super().__init__(limits, parent=parent, deps=deps, history=history, **settings)
         self._open_requests: dict[int, _OpenRequest] = {}
         self._last_reply: Reply | None = None
+        self._failed_reply: Reply | None = None
+        self._last_log: tuple[Step, ExchangeLog] | None = None
+        self._turn_was_cut_off = self._has_unreported_requests = False
         self._offered_tools: Collection[str] = ()
         self._text_was_streamed = False
         self._transcriber: WeakMethod[Transcriber] | None = None
@@ -59,6 +66,17 @@ class Run(ToolCallTracker):
     def last_reply(self) -> Reply | None:
         """The model's latest reply. `None` if there is none, or the latest request failed."""
         return self._last_reply
+
+    @property
+    def failed_reply(self) -> Reply | None:
+        """If the latest request failed although its provider replied: that reply's ending and counts."""
+        return self._failed_reply
+
+    @property
+    def usage(self) -> Usage:
+        """What the run has used. The cost is unknown if its agent asked a model and did not report it."""
+        usage = total(step.usage for step in self.steps)
+        return replace(usage, cost=None) if self._has_unreported_requests else usage
 
     @property
     def offered_tools(self) -> Collection[str]:
@@ -74,6 +92,17 @@ class Run(ToolCallTracker):
     def awaits_model(self) -> bool:
         """Whether a model request is under way and no tool is, so an HTTP request now is a model's."""
         return bool(self._open_requests) and not self._open_calls
+
+    def only_open_log(self) -> ExchangeLog | None:
+        """The log of the model request that is under way, if nothing else is."""
+        requests = list(self._open_requests.values())
+        return requests[0].log if len(requests) == 1 and not self._open_calls else None
+
+    def note_http_request(self) -> None:
+        """Note that a model is asked over HTTP. If a plain function does that itself, nobody reports it."""
+        if not (self.reports_tools or self._open_requests or self._open_calls):
+            for run in self.lineage():
+                run._has_unreported_requests = True
 
     def transcribe_with(self, method: Transcriber) -> None:
         """Say how `so_far` gets the conversation. The method's owner holds this run, so it is held weakly."""
@@ -141,8 +170,10 @@ class Run(ToolCallTracker):
             step = Step(model=model, index=self._next_step_index(), path=self._position()[0])
             if self._open_calls:
                 self._nested_steps.add(step.index)
+            request = _OpenRequest(self, step, prompt, ExchangeLog())
+            current_log.set(request.log)
             for run in self.lineage():
-                run._open_requests[id(step)] = _OpenRequest(self, step, prompt)
+                run._open_requests[id(step)] = request
                 run._state.budget.requests += 1
                 run._state.steps.append(step)
                 run._text_was_streamed = False
@@ -159,22 +190,26 @@ class Run(ToolCallTracker):
         return not self._open_calls.has_action and any(call.step in self._nested_steps for call in waiting)
 
     def on_reply(self, step: Step, reply: Reply | None) -> None:
-        """The end of `model_request`: count the reply, and check its tool calls as a whole."""
+        """The end of `model_request`: count the reply, and check its tool calls as a whole.
+
+        `reply` is corrected in place, by what its provider really sent.
+        """
         calls = [(call.name, as_dict(call.arguments)) for call in reply.calls] if reply else []
         with self._lock:
-            self._last_reply = reply
+            self._last_reply, self._failed_reply = reply, None
             if reply is not None and self._text_was_streamed:
                 self._streamed_replies.append(reply)
             request = self._close_request(step)
-            if reply is not None and request is not None:
-                step.text, step.calls, step.provider_data = reply.text, calls, reply.provider_data
-                self._spend(step, request.prompt, reply)
+            if request is not None:
+                self._count_reply(request, reply, calls)
+            elif reply is not None and self._last_log is not None and self._last_log[0] is step:
+                self._last_log[1].correct(reply)  # A framework may report one stream in several parts.
         self._tell_observers(id(step), reply)
         if reply is None:
             return
         self.emit(events.ModelReplied, step)
         if not self._open_calls or calls:  # A model that a tool asks for text leads to no other call.
-            self._last_step = step
+            self._last_step, self._turn_was_cut_off = step, reply.truncated
         if calls:
             self._check_turn(reply, calls)
         else:
@@ -200,14 +235,24 @@ class Run(ToolCallTracker):
         """End the run, or pause it. A request that was cut short may still be billed, so it is estimated."""
         with self._lock:
             self.cancel_scope.close()
-            for run, step, prompt in list(self._open_requests.values()):
+            for request in list(self._open_requests.values()):
+                run, reply = request.run, Reply()
                 if run is self or self.abandoned:  # A run inside may notice the stop only after our result.
-                    run._close_request(step)
-                    run._spend(step, prompt, Reply())
+                    run._close_request(request.step)
+                    request.log.correct(reply)
+                    run._spend(request, reply)
         if self.is_waiting and self._journal is not None:
             self._journal.remember(f"seconds:{self._path}", self.cancel_scope.seconds_used)
         for key in list(self._on_end):
             self._tell_observers(key)
+
+    def _start_call(
+        self, name: str, arguments: Any, call_id: str | None, *, in_reply: bool, is_nested: bool = False
+    ) -> OpenCall:
+        """A call in a model's code or text is known only now. Others were refused with their reply."""
+        if self._turn_was_cut_off and self.reports_tools and not in_reply:
+            self.refuse("truncated", "the model's reply was cut off in its tool calls")
+        return super()._start_call(name, arguments, call_id, in_reply=in_reply, is_nested=is_nested)
 
     def _next_step_index(self) -> int:
         return max(run.steps[-1].index + 1 if run.steps else 0 for run in self.lineage())
@@ -216,10 +261,27 @@ class Run(ToolCallTracker):
         request = self._open_requests.get(id(step))
         for run in self.lineage():
             run._open_requests.pop(id(step), None)
+        if request is not None:
+            request.log.is_open = False
         return request
 
-    def _spend(self, step: Step, prompt: Any, reply: Reply) -> None:
-        step.usage = measure(step.model, prompt, reply, self._prices)
+    def _count_reply(self, request: _OpenRequest, reply: Reply | None, calls: list[tuple[str, Any]]) -> None:
+        step = request.step
+        self._last_log = step, request.log
+        if reply is not None:
+            request.log.correct(reply)
+            step.text, step.calls, step.provider_data = reply.text, calls, reply.provider_data
+            self._spend(request, reply)
+        elif request.log.correct(sent := Reply()):  # The client raised over a reply, which is paid for.
+            self._failed_reply = sent
+            self._spend(request, sent)
+
+    def _spend(self, request: _OpenRequest, reply: Reply) -> None:
+        step = request.step
+        step.provider = reply.provider
+        step.usage = measure(
+            step.model, request.prompt, reply, self._prices, is_guess=request.log.lacks_usage
+        )
         for run in self.lineage():
             run._state.budget.spend(step.usage)
 

@@ -18,12 +18,26 @@ Attributes = dict[str, Any]
 
 _LONGEST_CONTENT = 50_000  # A collector drops a whole batch that is too large.
 
+# Where the GenAI conventions name a provider otherwise than LiteLLM or genai-prices does.
+_PROVIDER_NAMES = {
+    **dict.fromkeys(["aws", "bedrock", "bedrock_converse"], "aws.bedrock"),
+    **dict.fromkeys(["vertex_ai", "vertex_ai_beta"], "gcp.vertex_ai"),
+    **dict.fromkeys(["xai", "x-ai"], "x_ai"),
+    "azure": "azure.ai.openai",
+    "azure_ai": "azure.ai.inference",
+    "cohere_chat": "cohere",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "watsonx": "ibm.watsonx.ai",
+}
 
-def of_model(operation: str, model: str) -> Attributes:
-    """The attributes that name an operation and its model."""
-    labels = {"gen_ai.operation.name": operation, "gen_ai.request.model": model}
-    if "/" in model:
-        labels["gen_ai.provider.name"] = model.partition("/")[0]
+
+def of_model(operation: str, step: Step) -> Attributes:
+    """The attributes that name an operation, and the model and the provider of a request."""
+    labels = {"gen_ai.operation.name": operation, "gen_ai.request.model": step.model}
+    prefix, slash, _ = step.model.partition("/")
+    if provider := step.provider or (prefix if slash else None):
+        labels["gen_ai.provider.name"] = _PROVIDER_NAMES.get(provider, provider)
     return labels
 
 
@@ -32,6 +46,10 @@ def of_reply(step: Step, reply: Reply) -> Attributes:
     details = {
         "gen_ai.usage.input_tokens": step.usage.input_tokens,
         "gen_ai.usage.output_tokens": step.usage.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": step.usage.cached_tokens or None,
+        "gen_ai.usage.cache_creation.input_tokens": step.usage.cache_write_tokens or None,
+        "gen_ai.usage.reasoning.output_tokens": step.usage.reasoning_tokens or None,
+        "gen_ai.response.finish_reasons": [str(reply.finish_reason)] if reply.finish_reason else None,
         "gen_ai.response.model": reply.model,
         "portact.cost": step.usage.cost,
         "portact.usage.estimated": step.usage.estimated or None,
@@ -41,9 +59,11 @@ def of_reply(step: Step, reply: Reply) -> Attributes:
 
 def tokens_of(steps: Sequence[Step]) -> Iterator[tuple[Attributes, int]]:
     """A run's tokens for each model, under an operation that no framework's count of requests shares."""
-    for model in dict.fromkeys(step.model for step in steps):
-        usage = total(step.usage for step in steps if step.model == model)
-        labels = of_model("invoke_agent", model)
+    by_model: dict[tuple[str, str | None], list[Step]] = {}
+    for step in steps:
+        by_model.setdefault((step.model, step.provider), []).append(step)
+    for group in by_model.values():
+        usage, labels = total(step.usage for step in group), of_model("invoke_agent", group[0])
         yield labels | {"gen_ai.token.type": "input"}, usage.input_tokens
         yield labels | {"gen_ai.token.type": "output"}, usage.output_tokens
 

@@ -112,12 +112,13 @@ class Tracer(Observer):
         """Trace a model request, if model spans are on."""
         if not self._model_spans:
             return None
-        operation = self._operation(step.model, attributes.of_model("chat", step.model), kind=SpanKind.CLIENT)
+        operation = self._operation(step.model, attributes.of_model("chat", step), kind=SpanKind.CLIENT)
 
         def end(reply: Reply | None) -> None:
             if reply is None:
                 return operation.end(error="no_reply")
-            details = attributes.of_reply(step, reply)
+            operation.labels |= attributes.of_model("chat", step)  # Only the reply tells who served it.
+            details = operation.labels | attributes.of_reply(step, reply)
             if self._content:
                 details["gen_ai.output.messages"] = attributes.message("assistant", step.text, step.calls)
             return operation.end(details)

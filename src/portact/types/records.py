@@ -88,6 +88,7 @@ class Step:
     Attributes:
         calls: The name and arguments of each tool call that the reply asked for.
         index: Its position in `RunResult.steps`.
+        provider: Who served it, if that is known, as in `Reply.provider`.
         provider_data: What only this model may be sent back of its reply, such as a thinking signature.
         path: Its place among the runs and calls of a saved request.
     """
@@ -97,6 +98,7 @@ class Step:
     calls: list[tuple[str, Any]] = field(default_factory=list)
     usage: Usage = Usage(requests=1)
     index: int = field(default=0, compare=False, repr=False)
+    provider: str | None = field(default=None, compare=False, repr=False)
     provider_data: Any = field(default=None, compare=False, repr=False)
     path: str = field(default="", compare=False, repr=False)
 

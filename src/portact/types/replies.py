@@ -63,11 +63,12 @@ class Reply:
 
     Attributes:
         finish_reason: The provider's or the framework's own word for why the reply ended.
-        provider: Who served it, as genai-prices names providers: `"openai"`, `"aws"`, `"google"` and so on.
+        provider: Who served it, by a name that genai-prices knows, such as `"azure"`, `"aws"` or `"gemini"`.
         input_tokens: All of the prompt, with what was read from the provider's cache or written to it.
         output_tokens: All that the model wrote, with its reasoning.
         cached_tokens: The input tokens that were read from the cache.
         cache_write_tokens: The input tokens that were written to the cache.
+        cache_write_1h_tokens: Those of them that are kept for an hour, which costs more.
         reasoning_tokens: The output tokens that were reasoning.
         provider_data: JSON data that only this model may be sent back, such as a thinking signature. It comes
             back as `Message.provider_data`.
@@ -82,6 +83,7 @@ class Reply:
     output_tokens: int | None = None
     cached_tokens: int = 0
     cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
     reasoning_tokens: int = 0
     provider_data: Any = None
 

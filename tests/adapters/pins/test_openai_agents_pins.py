@@ -5,7 +5,7 @@ from pathlib import Path
 
 import agents
 import pytest
-from agents import OpenAIChatCompletionsModel, function_tool
+from agents import function_tool
 from agents.run_internal import tool_execution
 
 from portact import UnsupportedVersion
@@ -18,16 +18,16 @@ from tests.adapters.driving import guarded
 
 
 @pytest.mark.parametrize(
-    ("file", "name", "method"),
+    ("file", "name"),
     [
-        ("models/openai_chatcompletions.py", "OpenAIChatCompletionsModel", "_fetch_response"),
-        ("extensions/models/litellm_model.py", "LitellmModel", "_fetch_response"),
-        ("extensions/models/any_llm_model.py", "AnyLLMModel", "_fetch_chat_response"),
+        ("models/openai_chatcompletions.py", "OpenAIChatCompletionsModel"),
+        ("extensions/models/litellm_model.py", "LitellmModel"),
+        ("extensions/models/any_llm_model.py", "AnyLLMModel"),
     ],
 )
-def test_each_model_gets_whole_and_streamed_replies_from_one_method(file, name, method):
+def test_the_chat_completions_models_have_the_names_that_they_are_known_by(file, name):
     source = (Path(agents.__file__).parent / file).read_text()  # Two of them import optional packages.
-    assert f"class {name}(" in source and source.count(f"await self.{method}(") == 2
+    assert f"class {name}(" in source
 
 
 def test_runner_starts_each_tool_through_one_function():
@@ -36,14 +36,6 @@ def test_runner_starts_each_tool_through_one_function():
         "ctx",
         "input",
     ]
-
-
-def test_without_the_fetch_method_the_guard_takes_no_answer(model, monkeypatch):
-    monkeypatch.delattr(OpenAIChatCompletionsModel, "_fetch_response")
-    model.play([say("The answer is")])
-    result = guarded(HARNESS.agent([Add()], model.endpoint)).run("Go.")
-    assert (result.output, type(result.error), model.requests) == ("spare", UnsupportedVersion, [])
-    assert "cut off" in str(result.error)
 
 
 @pytest.mark.parametrize("name", ["_invoke_function_tool_with_metadata", "_invoke_tool_impl"])

@@ -1,0 +1,118 @@
+"""What the HTTP replies during one model request said, and how that corrects a driver's report.
+
+Frameworks lose or invent finish reasons and token counts, so `portact.models.wire` reads them from the HTTP
+reply itself. Several replies may come during one request: a client retries, or a hook asks another model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from portact.types.replies import Reply
+
+_COUNTS = (
+    "input_tokens",
+    "output_tokens",
+    "cached_tokens",
+    "cache_write_tokens",
+    "cache_write_1h_tokens",
+    "reasoning_tokens",
+)
+
+
+@dataclass
+class Exchange:
+    """One HTTP reply from a model, as far as its client has read it. It holds none of the content.
+
+    Attributes:
+        is_understood: Some of it had the form of the protocol.
+        has_final_event: It came whole, or its stream got to the event that closes a reply.
+        has_ended: No more of it will come.
+    """
+
+    reply: Reply = field(default_factory=Reply)
+    is_understood: bool = False
+    has_final_event: bool = False
+    has_ended: bool = False
+
+    @property
+    def finish_reason(self) -> str | None:
+        """The provider's word for the ending, or ours for a stream that closed too soon."""
+        if self.has_ended and not self.has_final_event and not self.reply.truncated:
+            return "no_final_event"
+        return self.reply.finish_reason
+
+
+class ExchangeLog:
+    """The HTTP replies that came while one model request was open.
+
+    Attributes:
+        own: Those to requests from the thread or task that reported the model request, or one that it began.
+        possible: Those to requests from elsewhere in the run. Some frameworks run their hooks in other tasks.
+        lacks_usage: The provider sent no token counts, so any that the driver gives are a guess.
+    """
+
+    def __init__(self) -> None:
+        self.own: list[Exchange] = []
+        self.possible: list[Exchange] = []
+        self.is_open = True
+        self.lacks_usage = False
+
+    def correct(self, reply: Reply) -> bool:
+        """Change `reply` to what its provider sent. Returns whether any HTTP reply was found for it."""
+        candidates = [each for each in self.own if each.is_understood]
+        if not candidates:
+            candidates = [each for each in self.possible if each.is_understood and _may_be(each, reply)]
+        if not candidates:
+            return False
+        matching = [each for each in candidates if _has_same_output(each, reply)]
+        exchange = (matching or candidates)[-1]
+        sent = exchange.reply
+        if not reply.truncated or sent.truncated:
+            reply.finish_reason = exchange.finish_reason or reply.finish_reason
+        reply.model = reply.model or sent.model
+        reply.provider = sent.provider or reply.provider
+        # A driver may have added up several replies, as when it lets the model go on after `pause_turn`.
+        is_only_reply = not any(each.has_final_event for each in candidates if each is not exchange)
+        if is_only_reply or matching or not reply.input_tokens:
+            self._take_counts(exchange, reply)
+        return True
+
+    def _take_counts(self, exchange: Exchange, reply: Reply) -> None:
+        if exchange.reply.input_tokens:
+            for name in _COUNTS:
+                setattr(reply, name, getattr(exchange.reply, name) or getattr(reply, name))
+        has_counts = bool(exchange.reply.input_tokens) and exchange.has_final_event
+        self.lacks_usage = exchange.has_ended and not has_counts
+
+
+current_log: ContextVar[ExchangeLog | None] = ContextVar("portact_exchange_log", default=None)
+"""The log of the latest model request that the calling code has reported."""
+
+
+@contextmanager
+def logged_exchanges() -> Iterator[ExchangeLog]:
+    """Log the HTTP replies to a model request that is no part of a run."""
+    log = ExchangeLog()
+    token = current_log.set(log)
+    try:
+        yield log
+    finally:
+        log.is_open = False
+        current_log.reset(token)
+
+
+def _has_same_output(exchange: Exchange, reply: Reply) -> bool:
+    is_counted = exchange.has_final_event and bool(reply.output_tokens)
+    return is_counted and exchange.reply.output_tokens == reply.output_tokens
+
+
+def _may_be(exchange: Exchange, reply: Reply) -> bool:
+    """Whether this may be the reply that the driver reports. Drivers get at least one count right."""
+    sent = exchange.reply
+    if not (sent.input_tokens and reply.input_tokens and exchange.has_final_event):
+        return True
+    return sent.input_tokens == reply.input_tokens or sent.output_tokens == reply.output_tokens
