@@ -16,7 +16,6 @@ from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
 from portact.frameworks import is_pause
 from portact.guard.driver import Driver, Outcome, Question
-from portact.models.clients import prepare_clients
 from portact.models.conversation import CallNormalizer, with_tool_media_shown
 from portact.run.run import Run, active_run
 from portact.types.messages import ROLES, Message
@@ -35,10 +34,6 @@ class FrameworkDriver(Driver):
 
     agent_types: Any = ()
     stop_reasons: Mapping[type[Exception], StopReason] = {}
-
-    def __init__(self, agent: Any) -> None:
-        super().__init__(agent)
-        prepare_clients(agent)
 
     async def arun(self, run: Run, question: Question) -> Outcome:
         """Run the agent, and report to `run`. Prefer this to `run`, as it is cancelled at the deadline."""
@@ -140,7 +135,8 @@ def _reason_from_last_reply(run: Run) -> StopReason:
     """Many frameworks raise an error of their own over a reply that was cut off or empty."""
     reply = run.last_reply
     if reply is None:
-        return "error"
+        ending = run.failed_reply and run.failed_reply.ending
+        return "truncated" if ending in ("cut_off", "filtered", "refused") else "error"
     if reply.truncated:
         return "truncated"
     return "error" if reply.calls or reply.text.strip() else "empty_answer"

@@ -8,7 +8,7 @@ from portact.concurrency.executors import RunExecutor, exempt_thread_from_join, 
 from portact.concurrency.job import block_on
 from portact.concurrency.retrying import is_transient, retrying
 from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
-from portact.models.clients import prepare_client, prepare_clients, reachable
+from portact.models.clients import prepare_client, reachable
 from portact.policies.approval import may_pause
 from portact.run.run import active_run, outside_any_run
 
@@ -31,7 +31,6 @@ __all__ = [
     "may_pause",
     "outside_any_run",
     "prepare_client",
-    "prepare_clients",
     "prepare_loop",
     "reachable",
     "retrying",

@@ -20,13 +20,14 @@ from portact.guard.driver import Driver, Outcome, Paused, Question
 from portact.guard.false_success import find_false_success
 from portact.guard.saved.continuation import continued, save_native_pause
 from portact.guard.transcript import Transcript
+from portact.models.wire import install_hooks
 from portact.run.budget import Limits
 from portact.run.journal import Journal
 from portact.run.run import Run
 from portact.schema.payload import as_dict
 from portact.types.messages import Message
-from portact.types.records import PendingApproval, StopReason, total
-from portact.types.results import Attempt, RunResult, Status
+from portact.types.records import PendingApproval, StopReason
+from portact.types.results import Attempt, RunResult, Status, usage_of
 
 T = TypeVar("T")
 
@@ -64,6 +65,7 @@ async def run_attempt(
     driver: Driver, run: Run, question: Question, wait: Waiter, check: AnswerCheck | None = None
 ) -> AttemptResult:
     """Run the agent under `run`, and end that run. Raises only if the caller, or a run above, gives up."""
+    install_hooks()
     started, journal = time.monotonic(), run.journal
     try:
         if (
@@ -83,9 +85,7 @@ async def run_attempt(
         run.finish()
     if (outer := run.cancel_scope.parent) is not None and outer.cancelled:
         raise Stop
-    attempt = Attempt(
-        agent=driver.name, usage=total(step.usage for step in run.steps), seconds=time.monotonic() - started
-    )
+    attempt = Attempt(agent=driver.name, usage=run.usage, seconds=time.monotonic() - started)
     if run.stop_reason is None or (outcome is not None and outcome.paused and run.is_waiting):
         return AttemptResult(attempt, outcome, job.future)
     run.announce_stop()
@@ -138,7 +138,7 @@ def build_result(
         steps=state.steps,
         tool_calls=state.tool_calls,
         attempts=list(attempts),
-        usage=total(step.usage for step in state.steps),
+        usage=usage_of(state.steps, attempts),
         artifacts=state.artifacts,
         native=None if outcome is None else outcome.native,
         approvals=[PendingApproval(call.id, call.name, as_dict(call.arguments)) for call in waiting],

@@ -19,7 +19,6 @@ from portact.guard.engine import Candidate, Request
 from portact.guard.saved.request import Claim, KeptDeps, SavedRequest
 from portact.guard.saved.resuming import answered_pause, pending_approvals
 from portact.guard.saved.storage import RequestStore, digest
-from portact.models.clients import prepare_clients
 from portact.run.budget import Limits
 from portact.run.usage import load_prices
 from portact.stores.base import Store
@@ -118,9 +117,6 @@ class SafeReactAgent(Agent):
             self._chain.append(
                 Candidate(driver, replace(own_limits, timeout=fallback_timeout), fallback_check)
             )
-        for candidate in self._chain:
-            if isinstance(candidate.driver, FunctionDriver):  # It may well call a model, or an agent.
-                prepare_clients(candidate.driver.agent)
         if any(candidate.driver.reports for candidate in self._chain):
             load_prices()
         self.name = name

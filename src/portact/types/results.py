@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
-from portact.types.records import PendingApproval, Step, StopReason, ToolCall, Usage
+from portact.types.records import PendingApproval, Step, StopReason, ToolCall, Usage, total
 
 OutputT = TypeVar("OutputT", default=Any, covariant=True)
 
@@ -88,3 +88,11 @@ class RunSoFar:
     def messages(self) -> list[dict[str, Any]]:
         """The conversation so far, in the form of `RunResult.messages`. A saved thread is in it."""
         return self._messages()
+
+
+def usage_of(steps: Iterable[Step], attempts: Iterable[Attempt]) -> Usage:
+    """The usage of a result. An attempt's cost may be unknown because of requests that are no steps."""
+    usage = total(step.usage for step in steps)
+    if any(attempt.usage.cost is None for attempt in attempts):
+        return replace(usage, cost=None)
+    return usage

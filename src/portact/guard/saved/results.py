@@ -14,8 +14,8 @@ from portact.errors import AgentStopped, DataError
 from portact.run.budget import Budget, Limits
 from portact.run.state import RunState
 from portact.stores.codec import LenientCodec
-from portact.types.records import PendingApproval, Usage, total
-from portact.types.results import Attempt, RunResult
+from portact.types.records import PendingApproval, Usage
+from portact.types.results import Attempt, RunResult, usage_of
 
 
 def result_to_data(result: RunResult) -> dict[str, Any]:
@@ -40,6 +40,7 @@ def result_from_data(data: Mapping[str, Any], output_type: Any = None) -> RunRes
     """Read what `result_to_data` gave. An answer that fits `output_type` is of that type again."""
     try:
         fields, state = LenientCodec().from_data(data["fields"]), RunState.from_data(data["state"])
+        attempts = [attempt_from_data(attempt) for attempt in fields["attempts"]]
         return RunResult(
             status=fields["status"],
             output=_typed(fields["output"], output_type),
@@ -47,8 +48,8 @@ def result_from_data(data: Mapping[str, Any], output_type: Any = None) -> RunRes
             error=fields["error"] and AgentStopped(fields["error"]),
             steps=state.steps,
             tool_calls=state.tool_calls,
-            attempts=[attempt_from_data(attempt) for attempt in fields["attempts"]],
-            usage=total(step.usage for step in state.steps),
+            attempts=attempts,
+            usage=usage_of(state.steps, attempts),
             artifacts=state.artifacts,
             approvals=[PendingApproval(**approval) for approval in fields["approvals"]],
             token=fields["token"],
