@@ -26,6 +26,7 @@ nav:
   - Data:
       - Data actions: data.md
       - SQLExecutor: sql-executor.md
+      - Loading files: loading.md
       - Charts: charts.md
   - Testing:
       - Scripted models: testing.md
