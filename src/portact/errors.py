@@ -32,9 +32,13 @@ class PortactError(Exception):
 
 
 class ActionError(PortactError):
-    """An expected failure. The model reads its message, even under `mask_errors`."""
+    """An expected failure. The model reads its message, even under `mask_errors`.
 
-    _is_transient = False  # Whether `retries` applies, as it does after an API's "too many requests".
+    Attributes:
+        is_transient: The failure may pass, as an API's "too many requests" does, so `retries` applies to it.
+    """
+
+    is_transient = False
 
 
 class OutcomeUnknown(ActionError):
@@ -42,6 +46,8 @@ class OutcomeUnknown(ActionError):
 
     The model is told so, and the call is not made again unless the action is `idempotent`.
     """
+
+    is_transient = True
 
 
 class DefinitionError(PortactError, TypeError, ValueError):

@@ -15,11 +15,12 @@ from portact.schema.payload import decode
 from portact.text.printable import printable
 from portact.text.rendering import as_data, render
 from portact_cli.display import AsJson, print_json
-from portact_cli.target import Target, find_action, load_toolkit
+from portact_cli.target import Source, find_action, load_toolkit, with_source
 
 
+@with_source
 def command(
-    target: Target,
+    source: Source,
     action: Annotated[str, typer.Argument(help="The action's name.")],
     arguments: Annotated[
         list[str] | None,
@@ -28,7 +29,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Call an action as a model would, and print what the model would read."""
-    chosen = find_action(load_toolkit(target), action)
+    chosen = find_action(load_toolkit(source, to_call=True), action)
     if chosen.requires_approval and chosen.approver is None:
         chosen = chosen.with_options(approver=ask_in_terminal)
     with redirect_stdout(sys.stderr):

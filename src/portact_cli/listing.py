@@ -7,12 +7,13 @@ from rich.console import Console
 from portact import BaseAction
 from portact.calls.spec import parameters_of
 from portact_cli.display import AsJson, plain, print_json, table
-from portact_cli.target import Target, load_toolkit
+from portact_cli.target import Source, load_toolkit, with_source
 
 
-def command(target: Target, as_json: AsJson = False) -> None:
+@with_source
+def command(source: Source, as_json: AsJson = False) -> None:
     """List a toolkit's actions, with their parameters."""
-    toolkit = load_toolkit(target)
+    toolkit = load_toolkit(source)
     if as_json:
         fields = ("name", "tool_name", "description", "read_only", "idempotent", "parameters")
         return print_json([{field: getattr(action, field) for field in fields} for action in toolkit])

@@ -4,18 +4,19 @@ import os
 import re
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from portact import DefinitionError
 from portact_adapters.mcp import MCPAdapter
-from portact_cli.target import load_toolkit
+from portact_cli.target import Source, load_toolkit, with_source
 
 # Never an option: the command line is in the process list and in the shell's history.
 _TOKEN = "PORTACT_MCP_TOKEN"
 
 
+@with_source
 def command(
-    target: Annotated[str, Argument(help="module:name of a toolkit, a list of actions or one action.")],
+    source: Source,
     http: Annotated[bool, Option("--http", help="Serve Streamable HTTP at /mcp instead of stdio.")] = False,
     host: Annotated[str | None, Option(help="The address to listen on.", show_default="127.0.0.1")] = None,
     port: Annotated[int | None, Option(min=0, max=65535, help="0 for any.", show_default="8000")] = None,
@@ -27,11 +28,13 @@ def command(
     if not http:
         if host is not None or port is not None or no_auth:
             raise DefinitionError("--host, --port and --no-auth are for HTTP. Add --http.")
-        serving.over_stdio(load_toolkit(target).as_mcp_server())
+        serving.over_stdio(load_toolkit(source, to_call=True).as_mcp_server())
         return
     host = "127.0.0.1" if host is None else host
     _check_access(host, token, may_be_open=no_auth or serving.is_loopback(host))
-    serving.over_http(load_toolkit(target).as_mcp_server(), host, 8000 if port is None else port, token)
+    serving.over_http(
+        load_toolkit(source, to_call=True).as_mcp_server(), host, 8000 if port is None else port, token
+    )
 
 
 def _check_access(host: str, token: str | None, may_be_open: bool) -> None:

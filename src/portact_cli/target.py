@@ -1,34 +1,95 @@
-"""The `module:name` argument of a command."""
+"""The target of a command: `module:name`, or an OpenAPI document."""
 
 from __future__ import annotations
 
+import inspect
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
+from dataclasses import dataclass, field
 from importlib import import_module
+from inspect import Parameter
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from portact import BaseAction, DefinitionError, Toolkit
+from portact_cli.api import ApiOptions, check_callable, is_document, load_api
 
 Target = Annotated[
     str,
     typer.Argument(
-        metavar="MODULE:NAME", help="A toolkit, a list of actions or one action, such as tools.py:kit."
+        metavar="TARGET",
+        help="A toolkit, a list of actions or one action, such as tools.py:kit. Or an OpenAPI file or URL.",
     ),
 ]
+Search = Annotated[
+    bool, typer.Option("--search", help="Offer search_tools and call_tool in place of the actions.")
+]
+
+_MOST_NAMES_LISTED = 30
 
 
-def load_toolkit(target: str) -> Toolkit:
+@dataclass(frozen=True)
+class Source:
+    """The target of a command, and the options that say how to load it."""
+
+    target: str
+    search: bool = False
+    api: ApiOptions = field(default_factory=ApiOptions)
+
+
+def with_source(command: Callable[..., None]) -> Callable[..., None]:
+    """For Typer, replace the first parameter of `command`, a `Source`, by the argument and options of one."""
+    own = list(inspect.signature(command, eval_str=True).parameters.values())[1:]
+    api = dict(inspect.signature(ApiOptions, eval_str=True).parameters)
+    for parameter in own:  # `check` calls no API, and its `--base-url` is that of a model.
+        api.pop(parameter.name, None)
+    parameters = [
+        Parameter("target", Parameter.POSITIONAL_OR_KEYWORD, annotation=Target),
+        *own,
+        Parameter("search", Parameter.POSITIONAL_OR_KEYWORD, default=False, annotation=Search),
+        *api.values(),
+    ]
+
+    def run(target: str, search: bool = False, **given: Any) -> None:
+        options = ApiOptions(**{name: given.pop(name, None) for name in api})
+        command(Source(target, search, options), **given)
+
+    run.__doc__ = command.__doc__
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    return run
+
+
+def load_toolkit(source: Source, *, to_call: bool = False) -> Toolkit:
+    """The toolkit that a command's target names. `to_call` says that its actions are going to be called."""
+    if is_document(source.target):
+        toolkit = load_api(source.target, source.api)
+        if to_call:
+            check_callable(toolkit)
+    elif source.api != ApiOptions():
+        raise DefinitionError(
+            f"Options such as --base-url are for an OpenAPI document, and {source.target} is none. "
+            "A document is a URL, or a file that ends in .json, .yaml or .yml."
+        )
+    else:
+        toolkit = _load_from_module(source.target)
+    return toolkit.searchable() if source.search else toolkit
+
+
+def _load_from_module(target: str) -> Toolkit:
     """Import `module:name` or `file.py:name` as a toolkit. It may also name an action or a list."""
     module, _, name = target.rpartition(":")
     if not module or not name:
-        raise DefinitionError(f"{target!r} names nothing in a module. Write it as module:toolkit.")
+        raise DefinitionError(
+            f"{target!r} names nothing in a module. Write it as module:toolkit, "
+            "or give an OpenAPI file or URL."
+        )
     sys.path.insert(0, os.getcwd())
     try:
         with redirect_stdout(sys.stderr):  # Standard output is for JSON, or for the MCP protocol.
@@ -47,6 +108,11 @@ def load_toolkit(target: str) -> Toolkit:
 
 def find_action(toolkit: Toolkit, name: str) -> BaseAction:
     """The action of that name. Raises `DefinitionError`, listing the names, if there is none."""
+    if name in toolkit.skipped and name not in toolkit:
+        raise DefinitionError(f"{name} was skipped: {toolkit.skipped[name]}")
+    if name not in toolkit and len(toolkit) > _MOST_NAMES_LISTED:
+        nearest = ", ".join(action.name for action in toolkit.search(name)) or "none"
+        raise DefinitionError(f"There is no action called {name!r}. The nearest are: {nearest}.")
     if name not in toolkit:
         known = ", ".join(action.name for action in toolkit) or "none"
         raise DefinitionError(f"There is no action called {name!r}. The actions are: {known}.")

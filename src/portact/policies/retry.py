@@ -7,7 +7,7 @@ from portact.calls.exceptions import members
 from portact.calls.output import ActionOutput
 from portact.calls.spec import ActionSpec
 from portact.concurrency.retrying import retrying
-from portact.errors import ActionError, DefinitionError, OutcomeUnknown
+from portact.errors import ActionError, DefinitionError
 from portact.policies.option_functions import option_value
 
 
@@ -38,7 +38,7 @@ class Retry:
 
     def _matches(self, error: BaseException) -> bool:
         if self._retry_on is None:
-            return not isinstance(error, ActionError) or isinstance(error, OutcomeUnknown) or error._is_transient
+            return not isinstance(error, ActionError) or error.is_transient
         if isinstance(self._retry_on, type | tuple):
             return isinstance(error, self._retry_on)
         return bool(self._retry_on(error))

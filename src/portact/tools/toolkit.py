@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Protocol, Unpack
 
 from portact.amounts import check_amount
@@ -11,7 +12,7 @@ from portact.calls.availability import is_available
 from portact.calls.output import ActionOutput
 from portact.concurrency.job import is_async
 from portact.concurrency.waiting import AWAITING, BLOCKING, complete
-from portact.errors import DefinitionError, closest_name
+from portact.errors import DefinitionError, MissingExtra, closest_name
 from portact.frameworks import find_adapter
 from portact.tools.action import Arguments, BaseAction, as_action
 from portact.tools.defaults import is_copy_with_defaults, with_defaults
@@ -71,6 +72,42 @@ class Toolkit:
     def from_object(instance: object, **defaults: Unpack[Options]) -> Toolkit:
         """The methods of `instance` that have `@action` above them. `defaults` are options for them all."""
         return Toolkit(actions_of(instance), **defaults)
+
+    @staticmethod
+    def from_openapi(
+        spec: Mapping[str, Any] | str | PathLike[str],
+        *,
+        base_url: str | None = None,
+        include: Iterable[str] | None = None,
+        exclude: Iterable[str] | None = None,
+        headers: Mapping[str, str] | Callable[[Any], Mapping[str, str]] | None = None,
+        auth: Any = None,
+        fixed: Mapping[str, Any] | None = None,
+        **defaults: Unpack[Options],
+    ) -> Toolkit:
+        """An action for each operation of a REST API. A faulty operation is left out, and named in `skipped`.
+
+        Args:
+            spec: A Swagger 2.0, OpenAPI 3.0 or 3.1 document: a dict, or the path or URL of JSON or YAML.
+            base_url: Replaces every server that the document names.
+            include: Operation ids, tags and `"GET /path"`, literal or with `*`. By default, all.
+            exclude: The same, for operations to leave out.
+            headers: Sent with each request. A function of `deps` gives each caller's own.
+            auth: A key or token, `(user, password)`, an `httpx.Auth`, a dict of those by security scheme,
+                or a function of `deps` that gives any of these.
+            fixed: Values of parameters, which the model then does not see. Each may be a function of `deps`.
+            defaults: Options for every action. With no `timeout`, a request gets 30 seconds.
+        """
+        refuse_unknown(defaults)
+        try:
+            from portact.tools.openapi.load import load_actions
+
+            actions, skipped = load_actions(spec, base_url, include, exclude, headers, auth, fixed)
+        except ModuleNotFoundError as error:
+            raise MissingExtra.naming("openapi", error) from error
+        toolkit = Toolkit(actions, **defaults)
+        toolkit.skipped = skipped
+        return toolkit
 
     @staticmethod
     def from_mcp(

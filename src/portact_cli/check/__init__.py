@@ -15,11 +15,12 @@ from portact_cli.check.model import check_model
 from portact_cli.check.report import Report, print_report
 from portact_cli.check.targets import check_framework, check_providers, frameworks
 from portact_cli.display import AsJson, plain, print_json
-from portact_cli.target import Target
+from portact_cli.target import Source, with_source
 
 
+@with_source
 def command(
-    target: Target,
+    source: Source,
     framework: Annotated[
         list[str] | None,
         typer.Option(help="Try only this framework, or 'none'. Repeatable. Each takes seconds to import."),
@@ -37,7 +38,7 @@ def command(
     names = frameworks(framework)
     if base_url is not None and model is None:
         raise DefinitionError("--base-url is for a model. Name it with --model.")
-    actions, faults = load_with_faults(target)
+    actions, faults = load_with_faults(source)
     llm = None if model is None else LLM(model, api_base=base_url)
     report = Report.of(actions, faults)
     if actions:

@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from portact import BaseAction, DefinitionError, Toolkit
 from portact.tools import toolkit
-from portact_cli.target import load_toolkit
+from portact_cli.target import Source, load_toolkit
 
 # Each place that can refuse an action.
 _VALIDATING_FUNCTIONS = (
@@ -20,10 +20,11 @@ _VALIDATING_FUNCTIONS = (
 )
 
 
-def load_with_faults(target: str) -> tuple[list[BaseAction], list[str]]:
+def load_with_faults(source: Source) -> tuple[list[BaseAction], list[str]]:
     """The valid actions, and a line for each fault. A faulty module is imported a second time."""
     try:
-        return list(load_toolkit(target)), []
+        loaded = load_toolkit(source)
+        return list(loaded), [f"{name} is skipped: {reason}" for name, reason in loaded.skipped.items()]
     except DefinitionError as error:
         first = error
     faults = str(first).splitlines()
@@ -32,7 +33,7 @@ def load_with_faults(target: str) -> tuple[list[BaseAction], list[str]]:
     actions: list[BaseAction] = []
     with _collecting_faults(faults):
         try:
-            actions = [action for action in load_toolkit(target) if not isinstance(action, _Placeholder)]
+            actions = [action for action in load_toolkit(source) if not isinstance(action, _Placeholder)]
         except DefinitionError as error:
             faults += str(error).splitlines()
     return actions, list(dict.fromkeys(faults))
