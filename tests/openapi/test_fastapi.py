@@ -116,6 +116,6 @@ def test_portact_serve_makes_it_an_mcp_server_with_search(application):
         assert [action.name for action in served] == ["search_tools", "call_tool"]
         assert "place_order" in served.invoke("search_tools", {"query": "place an order"}).text
         placed = served.invoke(
-            "call_tool", {"name": "place_order", "arguments": {"lines": [{"item": "glue"}]}}
+            "call_tool", {"name": "place_order", "arguments": '{"lines": [{"item": "glue"}]}'}
         )
     assert placed.ok and orders[0]["user"] == "ann"
