@@ -52,7 +52,7 @@ def _shortened(name: str, length: int) -> str:
     if len(name) <= length:
         return name
     words = _WORD_START.split(name)
-    for longest in range(16, 3, -1):
+    for longest in range(length, 3, -1):
         abbreviated = "".join(word[:longest] for word in words)
         if len(abbreviated) <= length:
             break
