@@ -15,6 +15,8 @@ from portact.errors import ModelError
 from portact.stores import MemoryStore
 from portact.testing import PROTOCOLS, Reply, ScriptedModel, call, calls, say
 
+pytestmark = pytest.mark.slow
+
 
 @action(read_only=True)
 def rotate(deg: Literal[90, 180], around: tuple[int, int] = (0, 0)) -> int:
@@ -66,6 +68,17 @@ def test_gemini_is_told_the_choices_and_the_members_of_a_tuple(model):
     assert sent["around"]["items"]["type"].lower() == "integer"
 
 
+def test_gemini_is_told_of_a_mapping_in_words(model):
+    @action
+    def price(cents: dict[str, int]) -> None:
+        """Set prices."""
+
+    model.play([say("Done.")])
+    llm_on(model, "gemini").complete("Hi", tools=[price])
+    sent = model.requests[0].tools["price"]["parameters"]["properties"]["cents"]
+    assert sent["description"] == 'Takes any keys, each with a value of {"type":"integer"}.'
+
+
 @pytest.mark.parametrize(
     ("name", "profile"),
     [
@@ -73,7 +86,7 @@ def test_gemini_is_told_the_choices_and_the_members_of_a_tuple(model):
         ("my-model", None),
         ("google/gemini-2.5-pro", "gemini"),
         ("Ministral-8B", "mistral"),
-        ("meta/Llama-3.3-70B", "llama"),
+        ("meta-llama/Llama-3.3-70B", "llama"),
     ],
 )
 def test_a_models_name_picks_its_profile_behind_a_gateway(model, name, profile):

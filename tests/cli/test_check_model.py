@@ -63,12 +63,19 @@ def test_each_refused_action_is_found_with_the_providers_words(check, model, wor
     ran = check(refusing({"tool_3", "tool_12"}, words), "--json")
     assert (ran.code, ran.json["ok"], list(refused(ran))) == (1, False, ["tool_3", "tool_12"])
     assert words.format(0, "tool_3") in refused(ran)["tool_3"]
-    assert ran.json["model"] == {"name": "mine", "requests": len(model.requests), "accepted": 14, "error": None}
+    assert ran.json["model"] == {
+        "name": "mine",
+        "requests": len(model.requests),
+        "accepted": 14,
+        "error": None,
+    }
     assert len(model.requests) <= most and "model:mine" not in ran.json["refused"]
 
 
 def test_a_limit_on_the_whole_is_blamed_on_no_action(check):
-    ran = check(lambda request: Reply(status=400, text="Too many tools") if len(request.tools) > 8 else say("OK"))
+    ran = check(
+        lambda request: Reply(status=400, text="Too many tools") if len(request.tools) > 8 else say("OK")
+    )
     assert ran.code == 1
     assert "accepted 16 of 16 actions, but not all together" in ran.out and "Too many tools" in ran.out
 

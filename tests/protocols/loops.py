@@ -65,7 +65,9 @@ class Gemini(Chat):
         self.model = endpoint.model
 
     def ask(self, messages, tools):
-        return self.client.models.generate_content(model=self.model, contents=messages, config={"tools": tools})
+        return self.client.models.generate_content(
+            model=self.model, contents=messages, config={"tools": tools}
+        )
 
 
 class GeminiREST(Gemini):

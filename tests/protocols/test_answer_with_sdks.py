@@ -12,7 +12,8 @@ from pydantic import BaseModel
 
 from portact import ActionContext, ActionError, Media, SafeReactAgent, Toolkit, action
 from portact.errors import ModelError
-from portact.testing import ScriptedModel, call, calls, say
+from portact.stores import MemoryStore
+from portact.testing import ScriptedModel, call, calls, say, turns
 from tests.protocols.loops import SDKS, Anthropic, Chat, Gemini, Responses
 
 pytestmark = pytest.mark.slow
@@ -178,6 +179,15 @@ def test_a_guard_around_the_loop_sees_its_calls(model, sdk):
     )
     assert (result.output, result.stop_reason) == ("Sorry.", "max_tool_calls")
     assert [deps for _, deps, _ in refunds] == ["ana", "ana"]
+
+
+def test_a_guard_with_a_store_pauses_the_loop_for_approval(model, sdk):
+    model.play(turns(call("refund", order=7), say("Done.")))
+    kit = Toolkit([refund], requires_approval=True)
+    guard = SafeReactAgent(lambda query: f"{len(loop(sdk, kit))} messages", store=MemoryStore())
+    paused = guard.run("Go.")
+    assert (paused.status, refunds) == ("paused", [])
+    assert (guard.resume(paused.token, True).status, len(refunds)) == ("answered", 1)
 
 
 def test_geminis_openapi_form_is_taken_by_its_sdk(model):

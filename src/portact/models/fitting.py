@@ -14,6 +14,7 @@ from portact.errors import ModelError
 from portact.schema.providers import find_profile
 from portact.schema.walk import Schema, without
 from portact.tools.action import BaseAction
+from portact.tools.sdks.reply import as_json, field
 from portact.types.messages import EXTRA_KEY, Message
 from portact.types.tool_results import NO_OUTPUT
 
@@ -112,7 +113,7 @@ class Fitter:
     def fit(self, request: Request) -> Json:
         """The keywords for LiteLLM."""
         body = {**request.body, "messages": [self._fit_message(message) for message in request.messages]}
-        if request.tools and self._profile not in (None, "openai"):
+        if request.tools and find_profile(self._profile).changes_tools:
             body["tools"] = [
                 tool.as_openai_tool(provider=self._profile) if isinstance(tool, BaseAction) else tool
                 for tool in request.tools
@@ -157,9 +158,7 @@ class Fitter:
         if "tool_call_id" in message:
             message["tool_call_id"] = self._call_id(message["tool_call_id"])
         if calls := message.get("tool_calls"):
-            message["tool_calls"] = [
-                {**dict(call), "id": self._call_id(dict(call).get("id"))} for call in calls
-            ]
+            message["tool_calls"] = [self._fit_call(call) for call in calls]
         return message
 
     def _with_own_data_only(self, stored: Json) -> Json:
@@ -178,6 +177,11 @@ class Fitter:
             if len(of_calls) == len(calls):
                 calls = [{**own, **call} for own, call in zip(of_calls, calls, strict=True)]
         return {**message, "tool_calls": calls} if calls else message
+
+    def _fit_call(self, call: Any) -> Any:
+        given = field(call, "id")
+        legal = self._call_id(given)
+        return call if legal == given else {**as_json(call), "id": legal}
 
     def _call_id(self, given: Any) -> Any:
         """An id that the provider takes. It is the same in every request, so that prompt caches hold."""

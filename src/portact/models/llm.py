@@ -21,6 +21,8 @@ from portact.log import logger
 from portact.models.fitting import ReplySchema, Request
 from portact.models.provider import CallsIn, Completion, Provider, check_settings
 from portact.models.streams import OnText
+from portact.models.wire import install_hooks
+from portact.run.exchanges import logged_exchanges
 from portact.run.run import Run, active_run
 from portact.run.usage import load_prices, measure
 from portact.schema.payload import decode
@@ -120,9 +122,7 @@ class LLM:
         check_settings(settings)
         request = Request(_as_messages(messages), list(tools), settings, reply_schema, stop_hint)
         if (run := active_run()) is None:
-            model, completion = await self._first_to_reply(request, wait, None, calls_in)
-            completion.usage = measure(model, request.body, completion._reply, None)
-            return completion
+            return await self._complete_outside_run(request, wait, calls_in)
         names = [tool.get("function", tool).get("name", "") for tool in request.body.get("tools", ())]
         check_cancelled()
         reply_key = _saved_reply_key(run, request.body)
@@ -146,6 +146,17 @@ class LLM:
             and not (completion.calls or completion.truncated)
         ):
             run.journal.remember(reply_key, completion.text)
+        return completion
+
+    async def _complete_outside_run(
+        self, request: Request, wait: Waiter, calls_in: CallsIn | None
+    ) -> Completion:
+        """LiteLLM loses some endings and counts, so they are read from the HTTP reply, as a run would."""
+        install_hooks()
+        with logged_exchanges() as log:
+            model, completion = await self._first_to_reply(request, wait, None, calls_in)
+        log.correct(completion._reply)
+        completion.usage = measure(model, request.body, completion._reply, None, is_guess=log.lacks_usage)
         return completion
 
     async def _structured(

@@ -82,6 +82,10 @@ def gemini_openapi(node: Schema) -> Schema:
 
 
 def _openapi_typed(node: Schema, name: str) -> Schema:
+    if name == "object" and (values := node.get("additionalProperties")):
+        # Told only of an object with no properties, the model would leave it empty.
+        each = f", each with a value of {render(values)}" if isinstance(values, dict) else ""
+        node = with_note(node, f"Takes any keys{each}.")
     node = keep_only({**node, "type": name}, _OPENAPI - {"enum"})
     if node.get("default", "") is None:
         node = without(node, "default")

@@ -44,6 +44,11 @@ class Profile:
     dialect: Callable[[Schema], Schema] | None = None
     enforces_replies: bool = False
 
+    @property
+    def changes_tools(self) -> bool:
+        """Whether a tool that is not strict differs from the one that any provider gets."""
+        return self.inlined or self.identifiers_only or self.dialect is not None
+
     def adapt(self, schema: Schema, action_name: str, strict: bool) -> Schema:
         """An action's exported schema, restated as this provider accepts it."""
         if self.inlined:
