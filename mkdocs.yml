@@ -12,6 +12,7 @@ nav:
       - Callers and tenants: callers.md
       - Large results and artifacts: references.md
       - Changing framework: frameworks.md
+      - Plain SDKs: sdks.md
       - Providers: providers.md
       - Importing tools: importing.md
       - MCP: mcp.md
