@@ -83,7 +83,7 @@ class ActionTarget(Target):
         self._set_replies(reply, error_reply, list(self._parameters.names))
 
     def driver(self, arguments: Any, llm: LLM | None) -> Driver:
-        return _WorkDriver(self._action.name, partial(self._answer, arguments))
+        return WorkDriver(self._action.name, partial(self._answer, arguments))
 
     def schema(self) -> Schema:
         return inline(self._parameters.exported(), self._action.name)
@@ -119,7 +119,7 @@ class ActionTarget(Target):
         if output.ok and self._reply is not None:
             return Outcome(await self._reply.write(values | {"result": output.output_value}, wait), output)
         if output.ok:
-            return _plain_outcome(run, output, output)
+            return plain_outcome(run, output, output)
         if self._error_reply is not None and calls and _is_expected_error(self._action, output):
             return Outcome(
                 await self._error_reply.write(values | {"error": output.output_value}, wait), output
@@ -149,7 +149,7 @@ class PlanTarget(Target):
         self._set_replies(reply, error_reply, [*self._placeholders, *(step.id for step in self._steps)])
 
     def driver(self, arguments: Any, llm: LLM | None) -> Driver:
-        return _WorkDriver(self.name, partial(self._answer, arguments, llm))
+        return WorkDriver(self.name, partial(self._answer, arguments, llm))
 
     def schema(self) -> Schema:
         properties = {name: {"type": "string"} for name in self._placeholders}
@@ -182,7 +182,7 @@ class PlanTarget(Target):
         if done.ok and self._reply is not None:
             return Outcome(await self._reply.write(values | {"result": done.output}, wait), done)
         if done.ok:
-            return _plain_outcome(run, done.outputs[plan.steps[-1].id], done)
+            return plain_outcome(run, done.outputs[plan.steps[-1].id], done)
         id, failure = next((id, output) for id, output in done.outputs.items() if not output.ok)
         if self._error_reply is not None and self._error_says_all(run, done):
             return Outcome(
@@ -221,7 +221,7 @@ class AgentTarget(Target):
     def driver(self, arguments: Any, llm: LLM | None) -> Driver:
         if self._reply is None:
             return self._driver
-        return _WorkDriver(self._driver.name, partial(self._answer, self._reply))
+        return WorkDriver(self._driver.name, partial(self._answer, self._reply))
 
     async def _answer(self, reply: RouteReply, run: Run, question: Question, wait: Waiter) -> Outcome:
         job = self._driver.job(run, question, wait)
@@ -234,7 +234,7 @@ class AgentTarget(Target):
         return Outcome(answer, outcome.native)
 
 
-class _WorkDriver(Driver):
+class WorkDriver(Driver):
     """Answers by awaiting one function."""
 
     reports = False
@@ -251,7 +251,7 @@ class _WorkDriver(Driver):
         return wait.job(partial(self.agent, run, question, wait))
 
 
-def _plain_outcome(run: Run, output: ActionOutput, native: Any) -> Outcome:
+def plain_outcome(run: Run, output: ActionOutput, native: Any) -> Outcome:
     """A successful call's value as the answer. The engine streams text, so any other value is sent here."""
     value = output.output_value
     if value is None:  # It took effect, which is no empty answer.

@@ -7,6 +7,7 @@ only themselves. Limits, the ledger, the breaker, pauses and events are the same
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
@@ -20,6 +21,7 @@ from portact.guard.breaker import CircuitBreaker
 from portact.guard.driver import Driver, Outcome, Question
 from portact.guard.ledger import Ledger
 from portact.guard.saved.results import attempt_from_data, attempt_to_data, error_summary
+from portact.guard.shortcut import Shortcut
 from portact.guard.transcript import Transcript, as_messages, own_calls
 from portact.log import logger
 from portact.run.budget import Limits
@@ -78,21 +80,32 @@ class Request:
         self._started: list[_Started] = []
         self._failed: list[AttemptResult] = []
         self._stored_history: list[dict[str, Any]] = []
+        self._shortcut: Shortcut | None = None
+        self._shortcut_rules: Candidate | None = None  # Until the shortcut has been asked.
+        self._is_on_shortcut = False
         self._seconds_spent = 0.0  # On this request before its first agent started, whose time it counts as.
         run.transcribe_with(self._transcript)
+
+    def take_shortcut(self, shortcut: Shortcut, rules: Candidate) -> None:
+        """Let `shortcut` answer first, under the limits and the check of `rules`, and teach it otherwise."""
+        self._shortcut, self._shortcut_rules = shortcut, rules
 
     async def answer(self, wait: Waiter, resumed: Question | None = None) -> RunResult:
         """Try candidates until one answers or pauses. With `resumed`, the latest one goes on first."""
         result = None
         try:
-            while resumed is not None or await self._start_next(wait):
+            while resumed is not None or await self._start_shortcut(wait) or await self._start_next(wait):
                 started = self._started[-1]
                 result = _recalled(started) or await self._try(started, resumed, wait)
                 _remember(started.run, result)
                 if (outcome := result.outcome) is not None:
+                    self._teach(started.run, outcome)
                     return self._result(result, outcome, resumed or started.question)
-                self._failed.append(result)
                 resumed = None
+                if self._is_on_shortcut and result.attempt.stop_reason != "blocked":
+                    self._leave_shortcut(result.attempt)
+                    continue
+                self._failed.append(result)
                 if result.attempt.stop_reason == "blocked":  # A fallback would do what was refused.
                     self.run.note_denied_call()  # So would that of a guard around this one.
                     break
@@ -150,7 +163,40 @@ class Request:
             raise Suspended
         pause = Pause(self, question, outcome) if outcome.paused and not is_saved_pause else None
         attempts = [*self._failures, result.attempt]
-        return build_result(self.run, attempts, outcome, pause, self._conversation_before)
+        built = build_result(self.run, attempts, outcome, pause, self._conversation_before)
+        is_learned = self._started[-1].candidate.driver.is_learned or (
+            isinstance(outcome.native, RunResult) and outcome.native.learned
+        )
+        return replace(built, learned=True) if is_learned else built
+
+    async def _start_shortcut(self, wait: Waiter) -> bool:
+        """Set up the shortcut's run, if it is its turn and it has a plan."""
+        rules, self._shortcut_rules = self._shortcut_rules, None
+        if rules is None or self._shortcut is None:
+            return False
+        asked_at = time.monotonic()
+        driver = await self._shortcut.driver(self.run, wait)
+        self._seconds_spent += time.monotonic() - asked_at
+        if driver is not None:
+            run = start_run(driver, rules.limits, self.run, "learned")
+            self._started.append(_Started(rules._replace(driver=driver), run, self._question))
+            self._is_on_shortcut = True
+        return self._is_on_shortcut
+
+    def _leave_shortcut(self, attempt: Attempt) -> None:
+        """Go on as if the agent came first. The ledger keeps it from repeating what the shortcut did."""
+        logger.info("%s; the agent takes over", _summary(attempt))
+        self._started.pop()
+        self._is_on_shortcut = False
+        self._seconds_spent += attempt.seconds
+
+    def _teach(self, run: Run, outcome: Outcome) -> None:
+        """Show the shortcut an answer of the first agent's own. A fallback's run is no example."""
+        if self._shortcut is None or self._is_on_shortcut or self._failed or outcome.paused:
+            return
+        inner = outcome.native
+        if not (isinstance(inner, RunResult) and (inner.learned or inner.status != "answered")):
+            self._shortcut.teach(own_calls(run.tool_calls, run.depth), list(run.steps), outcome.output)
 
     def _plain_history(self) -> list[Any]:
         """All the earlier turns as dicts, those in the first agent's own saved conversation included."""

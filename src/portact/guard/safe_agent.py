@@ -19,6 +19,7 @@ from portact.guard.engine import Candidate, Request
 from portact.guard.saved.request import Claim, KeptDeps, SavedRequest
 from portact.guard.saved.resuming import answered_pause, pending_approvals
 from portact.guard.saved.storage import RequestStore, digest
+from portact.guard.shortcut import Learner
 from portact.run.budget import Limits
 from portact.run.usage import load_prices
 from portact.stores.base import Store
@@ -58,6 +59,8 @@ class SafeReactAgent(Agent):
         breaker: Skips the agent while it keeps failing.
         blocked_by: Exception classes by which your own code refuses a request. Like a framework's guardrail,
             they end the run as `"blocked"`, and no fallback starts.
+        learn: A `LearnedRouter`. It is taught each run that the agent answers, and answers first when it is
+            sure, under the same limits and checks. If its plan fails, the agent takes over.
         store: Saves pauses, so that any agent can pause and any worker can resume. It also lets `run` take
             a `request_id`, with which a request that is sent again repeats no effect.
         scope: A function of `deps` that gives text or a number, such as a tenant's id. A `request_id` and
@@ -88,6 +91,7 @@ class SafeReactAgent(Agent):
         output_type: Any = None,
         breaker: CircuitBreaker | None = None,
         blocked_by: ErrorTypes = (),
+        learn: Learner | None = None,
         store: Store | None = None,
         scope: Callable[[Any], Any] | None = None,
         name: str | None = None,
@@ -109,6 +113,8 @@ class SafeReactAgent(Agent):
             raise DefinitionError(f"breaker is {breaker!r}. Give a CircuitBreaker().")
         self.agent: Any = agent
         self._blocked_by = _error_types(blocked_by)
+        if not isinstance(required_tools, str | BaseAction):
+            required_tools = list(required_tools or ())
         acceptance = Acceptance(required_tools, accept, output_type)
         fallback_check = Acceptance(output_type=output_type)
         self._chain = [Candidate(driver_for(agent), limits, acceptance, breaker)]
@@ -121,6 +127,12 @@ class SafeReactAgent(Agent):
             load_prices()
         self.name = name
         self._output_type = self._chain[0].driver.output_type if output_type is None else output_type
+        if not isinstance(learn, Learner | None):
+            raise DefinitionError(f"learn is a {type(learn).__name__}. Give a LearnedRouter(actions).")
+        self._learner = learn
+        if learn is not None:  # Its plan has half the time, so that the agent can still take over.
+            check = Acceptance(required_tools, accept, self._output_type)
+            self._learner_rules = Candidate(self._chain[0].driver, replace(limits, timeout=timeout and timeout / 2), check)
         self._storage = _request_store(self._chain, store, scope, name, pause_ttl, request_ttl)
 
     def run_with_fallback(
@@ -167,6 +179,20 @@ class SafeReactAgent(Agent):
         driver.check_question(replace(question, options=options))
 
     def _request(self, question: Question) -> Request:
+        return self._with_shortcut(self._new_request(question), question)
+
+    def _with_shortcut(self, request: Request, question: Question) -> Request:
+        """A framework's keywords may name a conversation, or change the agent. The learner knows of neither."""
+        if self._learner is None or question.options.keys() - {"request_id"} or question.progress:
+            return request
+        if self._first_driver().stored_history(question) is None:
+            asked = replace(question, deps=request.run.deps)
+            shortcut = self._learner._shortcut(asked, wants_text=self._output_type in (None, str))
+            if shortcut is not None:
+                request.take_shortcut(shortcut, self._learner_rules)
+        return request
+
+    def _new_request(self, question: Question) -> Request:
         if self._storage is None:
             return super()._request(question)
         options = dict(question.options)
@@ -190,7 +216,8 @@ class SafeReactAgent(Agent):
         pause = await answered_pause(self._storage, drivers, token, answer, deps, wait)
         question = Question(pause.query, pause.history, deps, pause.options | options, media=pause.media)
         run, claim = self._new_run(question), Claim(digest(token), pause)
-        return SavedRequest(run, question, self._chain, self._storage, claim, self._output_type), None
+        request = SavedRequest(run, question, self._chain, self._storage, claim, self._output_type)
+        return self._with_shortcut(request, question), None
 
     def _required_storage(self) -> RequestStore:
         if self._storage is None:

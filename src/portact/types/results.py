@@ -43,6 +43,7 @@ class RunResult(Generic[OutputT]):
         native: The framework's own result, from the agent that answered or paused.
         approvals: The calls that a paused run waits for a decision on.
         token: For a paused run that is saved in a store, the text by which any worker can resume it.
+        learned: The answer came from a `LearnedRouter`'s plan.
     """
 
     status: Status
@@ -57,6 +58,7 @@ class RunResult(Generic[OutputT]):
     native: Any = field(default=None, repr=False, compare=False)
     approvals: Sequence[PendingApproval] = field(default=(), repr=False, compare=False)
     token: str | None = field(default=None, repr=False, compare=False)
+    learned: bool = field(default=False, repr=False)
     _pause: object = field(default=None, repr=False, compare=False)
     _messages: Callable[[], list[dict[str, Any]]] = field(default=list, repr=False, compare=False)
 
