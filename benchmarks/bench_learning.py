@@ -1,4 +1,4 @@
-"""How much of people's real questions a `LearnedRouter` serves, and how rightly. Labels stand in for the agent.
+"""How many real questions a `LearnedRouter` serves, and how rightly. Labels stand in for the agent.
 
 python -m benchmarks.bench_learning [--plot docs/images/learning.png] [--orders 1 2 3]
 """
@@ -89,7 +89,9 @@ def run_stream(folder, order):
         learned.flush()
         stream.served.append(result.learned if label else None)
         if result.learned:
-            is_right = [{"name": each.name, "arguments": each.arguments} for each in result.tool_calls] == label
+            is_right = [
+                {"name": each.name, "arguments": each.arguments} for each in result.tool_calls
+            ] == label
             stream.right += is_right
             stream.wrong += not is_right
     questions = [row["query"] for row in rows if row["calls"]]

@@ -7,9 +7,26 @@ from portact import ActionError, action
 from portact.schema.payload import decode
 from portact.testing import call, say
 
-FIRST, LAST = "Ada Ben Cleo Dev Edith Farid Gita Hugo".split(), "Moss Novak Okoro Patel Quinn Rossi".split()
+FIRST, LAST = (
+    ["Ada", "Ben", "Cleo", "Dev", "Edith", "Farid", "Gita", "Hugo"],
+    ["Moss", "Novak", "Okoro", "Patel", "Quinn", "Rossi"],
+)
 NAMES = [f"{first} {last}" for last, first in product(LAST, FIRST)]
-CITIES = "Lyon Porto Ghent Turin Bergen Graz Leeds Malmo Split Cork Brno Basel Riga".split()
+CITIES = [
+    "Lyon",
+    "Porto",
+    "Ghent",
+    "Turin",
+    "Bergen",
+    "Graz",
+    "Leeds",
+    "Malmo",
+    "Split",
+    "Cork",
+    "Brno",
+    "Basel",
+    "Riga",
+]
 WORDINGS = ["Where is the parcel of {}?", "Track the latest order for {}"]
 
 
@@ -50,7 +67,11 @@ def calls_for(name):
     return [
         {"name": "find_customer", "arguments": {"name": name}, "result": customer},
         {"name": "latest_order", "arguments": {"customer_id": customer["id"]}, "result": order},
-        {"name": "track", "arguments": {"parcel": order["parcel"]}, "result": track.execute(parcel=order["parcel"])},
+        {
+            "name": "track",
+            "arguments": {"parcel": order["parcel"]},
+            "result": track.execute(parcel=order["parcel"]),
+        },
     ]
 
 

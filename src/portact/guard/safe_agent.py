@@ -132,7 +132,9 @@ class SafeReactAgent(Agent):
         self._learner = learn
         if learn is not None:  # Its plan has half the time, so that the agent can still take over.
             check = Acceptance(required_tools, accept, self._output_type)
-            self._learner_rules = Candidate(self._chain[0].driver, replace(limits, timeout=timeout and timeout / 2), check)
+            self._learner_rules = Candidate(
+                self._chain[0].driver, replace(limits, timeout=timeout and timeout / 2), check
+            )
         self._storage = _request_store(self._chain, store, scope, name, pause_ttl, request_ttl)
 
     def run_with_fallback(

@@ -34,7 +34,9 @@ def answer_pattern(
     quotes_a_result = any(sources.keys() & facts.keys() for sources in places.values())
     if not quotes_a_result or _has_data(" ".join(texts), asker):
         return AnswerPattern()
-    return AnswerPattern(texts=texts, sources=list(places.values()), hashes=_hashes(facts), kinds=_kinds(facts))
+    return AnswerPattern(
+        texts=texts, sources=list(places.values()), hashes=_hashes(facts), kinds=_kinds(facts)
+    )
 
 
 def agreed_patterns(runs: Sequence[Example], caller: str) -> list[AnswerPattern]:

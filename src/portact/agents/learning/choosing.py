@@ -67,7 +67,9 @@ class Menu:
         slots: dict[str, range] = {}
         stated = {name: value for name, value in given.items() if value not in (None, "")}
         for name in sorted(stated, key=lambda name: -len(str(stated[name]))):
-            places = find_value(stated[name], self._words, {place for each in slots.values() for place in each})
+            places = find_value(
+                stated[name], self._words, {place for each in slots.values() for place in each}
+            )
             if places is None or name not in route.placeholders:
                 return None
             slots[name] = places

@@ -114,7 +114,7 @@ class Example(_Data):
 
     @cached_property
     def route_id(self) -> str:
-        """Equal for runs that made the same calls. They may differ in which parameters the question filled."""
+        """Equal for runs that made the same calls. Their questions may fill different parameters."""
         used = [referenced_id(ref) for step in self.steps for ref in refs_in(step.arguments)]
         optional = [{STEP: name} for name in self.values if used.count(name) == 1]
         calls = [

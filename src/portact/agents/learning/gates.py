@@ -47,7 +47,8 @@ class Gates:
         if route.has_constants:  # Any word may be the one that the constant depends on.
             return not new
         are_common = all(
-            word.isalpha() and len(self._routes_with.get(word, ())) >= _ROUTES_OF_A_COMMON_WORD for word in new
+            word.isalpha() and len(self._routes_with.get(word, ())) >= _ROUTES_OF_A_COMMON_WORD
+            for word in new
         )
         return are_common and len(new) <= _MOST_COMMON_WORDS
 

@@ -1,4 +1,4 @@
-"""`Knowledge`: all that one scope has learned. It guesses each run before learning it, and keeps the score."""
+"""`Knowledge`: all that one scope has learned. It guesses each run before it learns it, as a check."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ class Knowledge:
                 f"and no other guesses reach a precision of {self._precision:g} yet"
             )
         needed = checks_needed(self._precision)
-        return f"a precision of {self._precision:g} needs {needed} checks of known wordings, and has {len(record)}"
+        return f"a precision of {self._precision:g} needs {needed} checks, and has {len(record)}"
 
     def learn(self, example: Example) -> None:
         """Check the guess for a run's question, and then learn the run."""
@@ -116,7 +116,11 @@ class Knowledge:
         seen = {name: self._vocabulary.times_seen(words, name, places) for name, places in slots.items()}
         kinds = [(name, here > 0) for name, (here, _) in seen.items()]
         is_known = self._routes_of_wording.get(tuple(masked)) == {route.id}
-        evidence = [*_wording_evidence(reading, masked), is_known, *self._value_evidence(kinds, seen.values())]
+        evidence = [
+            *_wording_evidence(reading, masked),
+            is_known,
+            *self._value_evidence(kinds, seen.values()),
+        ]
         return Guess(route, values, evidence, kinds, is_known)
 
     def _value_evidence(self, kinds: list[tuple[str, bool]], seen: Iterable[tuple[int, int]]) -> list[float]:

@@ -68,7 +68,9 @@ class Reader:
     def nearest(self, words: Words) -> list[KnownRoute]:
         """The routes, likeliest first."""
         chances = self._classifier.probabilities(question_features(words, self._vocabulary))
-        return [route for label in (-chances).argsort().tolist() if (route := self._routes[label]) is not None]
+        return [
+            route for label in (-chances).argsort().tolist() if (route := self._routes[label]) is not None
+        ]
 
     def train(self, words: Words, route: KnownRoute | None, slots: Slots) -> None:
         """Learn one run. The vocabulary must not have it yet, or known values would seem always to be right."""

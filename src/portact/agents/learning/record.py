@@ -11,7 +11,9 @@ from portact.agents.learning.weights import Floats
 
 _WINDOW = 1_500
 _REFIT_SHARE = 0.01  # Of the record's length: how many new checks make it worth fitting again.
-_PREDICTED_SHARE = 0.8  # Of the allowed error. The prediction is fitted to the same checks, and so is hopeful.
+_PREDICTED_SHARE = (
+    0.8  # Of the allowed error. The prediction is fitted to the same checks, and so is hopeful.
+)
 _RIDGE = 1.0
 
 

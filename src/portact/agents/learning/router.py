@@ -13,11 +13,11 @@ from portact.agents.learning.backlog import Backlog
 from portact.agents.learning.callers import asker_with
 from portact.agents.learning.example import Example
 from portact.agents.learning.file import VERSION, LearnedRoute, RoutesFile, SavedScope, read_file, write_file
+from portact.agents.learning.made_calls import logged_calls
 from portact.agents.learning.memory import Terms
 from portact.agents.learning.scopes import Scopes, report
 from portact.agents.learning.serving import PlanRunner
 from portact.agents.learning.tracing import definition_hash
-from portact.agents.learning.made_calls import logged_calls
 from portact.agents.learning.visit import NOT_SURE, LearnedDriver, Setup, Visit
 from portact.agents.learning.words import is_learnable
 from portact.agents.planning.plan import Plan
@@ -35,7 +35,7 @@ from portact.run.budget import Limits
 from portact.run.run import Run
 from portact.stores.base import Store
 from portact.tools.action import BaseAction
-from portact.tools.options import refuse_unknown, deps_function
+from portact.tools.options import deps_function, refuse_unknown
 from portact.tools.toolkit import Toolkit
 
 
@@ -90,7 +90,9 @@ class LearnedRouter(Agent, Learner):
             from portact.agents.learning.knowledge import Knowledge
         except ModuleNotFoundError as error:
             raise MissingExtra.naming("learn", error) from error
-        hash_of = lru_cache(len(toolkit))(lambda name: definition_hash(toolkit[name]) if name in toolkit else "")
+        hash_of = lru_cache(len(toolkit))(
+            lambda name: definition_hash(toolkit[name]) if name in toolkit else ""
+        )
         terms = Terms(partial(Knowledge, precision, forbidden), hash_of, max_runs)
         self._scopes = Scopes(terms, list(dict.fromkeys(filter(None, functions))), store, name)
 
@@ -160,7 +162,9 @@ class LearnedRouter(Agent, Learner):
             with memory.knowledge() as knowledge:
                 if examples := list(knowledge.examples):
                     scopes.append(SavedScope(scope=scope, routes=report(scope, memory), examples=examples))
-        content = RoutesFile(format="portact-routes", version=VERSION, precision=self.precision, scopes=scopes)
+        content = RoutesFile(
+            format="portact-routes", version=VERSION, precision=self.precision, scopes=scopes
+        )
         write_file(path, content)
 
     @classmethod

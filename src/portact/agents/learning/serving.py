@@ -62,9 +62,13 @@ class PlanRunner:
         names = {name for action in nameable for name in (action.name, *parameters_of(action).names)}
         for name, wording in replies.items():
             if name not in actions:
-                raise DefinitionError(f"reply names {name!r}, which is no action. Name a route's last action.")
+                raise DefinitionError(
+                    f"reply names {name!r}, which is no action. Name a route's last action."
+                )
             label = f"The reply for {name!r}"
-            self._replies[actions[name].name] = RouteReply(wording, label, "result", sorted(names - {"result"}))
+            self._replies[actions[name].name] = RouteReply(
+                wording, label, "result", sorted(names - {"result"})
+            )
 
     def fill(self, route: KnownRoute, values: dict[str, Scalar], caller: str) -> FilledPlan | None:
         """The route's plan with these values, or `None` if the actions would refuse them."""
@@ -77,14 +81,18 @@ class PlanRunner:
         except DefinitionError:
             return None
         patterns = agreed_patterns(route.answers, caller)
-        return FilledPlan(route=route.id, plan=plan, values=values, patterns=patterns, had_choice=route.had_choice)
+        return FilledPlan(
+            route=route.id, plan=plan, values=values, patterns=patterns, had_choice=route.had_choice
+        )
 
     def needs_a_person(self, filled: FilledPlan) -> bool:
         """Whether some action of the plan may have to pause for approval."""
         actions = (self._actions[step.action or ""] for step in filled.plan.steps)
         return any(action.requires_approval and action.approver is None for action in actions)
 
-    async def answer(self, filled: FilledPlan, run: Run, query: str, wait: Waiter, *, as_text: bool) -> Outcome:
+    async def answer(
+        self, filled: FilledPlan, run: Run, query: str, wait: Waiter, *, as_text: bool
+    ) -> Outcome:
         """Run the plan. Raises `ActionError` if it fails. Without `as_text`, no model words the answer."""
         steps = filled.plan.steps
         done = await filled.plan._run(self._actions, None, DEFAULT_CONCURRENCY, None, query, wait)

@@ -29,7 +29,9 @@ MAX_CALLS = 20
 _MOST_ARGUMENT_VALUES = 100
 _MOST_RESULT_PARTS = 20_000
 _LEFT_OUT = "?"
-_DATE_OR_TIME = re.compile(r"[0-9]{4}-[0-9]{2}|[0-9]:[0-9]{2}|[0-9][/.][0-9]{1,2}[/.][0-9]|^[0-9]{8,13}(\.|$)")
+_DATE_OR_TIME = re.compile(
+    r"[0-9]{4}-[0-9]{2}|[0-9]:[0-9]{2}|[0-9][/.][0-9]{1,2}[/.][0-9]|^[0-9]{8,13}(\.|$)"
+)
 _TIME_NAMES = frozenset({"date", "time", "day", "weekday", "week", "month", "quarter", "year", "hour"})
 
 

@@ -13,10 +13,10 @@ from portact.agents.learning.backlog import Backlog
 from portact.agents.learning.callers import Asker
 from portact.agents.learning.choosing import NEAREST, Choice, Menu
 from portact.agents.learning.example import Example
-from portact.agents.learning.memory import Memory
-from portact.agents.learning.tally import checks_needed
-from portact.agents.learning.serving import FilledPlan, PlanRunner
 from portact.agents.learning.made_calls import MadeCall, made_calls
+from portact.agents.learning.memory import Memory
+from portact.agents.learning.serving import FilledPlan, PlanRunner
+from portact.agents.learning.tally import checks_needed
 from portact.agents.learning.tracing import trace
 from portact.agents.learning.words import Words
 from portact.agents.route_targets import WorkDriver
@@ -60,7 +60,9 @@ class LearnedDriver(WorkDriver):
 class Visit(Shortcut):
     """One question, from one caller, to the memory of that caller's scope."""
 
-    def __init__(self, setup: Setup, memory: Memory, query: str, asker: Asker, wants_text: bool = True) -> None:
+    def __init__(
+        self, setup: Setup, memory: Memory, query: str, asker: Asker, wants_text: bool = True
+    ) -> None:
         self._setup, self._memory, self._asker, self._wants_text = setup, memory, asker, wants_text
         self._query, self._words = query, Words(query)
         self._weight = 1.0

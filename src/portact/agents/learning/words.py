@@ -38,7 +38,9 @@ QUALIFIERS = _word_set(
 )
 """Words that change which things or times are meant, in any domain."""
 
-PRONOUNS = _word_set("it its them they their he him his she her that those these this there me my i you we us")
+PRONOUNS = _word_set(
+    "it its them they their he him his she her that those these this there me my i you we us"
+)
 """A value with one of these may stand for something that the question does not name."""
 
 CALENDAR_WORDS = _word_set(
@@ -80,7 +82,9 @@ class Words:
 
     def within(self, span: Span) -> range:
         """The places of the words that lie inside a part of the text."""
-        inside = [place for place, (start, end) in enumerate(self.spans) if span[0] <= start and end <= span[1]]
+        inside = [
+            place for place, (start, end) in enumerate(self.spans) if span[0] <= start and end <= span[1]
+        ]
         return range(inside[0], inside[-1] + 1) if inside else range(0)
 
     def masked(self, slots: Slots) -> list[str]:
