@@ -184,7 +184,7 @@ class SafeReactAgent(Agent):
         return self._with_shortcut(self._new_request(question), question)
 
     def _with_shortcut(self, request: Request, question: Question) -> Request:
-        """A framework's keywords may name a conversation, or change the agent. The learner knows of neither."""
+        """Add the learner, unless the framework's keywords may name a conversation or change the agent."""
         if self._learner is None or question.options.keys() - {"request_id"} or question.progress:
             return request
         if self._first_driver().stored_history(question) is None:

@@ -54,7 +54,7 @@ class Grounded:
 
 
 def _known_text(run: Run) -> str:
-    """All that the model has been told. A failure is left out, as it may quote the very value that it refused."""
+    """All that the model has been told. A failure is left out, as it may quote the value."""
     so_far = run.so_far()
     messages = [Message.from_dict(each) for each in so_far.messages]
     query = max((place for place, message in enumerate(messages) if message.role == "user"), default=0)

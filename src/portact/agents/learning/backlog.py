@@ -19,6 +19,8 @@ _LONGEST = 1_000
 class Backlog:
     """A queue of work that holds a thread only while it has any. Work that fails is logged and dropped."""
 
+    _has_thread: bool
+
     def __init__(self) -> None:
         self._reset()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from portact.agents.learning.example import Scalar
+from portact.agents.learning.example import Example, Scalar
 from portact.agents.learning.known_route import KnownRoute, pairs_of
 from portact.agents.learning.tracing import find_value
 from portact.agents.learning.words import LOGIC_WORDS, NEGATIONS, Words
@@ -55,7 +55,9 @@ class Menu:
 
     async def ask(self, llm: LLM, wait: Waiter) -> Any:
         """The model's reply, for `read`."""
-        return await llm._structured(self._messages, self._schema, lambda reply: reply, wait)
+        return await llm._structured(
+            self._messages, self._schema, lambda reply: reply, wait, is_in_prompt=True
+        )
 
     def read(self, reply: Any) -> Choice | None:
         """The choice. `None` if the model declined, or gave a value that is not in the question."""
@@ -86,7 +88,7 @@ class Menu:
 
     def _describe(self, name: str, route: KnownRoute) -> list[str]:
         description = self._actions[route.steps[-1].action or ""].description.strip().partition("\n")[0]
-        by_wording = {}
+        by_wording: dict[tuple[str, ...], Example] = {}
         for example in route.examples:
             by_wording.setdefault(tuple(example.words.masked(example.slots)), example)
             if len(by_wording) == _EXAMPLES:

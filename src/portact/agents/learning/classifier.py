@@ -41,7 +41,8 @@ class Classifier:
     def _softmax(self, rows: Indexes) -> Floats:
         scores = self._weights.table[rows, : self._labels].sum(axis=0)
         odds: Floats = np.exp(scores - scores.max())
-        return odds / odds.sum()
+        odds /= odds.sum()
+        return odds
 
 
 def question_features(words: Words, vocabulary: Vocabulary) -> list[str]:

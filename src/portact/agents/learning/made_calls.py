@@ -52,9 +52,8 @@ def made_calls(calls: Sequence[ToolCall], steps: Sequence[Step], actions: Toolki
     ordered = []
     parallel = {step.index for step in steps if len(step.calls) > 1}
     for index, group in groupby(started, lambda call: call.step):
-        turn = list(
-            group
-        )  # A model lists parallel reads in any order, and its runs should agree all the same.
+        turn = list(group)
+        # A model lists parallel reads in any order, and its runs should agree all the same.
         are_independent = index in parallel and not any(call.is_side_effect for call in turn)
         ordered += sorted(turn, key=lambda call: call.name) if are_independent else turn
     return [_made(call, actions) for call in ordered]

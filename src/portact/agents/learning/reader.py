@@ -73,7 +73,7 @@ class Reader:
         ]
 
     def train(self, words: Words, route: KnownRoute | None, slots: Slots) -> None:
-        """Learn one run. The vocabulary must not have it yet, or known values would seem always to be right."""
+        """Learn one run. The vocabulary must not have it yet, or every value would seem to be known."""
         tagged = None
         if route is not None and self.has_room_for(route):
             if route not in self._labels and (not route.has_constants or len(route.examples) >= MIN_RUNS):

@@ -1,4 +1,4 @@
-"""The checked record: how the router's guesses compared with the agent, and which are sure enough to serve."""
+"""`ScoredRecord`: how guesses compared with the agent, and which are sure enough to serve."""
 
 from __future__ import annotations
 
@@ -11,9 +11,7 @@ from portact.agents.learning.weights import Floats
 
 _WINDOW = 1_500
 _REFIT_SHARE = 0.01  # Of the record's length: how many new checks make it worth fitting again.
-_PREDICTED_SHARE = (
-    0.8  # Of the allowed error. The prediction is fitted to the same checks, and so is hopeful.
-)
+_PREDICTED_SHARE = 0.8  # Of the allowed error. A prediction from the same checks is too hopeful.
 _RIDGE = 1.0
 
 

@@ -128,7 +128,7 @@ class LearnedRouter(Agent, Learner):
             memory.read_store()
 
     def routes(self, *, deps: Any = None) -> list[LearnedRoute]:
-        """The routes of the caller's scope. Without `deps`, those of every scope that this process has met."""
+        """The routes of the caller's scope. Without `deps`, those of every scope in this process."""
         memories = self._scopes.chosen_by(deps)
         self.flush()
         return [route for scope, memory in memories.items() for route in report(scope, memory)]

@@ -43,7 +43,7 @@ class Scopes:
             self.memory(None)
 
     def scope_of(self, deps: Any) -> Scope | None:
-        """The caller's scope, or `None` if the router has none. Raises `DefinitionError` if it cannot tell."""
+        """The caller's scope, or `None` if the router has none. May raise `DefinitionError`."""
         try:
             found = [function(deps) for function in self._functions]
         except Exception as error:

@@ -1,4 +1,4 @@
-"""`SharedLog`: a scope's examples in a store, as a numbered list that every worker reads in the same order."""
+"""`SharedLog`: a scope's examples in a store, as a list that every worker reads in one order."""
 
 from __future__ import annotations
 

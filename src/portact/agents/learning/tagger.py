@@ -143,7 +143,7 @@ class _Chain:
 
 
 def word_features(words: Words, vocabulary: Vocabulary) -> list[list[str]]:
-    """What the tagger sees of each word: its neighbours, its letter case, and the values that it is known in."""
+    """What the tagger sees of each word: its neighbours, its letter case, and the known values."""
     lower = ["^", "^", *words.lower, "$", "$"]
     shapes = ["^", *words.shapes, "$"]
     roles = ["^", *(str(vocabulary.usual_role(word)) for word in words.lower), "$"]

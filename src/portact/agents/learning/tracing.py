@@ -48,7 +48,7 @@ def definition_hash(action: BaseAction) -> str:
 
 
 def find_value(value: Any, words: Words, taken: set[int]) -> range | None:
-    """The first words, outside `taken`, from which the value can be spelt. Its own letter case comes first."""
+    """The first words, outside `taken`, that spell the value. Its own letter case comes first."""
     spans = list(mentions(value, words.text))
     if isinstance(value, str):
         spans.sort(key=lambda span: words.text[span[0] : span[1]] != value)
@@ -111,15 +111,16 @@ class _Tracer:
         self._taken: set[int] = set()
 
     def add(self, call: MadeCall) -> None:
-        action = self._actions[call.name] if call.name in self._actions else None
-        name = call.name if action is None else action.name
+        is_known = call.name in self._actions
+        name = self._actions[call.name].name if is_known else call.name
         id = _unused(name[:100], {*self.results, *self.values})
         self.results[id] = result_data(call.result)
-        if action is None:
+        if not is_known:
             self.tools[name] = ""
             self.obstacles.append(f"{name} is not one of the router's actions")
             self.steps.append(PlanStep(id=id, action=name))
             return
+        action = self._actions[name]
         self.tools[name] = definition_hash(action)
         self.steps.append(PlanStep(id=id, action=name, arguments=self._arguments(id, action, call.arguments)))
         self._parameters.update(parameters_of(action).names)

@@ -51,7 +51,7 @@ class Vocabulary:
         return (0, 0) if counts is None else (counts[name], counts.total() - counts[name])
 
     def has_usual_form(self, words: Words, name: str, places: range) -> bool:
-        """Whether earlier values of the placeholder had these kinds of character, and at least as many words."""
+        """Whether earlier values had these kinds of character, and one had at least as many words."""
         return (name, _shape(words, places)) in self._shapes and len(places) <= self._longest[name]
 
     def known_values_in(self, words: Words) -> list[str]:
