@@ -19,6 +19,9 @@ def test_three_frameworks_then_the_fallback_on_the_real_data(portact):
     gdp = round(float(last["gdpPercap"]) * int(last["pop"]))
     assert f"{gdp:,}" in ran.out
     assert str(gdp) in Path("portact-demo.html").read_text(encoding="utf-8")
+    *_, last = (row for row in csv.DictReader(source.splitlines()) if row["country"] == "Senegal")
+    after_the_outage = " ".join(ran.out.partition("The model goes down")[2].split())
+    assert f"Senegal had {int(last['pop']):,} people in 2007. learned, 0 requests" in after_the_outage
 
 
 def test_an_endpoint_is_used_and_an_agent_that_skips_the_tools_is_not_believed(portact):

@@ -1,4 +1,4 @@
-"""`portact demo`: run one job in three frameworks, and through a fallback."""
+"""`portact demo`: one job in three frameworks, a fallback, and a router that learns."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def command(
     chart: ChartPath = None,
     timeout: Annotated[float, typer.Option(help="Seconds for each agent.")] = 300,
 ) -> None:
-    """Run one job in three frameworks, then through a fallback. Needs no key and no network."""
+    """Show three frameworks, a fallback and a router that learns. Needs no key and no network."""
     from portact.testing import go_offline
 
     go_offline()

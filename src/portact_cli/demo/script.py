@@ -9,6 +9,7 @@ from portact.stores.references import HANDLE
 from portact.testing import Reply, Request, call, say, turns
 
 QUESTION = "Donne-moi le PIB du Burkina Faso depuis 1970 sous forme de graphique"
+POPULATION = "How many people live in {}?"
 
 _SQL = """\
 SELECT year AS "Année", round(gdpPercap * pop) AS "PIB (dollars constants)"
@@ -29,6 +30,15 @@ def capable(request: Request) -> Reply:
 def stuck(request: Request) -> Reply:
     """A model that misspells the country, finds nothing, and tries the same again."""
     return _unmetered(call("sql_executor", sql_query="SELECT * FROM gapminder WHERE country = 'Burkina'"))
+
+
+def looks_up(request: Request) -> Reply:
+    """A model that looks a country's population up, and says it."""
+    country = request.query.rstrip("?").rpartition(" ")[2]
+    if not request.results:
+        return _unmetered(call("population", country=country))
+    found = json.loads(request.results[0])
+    return _unmetered(say(f"{country} had {found['people']:,} people in {found['year']}."))
 
 
 def _query(request: Request) -> Reply:

@@ -1,4 +1,4 @@
-"""Running and printing the two parts of the demo."""
+"""Running and printing the three parts of the demo."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from portact_cli.ask import print_answer
 from portact_cli.charts import ChartFile
 from portact_cli.demo import script
 from portact_cli.demo.job import FRAMEWORKS, Job
+from portact_cli.demo.learning import learn_then_lose_the_model
 from portact_cli.display import plain
 
 _SCRIPTED = (
@@ -28,7 +29,7 @@ _SCRIPTED = (
 
 
 def tour(console: Console, real: Endpoint | None, file: ChartFile, timeout: float) -> bool:
-    """Run the demo. Returns whether the fallback answered and, with the scripted model, every agent too."""
+    """Run the demo. Returns whether both routers answered and, with the scripted model, every agent too."""
     console.print(
         "\n[bold]portact[/]  Write a tool once, run it in any agent framework, behind a fallback.\n"
     )
@@ -43,7 +44,11 @@ def tour(console: Console, real: Endpoint | None, file: ChartFile, timeout: floa
         console.print(plain("Question  ", "dim").append(script.QUESTION, "not dim italic"))
         results = _in_each_framework(console, job)
         last = _through_the_fallback(console, job, Endpoint(stuck.base_url, "scripted"), file)
-    return last.status == "fallback" and (real is not None or all(r.status == "answered" for r in results))
+        _heading(console, "3. A router learns from the agent, and answers with no model")
+        console.print("This agent's model is scripted too. The router is told nothing but its runs.\n", style="dim")
+        alone = learn_then_lose_the_model(console, sql, timeout)
+    have_agents_answered = real is not None or all(result.status == "answered" for result in results)
+    return last.status == "fallback" and alone.learned and have_agents_answered
 
 
 def _warm_up(file: ChartFile) -> None:

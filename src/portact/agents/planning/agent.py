@@ -11,6 +11,7 @@ from portact.agents.builtin import AgentLimits, BuiltinAgent, Task, checked_llm
 from portact.agents.planning import prompts
 from portact.agents.planning.checks import MAX_STEPS, check
 from portact.agents.planning.execution import DEFAULT_CONCURRENCY, Execution
+from portact.agents.planning.mending import mended, usable_steps
 from portact.agents.planning.merging import remaining_steps
 from portact.agents.planning.plan import Plan, PlanResult
 from portact.agents.planning.questions import Questions
@@ -103,6 +104,8 @@ class _Planning:
         self._finished: list[PlanStep] = []
         self._outputs: dict[str, ActionOutput] = {}
         self._failures: list[str] = []
+        self._undone: dict[str, PlanStep] = {}
+        self._skipped: set[str] = set()
 
     async def plan(self) -> list[PlanStep]:
         """Ask the planner for the steps that are left to do."""
@@ -139,6 +142,9 @@ class _Planning:
         self._outputs = {id: output for id, output in outputs.items() if output.ok}
         self._finished = [step for step in plan.steps if step.id in self._outputs]
         undone = [step for step in steps if step.id not in self._outputs]
+        self._undone = {id: step for id, step in self._undone.items() if id not in self._outputs}
+        self._undone |= {step.id: step for step in undone}
+        self._skipped = (self._skipped | {step.id for step in undone}) - outputs.keys()
         if undone:
             self._failures += prompts.report(PlanResult(Plan(steps=undone), outputs), in_full=False)
             # The ledger keeps the side effects of a stopped run from being repeated.
@@ -159,7 +165,15 @@ class _Planning:
 
     def _read(self, written: Any) -> list[PlanStep]:
         steps = Plan.model_validate({"steps": written} if isinstance(written, list) else written).steps
-        check(steps, self._agent.actions, finished=self._outputs, max_steps=self._agent._max_plan_steps)
+        actions, max_steps = self._agent.actions, self._agent._max_plan_steps
+        if self._undone and len(steps) <= max_steps:
+            steps = mended(steps, self._finished, self._undone, self._skipped, actions)
+        try:
+            check(steps, actions, finished=self._outputs, max_steps=max_steps)
+        except DefinitionError as error:
+            if not self._undone:
+                raise
+            raise DefinitionError(f"{error}\n{usable_steps(self._finished, self._undone)}") from None
         return remaining_steps(steps, self._finished, self._outputs)
 
     def _messages(self, prompt: str | None, *notes: str | None) -> list[Message]:

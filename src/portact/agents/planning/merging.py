@@ -34,11 +34,11 @@ def remaining_steps(
         {step.id: [id for id in dependencies(step) if id in by_id] for step in proposed}
     )
     for id in order.static_order():
-        step = _with_renamed_refs(by_id[id], renamed)
+        step = with_renamed_refs(by_id[id], renamed)
         if (same := done.get(_step_key(step, outputs))) is not None:
             renamed[id] = same
         else:
-            step.id = _unused_id(id, taken) if id in outputs else id
+            step.id = unused_id(id, taken) if id in outputs else id
             renamed[id] = step.id
             kept[id] = step
     return [kept[step.id] for step in proposed if step.id in kept]
@@ -56,7 +56,8 @@ def _step_key(step: PlanStep, outputs: Outputs) -> Hashable | None:
     return call_key(tool_name(step.action or ""), arguments), step.question, frozenset(seen)
 
 
-def _with_renamed_refs(step: PlanStep, renamed: Mapping[str, str]) -> PlanStep:
+def with_renamed_refs(step: PlanStep, renamed: Mapping[str, str]) -> PlanStep:
+    """A copy of `step` that names other steps by their new ids."""
     arguments = replaced(
         step.arguments, lambda ref: {**ref, STEP: renamed.get(referenced_id(ref), ref[STEP])}
     )
@@ -65,7 +66,8 @@ def _with_renamed_refs(step: PlanStep, renamed: Mapping[str, str]) -> PlanStep:
     )
 
 
-def _unused_id(id: str, taken: set[str]) -> str:
+def unused_id(id: str, taken: set[str]) -> str:
+    """`id` with a number that makes it new. It is added to `taken`."""
     number = 2
     while (fresh := f"{id}_{number}") in taken:
         number += 1
