@@ -22,7 +22,9 @@ def command(
     logs: Annotated[list[Path], typer.Argument(help="Recordings, or JSON Lines with query and calls.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")] = Path("routes.json"),
     precision: Annotated[float, typer.Option(help="The share of served plans that should be right.")] = 0.99,
-    allow: Annotated[list[str] | None, typer.Option(help="An action with a side effect that may be served.")] = None,
+    allow: Annotated[
+        list[str] | None, typer.Option(help="An action with a side effect that may be served.")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Learn routes from an agent's past runs. No action runs, and no model is asked."""
@@ -33,9 +35,13 @@ def command(
     runs = [run for run in found if run is not None]
     if not runs:
         raise DefinitionError("The files hold no run that an agent answered by itself, with no history.")
-    has_scopes = any(run.scope is not None for run in runs) or any(deps_function(each, "scope") for each in toolkit)
+    has_scopes = any(run.scope is not None for run in runs) or any(
+        deps_function(each, "scope") for each in toolkit
+    )
     scope: Scope | None = None  # That of the run which is being learned.
-    router = LearnedRouter(toolkit, precision, allow=allow or (), scope=(lambda _: scope) if has_scopes else None)
+    router = LearnedRouter(
+        toolkit, precision, allow=allow or (), scope=(lambda _: scope) if has_scopes else None
+    )
     for run in runs:
         if has_scopes and run.scope is None:
             raise DefinitionError(f'{run.place} has no "scope", but the actions or other runs do. Add it.')

@@ -44,11 +44,15 @@ def print_route(console: Console, route: LearnedRoute) -> None:
     console.print(plain(route.name, "bold cyan") + plain(f"  {route.id}{scope}", "dim"))
     is_served = route.why_not_served is None
     rows = {
-        "status": [plain("served", "green") if is_served else plain(f"not served: {route.why_not_served}", "yellow")],
+        "status": [
+            plain("served", "green") if is_served else plain(f"not served: {route.why_not_served}", "yellow")
+        ],
         "examples": [plain(example, "italic") for example in route.examples],
         "plan": [plain(_step_text(step)) for step in route.plan.steps],
         "answer": [plain(route.answer)] if route.answer else [],
-        "record": [plain(f"{route.runs:,} runs; {route.agreed:,} of {route.checks:,} guesses agreed with the agent")],
+        "record": [
+            plain(f"{route.runs:,} runs; {route.agreed:,} of {route.checks:,} guesses agreed with the agent")
+        ],
         "saved": [plain(f"{route.requests_saved:,} model requests, on {route.served:,} questions")],
     }
     grid = Table.grid(padding=(0, 2), pad_edge=True)

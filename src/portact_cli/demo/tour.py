@@ -45,7 +45,9 @@ def tour(console: Console, real: Endpoint | None, file: ChartFile, timeout: floa
         results = _in_each_framework(console, job)
         last = _through_the_fallback(console, job, Endpoint(stuck.base_url, "scripted"), file)
         _heading(console, "3. A router learns from the agent, and answers with no model")
-        console.print("This agent's model is scripted too. The router is told nothing but its runs.\n", style="dim")
+        console.print(
+            "This agent's model is scripted too. The router is told nothing but its runs.\n", style="dim"
+        )
         alone = learn_then_lose_the_model(console, sql, timeout)
     have_agents_answered = real is not None or all(result.status == "answered" for result in results)
     return last.status == "fallback" and alone.learned and have_agents_answered
