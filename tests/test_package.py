@@ -21,7 +21,7 @@ PUBLIC = {
         ActionContext ActionError ActionOutput AgentFailed AgentPaused AgentStopped BaseAction CircuitBreaker
         DataError DefinitionError LLM Media MissingExtra ModelError OutcomeUnknown Plan PlanAndExecuteAgent
         PortactError ProgressReport ReActAgent ResumeError Route RouterAgent RunResult SafeReactAgent Toolkit
-        RequestConflict UnsupportedVersion action current_run instrument""",
+        LearnedRouter RequestConflict UnsupportedVersion action current_run instrument""",
     "portact.adapter": """
         Adapter ApprovalNeeded ApprovedContext ArgumentsRejected AskedCall Driver FrameworkDriver
         ImportedAction Job Message Options Origin Outcome Paused PrivateDetails Question Reply RequestReport

@@ -25,6 +25,7 @@ from portact.tools.toolkit import Toolkit
 from portact.types.media import Media
 
 if TYPE_CHECKING:
+    from portact.agents.learning.router import LearnedRouter
     from portact.agents.planning.agent import PlanAndExecuteAgent
     from portact.agents.planning.plan import Plan
     from portact.agents.progress_report import ProgressReport
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 _LAZY = {
     "CircuitBreaker": "portact.guard.breaker",
     "LLM": "portact.models.llm",
+    "LearnedRouter": "portact.agents.learning.router",
     "Plan": "portact.agents.planning.plan",
     "PlanAndExecuteAgent": "portact.agents.planning.agent",
     "ProgressReport": "portact.agents.progress_report",
@@ -66,6 +68,7 @@ __all__ = [
     "CircuitBreaker",
     "DataError",
     "DefinitionError",
+    "LearnedRouter",
     "Media",
     "MissingExtra",
     "ModelError",

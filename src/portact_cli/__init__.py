@@ -17,6 +17,8 @@ _COMMANDS = {
     "call": "calling",
     "serve": "serve",
     "show": "show",
+    "learn": "learn",
+    "routes": "routes",
 }
 
 

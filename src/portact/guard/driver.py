@@ -84,11 +84,13 @@ class Driver(ABC):
         reports: Whether the driver tells the run of model requests and tool calls.
         can_continue: Whether it gives its agent `Question.new_messages`. If not, an agent that has paused
             in a saved request starts again, and the ledger answers the calls that it repeats.
+        is_learned: Whether it answers with a plan that was learned from an agent.
         output_type: The type of the agent's answers, if the driver knows one other than text.
     """
 
     reports = True
     can_continue = False
+    is_learned = False
     output_type: Any = None
     _dispatchers: list[Dispatcher] | None = None
 

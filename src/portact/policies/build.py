@@ -12,6 +12,7 @@ from portact.errors import DefinitionError
 from portact.policies.approval import Approval
 from portact.policies.cache import Cache
 from portact.policies.concurrency import Concurrency
+from portact.policies.grounded import Grounded, grounded_names
 from portact.policies.idempotency import Idempotency
 from portact.policies.namespace import KeyNamespace
 from portact.policies.rate_limit import RateLimit
@@ -28,6 +29,8 @@ def build_policies(action: ActionSpec, parameters: Parameters) -> Iterator[Polic
     if not isinstance(action.policies, list | tuple) or not all(map(is_async, action.policies)):
         raise DefinitionError("policies is a list of async functions: async def policy(call, proceed).")
     namespace = KeyNamespace(action)
+    if names := grounded_names(action):
+        yield Grounded(names, parameters)
     if action.requires_approval:
         yield Approval(action, parameters)
     yield from action.policies

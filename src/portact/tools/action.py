@@ -30,7 +30,7 @@ Arguments = Mapping[str, Any] | str | None
 T = TypeVar("T")
 
 _POLICY_OPTIONS = (
-    *("cache_ttl", "idempotency_key", "max_concurrency", "policies"),
+    *("cache_ttl", "grounded", "idempotency_key", "max_concurrency", "policies"),
     *("rate_limit", "requires_approval", "retries", "timeout"),
 )
 
@@ -72,6 +72,8 @@ class BaseAction(ActionSpec, metaclass=_DefinedAfterInit):
             scopes share no cached result, idempotency key, handle, rate limit or concurrency limit.
         available: A function of `deps` that says whether a caller may use the action. Any other's call is
             refused, and search hides the action from them. As a method, its parameter is named `deps`.
+        grounded: Parameters, such as ids, that a model must not make up. Inside a run, a call is sent back
+            if such a value is nowhere in the conversation or in an earlier result.
         by_reference: Give the model a handle for every result, or for each that is longer than this
             many characters, and not only for those that are cut or binary.
         max_output_chars: The most text that the model reads of one result. `None` for no limit.
@@ -82,6 +84,7 @@ class BaseAction(ActionSpec, metaclass=_DefinedAfterInit):
         # They have no default at run time, which a dataclass with a field of such a name would inherit.
         scope: Any
         available: Any
+        grounded: Any
 
     else:
 
@@ -241,7 +244,7 @@ class BaseAction(ActionSpec, metaclass=_DefinedAfterInit):
         return definition
 
     def _build_policies(self, parameters: Parameters) -> Sequence[Policy]:
-        if self.rate_limit is None and not any(getattr(self, option) for option in _POLICY_OPTIONS):
+        if self.rate_limit is None and not any(getattr(self, option, None) for option in _POLICY_OPTIONS):
             return ()
         # Imported here, so that an action with no policies does not pay for it.
         from portact.policies.build import build_policies

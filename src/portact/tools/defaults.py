@@ -28,6 +28,9 @@ def with_defaults(action: BaseAction, defaults: Mapping[str, Any]) -> BaseAction
             options.pop(dependent, None)
     if defaults.get("available") is not None and (own_rule := deps_function(action, "available")):
         options["available"] = partial(_allowed_by_both, defaults["available"], own_rule)
+    if "grounded" in options:  # Each action takes those of the names that are its own parameters.
+        parameters = action.parameters["properties"]
+        options["grounded"] = [name for name in options["grounded"] if name in parameters]
     if "policies" in defaults:
         options["policies"] = (*defaults["policies"], *action.policies)
     return action.with_options(**options)

@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     store: Store | None
     scope: Callable[[Any], Scope] | None
     available: Callable[[Any], bool] | None
+    grounded: Sequence[str]
     by_reference: bool | int
     max_output_chars: int | None
     mask_errors: bool
@@ -43,7 +44,7 @@ NAMES = frozenset(Options.__annotations__)
 DEPENDENT = {"retry_on": "retries", "cache_scope": "cache_ttl"}
 
 # An attribute of one of these names that holds something else is the author's own, and no option.
-_COMMON_NAMES = ("store", "scope", "available")
+_COMMON_NAMES = ("store", "scope", "available", "grounded")
 KEPT_AS = {"scope": "_scope_option", "available": "_available_option"}
 """For each option that is a function of `deps`, the attribute that keeps it if it was given as a keyword."""
 _EXAMPLES = {"scope": "deps.tenant", "available": "deps.is_admin"}
@@ -61,6 +62,8 @@ def refuse_unknown(given: Mapping[str, Any]) -> None:
         raise DefinitionError(
             f"store is a {type(store).__name__}. Give portact.stores.RedisStore(url) or MemoryStore()."
         )
+    if not isinstance(names := given.get("grounded", ()), list | tuple):
+        raise DefinitionError(f'grounded is {names!r}. Give a list of parameters, such as ["order_id"].')
     for name, example in _EXAMPLES.items():
         if given.get(name) is not None and not _takes_deps(given[name]):
             raise DefinitionError(

@@ -31,6 +31,7 @@ def result_to_data(result: RunResult) -> dict[str, Any]:
         "attempts": [attempt_to_data(attempt) for attempt in result.attempts],
         "approvals": [asdict(approval) for approval in result.approvals],
         "token": result.token,
+        "learned": result.learned,
         "messages": result.messages,
     }
     return {"fields": LenientCodec().to_data(fields), "state": state.to_data()}
@@ -53,6 +54,7 @@ def result_from_data(data: Mapping[str, Any], output_type: Any = None) -> RunRes
             artifacts=state.artifacts,
             approvals=[PendingApproval(**approval) for approval in fields["approvals"]],
             token=fields["token"],
+            learned=fields.get("learned", False),
             _messages=partial(list, fields["messages"]),
         )
     except (LookupError, TypeError) as error:
