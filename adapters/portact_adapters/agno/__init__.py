@@ -16,3 +16,4 @@ class AgnoAdapter(Adapter):
     driver_class = ".driver:AgnoDriver"
     media_reader = ".messages:as_media"
     harness_classes = (".harness:AgnoHarness",)
+    interceptor = ".recording:intercept"

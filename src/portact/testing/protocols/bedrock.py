@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-import struct
-import zlib
 from collections.abc import Iterator
 from itertools import pairwise
 from urllib.parse import unquote
 
+from portact.testing.protocols import event_stream
 from portact.testing.protocols.base import (
     SEARCH_HIT,
     Completion,
@@ -28,7 +27,6 @@ from portact.testing.protocols.base import (
 )
 
 _CALL_ID = re.compile(r"[a-zA-Z0-9_.:-]{1,64}")
-_STRING_HEADER = 7
 _ERRORS = {
     400: "ValidationException",
     401: "UnrecognizedClientException",
@@ -53,7 +51,7 @@ class BedrockConverse(Protocol):
         "refused": "guardrail_intervened",
         "failed": "malformed_tool_use",
     }
-    stream_type = "application/vnd.amazon.eventstream"
+    stream_type = event_stream.CONTENT_TYPE
 
     def messages(self, body: Json) -> list[Json]:
         messages = list(chat_messages("system", _read(body.get("system") or [])))
@@ -204,21 +202,10 @@ def _split(block: Json, arguments: Iterator[str]) -> tuple[Json | None, list[Jso
 
 
 def _frame(kind: str, payload: Json) -> bytes:
-    """One message of the event stream: its lengths and their checksum, headers, payload, and a checksum."""
     message_type = "exception" if kind.endswith("Exception") else "event"
-    fields = {
+    headers = {
         f":{message_type}-type": kind,
         ":content-type": "application/json",
         ":message-type": message_type,
     }
-    headers = b"".join(
-        bytes([len(name)]) + name.encode() + struct.pack("!BH", _STRING_HEADER, len(value)) + value.encode()
-        for name, value in fields.items()
-    )
-    data = json.dumps(payload).encode()
-    lengths = struct.pack("!II", 16 + len(headers) + len(data), len(headers))
-    return _with_checksum(_with_checksum(lengths) + headers + data)
-
-
-def _with_checksum(data: bytes) -> bytes:
-    return data + struct.pack("!I", zlib.crc32(data))
+    return event_stream.frame(headers, json.dumps(payload).encode())

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 from unittest.mock import patch
 
@@ -30,7 +29,7 @@ def intercepted(before_request: Callable[[], object]) -> Iterator[None]:
         return transport_for_url
 
     with ExitStack() as undo:
-        for httpx in map(import_module, filter(find_spec, ("httpx", "httpx2"))):
+        for httpx in http.installed_httpx():
             for client in (httpx.Client, httpx.AsyncClient):
                 choose = through_session(httpx, client._transport_for_url)
                 undo.enter_context(patch.object(client, "_transport_for_url", choose))

@@ -23,7 +23,7 @@ from portact.policies.approval import request_for
 from portact.run.observers import observers
 from portact.schema.payload import as_dict
 from portact.stores.references import HANDLE
-from portact.testing.recording import clients
+from portact.testing.recording import clients, sdks
 from portact.testing.recording.matching import restore_handle
 from portact.testing.recording.player import Player
 from portact.testing.recording.session import Session, as_work, current_session
@@ -85,6 +85,9 @@ class _Hooks(Observer):
             for library in filter(sys.modules.get, clients.UNSUPPORTED.keys() - self._intercepted):
                 self._intercepted.add(library)
                 self._undo.enter_context(clients.reported(library))
+            for name in filter(sys.modules.get, sdks.PATCHES.keys() - self._intercepted):
+                self._intercepted.add(name)
+                self._undo.enter_context(sdks.PATCHES[name](sys.modules[name], self.before_http_request))
             for adapter in all_adapters():
                 if adapter not in self._intercepted and sys.modules.keys() & adapter.packages:
                     self._intercepted.add(adapter)

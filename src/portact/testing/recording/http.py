@@ -9,13 +9,21 @@ import json
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
+from portact.testing.protocols import event_stream
 from portact.testing.recording.file import Entry
 
-_KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
+_KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry", "x-amzn-errortype")
 _SECRET = re.compile("key|token|auth|secret|cookie|sig", re.IGNORECASE)
 _FRESH = re.compile("idempotency|signature=", re.IGNORECASE)  # New in every request, and of no use after it.
+
+
+def installed_httpx() -> list[Any]:
+    """Those of httpx and httpx2 that are installed."""
+    return [import_module(name) for name in ("httpx", "httpx2") if find_spec(name)]
 
 
 def model_request(request: Any) -> Entry | None:
@@ -89,7 +97,7 @@ def capture(httpx: Any, response: Any, end: Callable[[Entry, BaseException | Non
 def rebuild_response(httpx: Any, outcome: Entry, error: BaseException | None) -> Any:
     """The recorded response. It breaks off with `error`, as the first one did."""
     text = json.dumps(outcome["json"]) if "json" in outcome else outcome["text"]
-    body = text.encode(errors="surrogateescape")
+    body = _as_frames(text) if outcome.get("framed") else text.encode(errors="surrogateescape")
 
     class Replayed(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
         def __iter__(self) -> Iterator[bytes]:
@@ -109,5 +117,23 @@ def _reply(response: Any, read: Any) -> Entry:
     try:
         body = {"json": read.json()}
     except ValueError:
-        body = {"text": read.content.decode(errors="surrogateescape")}  # Bedrock streams binary frames.
+        body = {"text": read.content.decode(errors="surrogateescape")}
+    if headers.get("content-type") == event_stream.CONTENT_TYPE:
+        with suppress(ValueError):
+            body = {"text": _as_lines(read.content), "framed": True}
     return {"status": response.status_code, "headers": headers, **body}
+
+
+def _as_lines(frames: bytes) -> str:
+    """Bedrock's binary frames as lines of JSON. A mask inside a frame would break its checksum."""
+    events = (
+        {"headers": headers, "event": json.loads(data)} for headers, data in event_stream.frames(frames)
+    )
+    return "\n".join(map(json.dumps, events))
+
+
+def _as_frames(lines: str) -> bytes:
+    events = map(json.loads, lines.splitlines())
+    return b"".join(
+        event_stream.frame(each["headers"], json.dumps(each["event"]).encode()) for each in events
+    )

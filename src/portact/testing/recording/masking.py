@@ -18,8 +18,9 @@ from portact.text.secrets import masker
 _MAX_DEPTH = 150  # Anything deeper is masked whole.
 
 _STREAM_LINE = re.compile(r"((?:data: ?)?)(\{.*\})(\r?)")
-_STREAMED_FIELDS = {"content", "text", "delta", "arguments", "partial_json", "thinking", "reasoning_content"}
-_POSITION_FIELDS = ("index", "output_index", "content_index")
+_STREAMED_FIELDS = {"content", "text", "delta", "thinking", "reasoning_content", "refusal"}
+_STREAMED_FIELDS |= {"arguments", "partial_json", "input"}
+_POSITION_FIELDS = ("index", "output_index", "content_index", "contentBlockIndex")
 
 _Piece = tuple[tuple[str, ...], dict[str, Any], str]
 """A piece of streamed text: which text it is part of, the object that holds it, and its field."""

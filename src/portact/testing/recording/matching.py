@@ -16,6 +16,7 @@ from typing import Any
 from portact.errors import ActionError
 from portact.stores.memory import DEFAULT
 from portact.stores.references import HANDLE, dereference
+from portact.testing.recording.call_ids import answered_call, renumbered
 from portact.testing.recording.difference import WILDCARD, describe_event, first_difference
 from portact.testing.recording.file import Entry
 from portact.testing.recording.masking import EventMasker
@@ -76,7 +77,7 @@ class UnusedEvents:
             return (
                 f"The run came to {describe_event(now)} where the recording has {describe_event(expected)}."
             )
-        difference = first_difference(self._compared(expected), self._compared(now)) or "in a key"
+        difference = first_difference(self._without_ids(expected), self._without_ids(now)) or "in a key"
         return f"The run departs from event {expected['id']}, {describe_event(expected)}, {difference}"
 
     def _find(self, now: Entry) -> Entry | None:
@@ -85,14 +86,26 @@ class UnusedEvents:
         masked = self._masked(now)
         return (
             self._masked_again.equal(masked, self._entries)
+            or self._renumbered.equal(masked, self._entries)
             or self._as_written.fitting(now, self._entries)
             or self._masked_again.fitting(masked, self._entries)
+            or self._renumbered.fitting(masked, self._entries)
         )
 
     @cached_property
     def _masked_again(self) -> _Index:
         """The events as this process masks them: an earlier release or another machine may mask less."""
         return _Index(map(EventMasker(self.keys).event, self._entries.values()), self._compared)
+
+    @cached_property
+    def _renumbered(self) -> _Index:
+        """The masked events without their calls' ids, which a framework may have made up."""
+        return _Index(map(EventMasker(self.keys).event, self._entries.values()), self._without_ids)
+
+    def _without_ids(self, entry: Entry) -> Any:
+        if entry["event"] == "request":
+            entry = entry | {"body": renumbered(entry["body"])}
+        return self._compared(entry)
 
     def _masked(self, entry: Entry) -> Entry:
         return EventMasker(self.keys).event(entry)
@@ -170,10 +183,6 @@ def _normalized(data: Any, change: Callable[[str], str]) -> Any:
     if isinstance(data, dict):
         return {change(name): _normalized(item, change) for name, item in data.items()}
     if isinstance(data, list | tuple):
-        groups = groupby(data, key=lambda item: bool(_tool_call_id(item)))
-        return [_normalized(item, change) for _, items in groups for item in sorted(items, key=_tool_call_id)]
+        groups = groupby(data, key=lambda item: bool(answered_call(item)))
+        return [_normalized(item, change) for _, items in groups for item in sorted(items, key=answered_call)]
     return change(data) if isinstance(data, str) else data
-
-
-def _tool_call_id(message: Any) -> str:
-    return str(message.get("tool_call_id") or "") if isinstance(message, dict) else ""

@@ -13,6 +13,7 @@ from portact.concurrency.cancel_scope import Stop
 from portact.errors import AgentStopped, ReplayError
 from portact.run.run import Run, active_run
 from portact.testing.recording import http
+from portact.testing.recording.call_ids import restore_written_ids
 from portact.testing.recording.difference import describe_event, summary
 from portact.testing.recording.file import Entry, reading
 from portact.testing.recording.matching import UnusedEvents
@@ -33,6 +34,7 @@ class Player(Session):
 
     def __init__(self, entries: list[Entry], ignore: str | re.Pattern[str] | None) -> None:
         self.failure: ReplayError | None = None
+        restore_written_ids(entries)
         self._unused = UnusedEvents(list(map(_with_current_fields, entries)), ignore)
         self._outcomes = {e["id"]: e for e in entries if e["event"] == "outcome" and not e.get("late")}
         self._stops = {entry["run"]: entry for entry in entries if entry["event"] == "stop"}

@@ -1,0 +1,11 @@
+"""Record and replay on the clients that need this environment."""
+
+import pytest
+
+from benchmarks.protocol_matrix import APART
+from tests.protocols.replaying import check_replay
+
+
+@pytest.mark.parametrize("protocol", APART["llama_index"])
+def test_a_run_is_replayed_with_no_request_and_no_effect(protocol, tmp_path):
+    check_replay("llama_index", protocol, tmp_path / "run.jsonl")
