@@ -4,6 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 from crewai.tools import BaseTool
@@ -15,6 +16,7 @@ from pydantic import ValidationError
 from portact import ActionContext, ActionError, BaseAction
 from portact.adapter import ArgumentsRejected, ImportedAction
 from portact.adapter.schemas import from_signature
+from portact_adapters.crewai._compat import claim_usage
 from portact_adapters.crewai.tool import ActionTool
 
 
@@ -27,9 +29,11 @@ def as_action(tool: Any) -> BaseAction | None:
     is_async = inspect.iscoroutinefunction(tool.func if isinstance(tool, Tool) else tool._run)
     has_arun = is_async if isinstance(tool, Tool) else type(tool)._arun is not BaseTool._arun
 
+    runner = _keeping_generators(tool)
+
     def call(arguments: dict[str, Any], context: ActionContext) -> Any:
         with _rejecting():
-            return tool.run(**arguments)
+            return runner.run(**arguments)
 
     async def acall(arguments: dict[str, Any], context: ActionContext) -> Any:
         if not has_arun:  # `run` starts an event loop, so it needs a thread that has none.
@@ -47,6 +51,18 @@ def as_action(tool: Any) -> BaseAction | None:
         tool=tool,
         function=tool.func if isinstance(tool, Tool) else None,
     )
+
+
+def _keeping_generators(tool: BaseTool) -> BaseTool:
+    """A tool that runs `tool`. CrewAI's own `run` takes a generator for a coroutine, and fails on it."""
+    if type(tool).run not in (BaseTool.run, Tool.run):
+        return tool
+
+    def run(**arguments: Any) -> Any:
+        value = claim_usage(tool) or tool._run(**arguments)
+        return chain(value) if inspect.isgenerator(value) else value
+
+    return Tool(name=tool.name, description=tool.description, args_schema=tool.args_schema, func=run)
 
 
 @contextmanager

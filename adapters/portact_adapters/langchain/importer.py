@@ -28,7 +28,7 @@ from portact.adapter.schemas import Schema, from_signature, without
 from portact.adapter.values import ungrouped
 from portact_adapters.langchain import _compat
 from portact_adapters.langchain.origin import current_runtime
-from portact_adapters.langchain.results import read_result
+from portact_adapters.langchain.results import keeping_objects, read_result
 from portact_adapters.langchain.tool import ActionTool
 
 _ABSENT: Any = object()
@@ -103,6 +103,8 @@ class _Caller:
             or tool.handle_validation_error
             or any(_marker(each, InjectedToolCallId) for each in self._injected.values())
         )
+        if self._needs_message and self._holds_functions:
+            self._tool = keeping_objects(tool)
 
     def call(self, arguments: dict[str, Any], context: ActionContext) -> Any:
         try:

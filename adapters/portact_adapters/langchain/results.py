@@ -1,11 +1,15 @@
 """Reads what a function returns in LangChain's own terms: a `ToolMessage`, content blocks or a `Command`."""
 
+import json
 import logging
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import wraps
 from typing import Any
 
 from langchain_core.messages import ToolMessage, convert_to_messages, is_data_content_block
+from langchain_core.messages.tool import ToolOutputMixin
+from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
 from portact import ActionOutput, Media
@@ -47,7 +51,7 @@ class Commands:
         return [command, message]
 
     def _replaced(self, part: Any, message: ToolMessage) -> Any:
-        if part is self.answer:
+        if type(part) is type(self.answer) and part == self.answer:
             own = _as_message(part)
             kept = {"id": own.id, "additional_kwargs": own.additional_kwargs}
             return message.model_copy(update=kept)
@@ -58,10 +62,43 @@ class Commands:
         return [self._replaced(item, message) for item in part] if type(part) is list else part
 
 
+@dataclass(frozen=True)
+class _Kept(ToolOutputMixin):
+    """A function's value, in a form that LangChain passes on as it is."""
+
+    value: Any
+    artifact: Any = None
+
+
+def keeping_objects(tool: BaseTool) -> BaseTool:
+    """A copy of a tool made from functions, whose generators and frames LangChain does not turn into text."""
+    has_artifact = tool.response_format == "content_and_artifact"
+
+    def kept(returned: Any) -> Any:
+        if has_artifact and isinstance(returned, tuple) and len(returned) == 2:
+            return returned if _is_readable(returned[0]) else (_Kept(*returned), None)
+        return returned if has_artifact or _is_readable(returned) else _Kept(returned)
+
+    func: Any = getattr(tool, "func", None)
+    coroutine: Any = getattr(tool, "coroutine", None)
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return kept(func(*args, **kwargs))
+
+    async def arun(*args: Any, **kwargs: Any) -> Any:
+        return kept(await coroutine(*args, **kwargs))
+
+    functions = {"func": func and wraps(func)(run), "coroutine": coroutine and wraps(coroutine)(arun)}
+    return tool.model_copy(update=functions)
+
+
 def read_result(name: str, returned: Any) -> Any:
     """The action's result for what its function returned."""
     if isinstance(returned, ToolMessage):
         return _from_message(name, returned)
+    if isinstance(returned, _Kept):
+        artifacts = [] if returned.artifact is None else [returned.artifact]
+        return with_artifacts(name, returned.value, artifacts)
     items = _listed(returned)
     if not any(isinstance(item, Command) for item in items):
         return _with_files(returned)
@@ -104,6 +141,17 @@ def _is_tool_message(value: Any) -> bool:
 
 def _as_message(value: Any) -> Any:
     return convert_to_messages([value])[0]
+
+
+def _is_readable(value: Any) -> bool:
+    """Whether LangChain makes good use of `value`. Of all else, it gives the model only `str(value)`."""
+    if any(isinstance(item, ToolOutputMixin) for item in _listed(value)):
+        return True
+    try:
+        json.dumps(value)
+    except (RecursionError, TypeError, ValueError):
+        return False
+    return True
 
 
 def _listed(value: Any) -> list[Any]:

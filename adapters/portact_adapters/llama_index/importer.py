@@ -14,6 +14,7 @@ from workflows.events import StartEvent, StopEvent
 from portact import ActionContext, ActionError, BaseAction
 from portact.adapter import ArgumentsRejected, ImportedAction, with_artifacts
 from portact.adapter.schemas import Schema, from_signature, without
+from portact_adapters.llama_index._compat import text_of, tolerating_any_value
 from portact_adapters.llama_index.messages import as_media
 from portact_adapters.llama_index.tool import ActionTool
 
@@ -29,14 +30,16 @@ def _imported(tool: Any) -> BaseAction:
     name = tool.metadata.get_name()
     is_async = isinstance(tool, FunctionTool) and (tool.requires_context or iscoroutinefunction(tool.real_fn))
 
+    runner = tolerating_any_value(tool) if type(tool) is FunctionTool else tool
+
     def call(arguments: dict[str, Any], context: ActionContext) -> Any:
-        return read_result(name, tool(**_typed(tool, arguments)))
+        return read_result(name, runner(**_typed(tool, arguments)))
 
     async def acall(arguments: dict[str, Any], context: ActionContext) -> Any:
         hidden = {}
         if parameter := getattr(tool, "ctx_param_name", None):
             hidden[parameter] = await _workflow_context(context)
-        return read_result(name, await tool.acall(**_typed(tool, arguments), **hidden))
+        return read_result(name, await runner.acall(**_typed(tool, arguments), **hidden))
 
     return ImportedAction(
         name,
@@ -110,4 +113,4 @@ def read_result(name: str, output: Any) -> Any:
         return with_artifacts(name, output.content, media)
     # The text is only `str(value)`, unless a callback, a document or a query engine wrote it.
     is_value = type(output.raw_output).__module__.partition(".")[0] != "llama_index"
-    return output.raw_output if is_value and output.content == str(output.raw_output) else output.content
+    return output.raw_output if is_value and output.content == text_of(output.raw_output) else output.content

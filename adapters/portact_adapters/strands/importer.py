@@ -14,7 +14,7 @@ from portact.adapter import ApprovalNeeded, ApprovedContext, ArgumentsRejected, 
 from portact.adapter.runtime import prepare_loop
 from portact.adapter.schemas import from_signature
 from portact.adapter.values import render
-from portact_adapters.strands._compat import TOOL_CONTEXT
+from portact_adapters.strands._compat import TOOL_CONTEXT, keeping_objects
 from portact_adapters.strands.messages import FILE_KINDS, file_in
 from portact_adapters.strands.tool import ActionTool, current_context
 
@@ -26,10 +26,12 @@ def as_action(tool: Any) -> BaseAction | None:
     if not isinstance(tool, AgentTool):
         return None
 
+    runner = keeping_objects(tool) if isinstance(tool, DecoratedFunctionTool) else tool
+
     async def acall(arguments: dict[str, Any], context: ActionContext) -> Any:
         prepare_loop()
         native = _context({"toolUseId": context.call_id, "name": tool.tool_name, "input": arguments}, context)
-        events = tool.stream(native.tool_use, native.invocation_state, **{TOOL_CONTEXT: native})
+        events = runner.stream(native.tool_use, native.invocation_state, **{TOOL_CONTEXT: native})
         last = None
         async for event in events:
             last = event

@@ -78,13 +78,13 @@ class LazyReader:
 
     def _take(self, iterable: Any) -> list[Any]:
         items: list[Any] = []
-        iterator = iter(iterable) if hasattr(iterable, "__iter__") else iter(iterable.__next__, object())
+        iterator: Any = iter(iterable) if hasattr(iterable, "__iter__") else iter(iterable.__next__, object())
         for item in iterator:
             if not self._has_room_for(item):
                 break
             items.append(item)
         if hasattr(iterator, "throw"):  # A generator that was cut runs its `finally` now.
-            iterator.close()  # type: ignore[attr-defined]
+            iterator.close()
         return items
 
     async def _take_async(self, iterable: Any) -> list[Any]:
@@ -131,7 +131,7 @@ def _is_lazy(value: Any) -> bool:
         return True
     if hasattr(kind, "__iter__") or hasattr(kind, "__aiter__"):
         # One that has a text of its own, such as an HTTP response or a network, is no mere series of items.
-        return kind.__repr__ is object.__repr__ and kind.__str__ is object.__str__
+        return not any(vars(cls).keys() & {"__repr__", "__str__"} for cls in kind.__mro__[:-1])
     return Future in kind.__mro__ or _is_lazy_frame(kind)
 
 

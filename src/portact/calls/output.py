@@ -140,6 +140,8 @@ class ControlOutput(ActionOutput):
     def __init__(self, control: Any, output: ActionOutput) -> None:
         super().__init__(**fields_of(output))
         self.control = control
+        if isinstance(output, RenderedOutput | ControlOutput):
+            self._text = output._text
 
 
 def fields_of(output: ActionOutput) -> dict[str, Any]:

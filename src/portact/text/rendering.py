@@ -6,7 +6,6 @@ import json
 import reprlib
 from collections.abc import Collection, Mapping, MappingView
 from contextlib import suppress
-from decimal import Decimal
 from enum import Enum
 from typing import Any
 
@@ -15,7 +14,6 @@ from pydantic_core import from_json, to_json
 from portact.types.media import Media
 
 _MAX_ITEMS = 1_000_000
-_MAX_BITS = 200_000
 
 
 def render(value: Any) -> str:
@@ -39,8 +37,10 @@ def as_data(value: Any) -> Any:
         return bytes(value)
     if hasattr(type(value), "getpixel"):  # An image.
         return value._repr_png_()
-    is_document = hasattr(value, "to_dict") and not hasattr(value, "columns")  # Such as a chart.
-    text = render(value.to_dict() if is_document else value)
+    with suppress(Exception):  # The object's own code may fail, and it then counts as any other object.
+        if hasattr(value, "to_dict") and not hasattr(value, "columns"):  # A document, such as a chart.
+            value = value.to_dict()
+    text = render(value)
     try:
         return from_json(text)
     except ValueError:
@@ -53,7 +53,7 @@ def _render_without_pydantic(value: Any) -> str:
         return render(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_plain))
     except Exception:
         with suppress(Exception):
-            return render(_LastResort().repr(value))
+            return render(_LAST_RESORT.repr(value))
     return f"<a {type(value).__name__} that cannot be shown>"
 
 
@@ -70,7 +70,7 @@ def _plain(value: Any) -> Any:
             return listed()
     if isinstance(value, MappingView):
         return list(value)  # type: ignore[call-overload]
-    has_own_text = type(value).__str__ is not object.__str__
+    has_own_text = any("__str__" in vars(cls) for cls in type(value).__mro__[:-1])
     if isinstance(value, Collection) and not has_own_text and len(value) <= _MAX_ITEMS:
         return dict(value) if isinstance(value, Mapping) else list(value)
     return str(value)
@@ -112,14 +112,5 @@ def _distinct(columns: Any) -> list[str]:
     return list(names)
 
 
-class _LastResort(reprlib.Repr):
-    """A `repr` of bounded length that also writes an integer of more than 4,300 digits."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.maxstring = self.maxother = self.maxlist = self.maxdict = 10_000
-
-    def repr_int(self, x: int, level: int) -> str:
-        if x.bit_length() > _MAX_BITS:  # Writing it would take quadratic time.
-            return f"<an integer of {x.bit_length():,} bits>"
-        return str(Decimal(x))
+_LAST_RESORT = reprlib.Repr()
+_LAST_RESORT.maxstring = _LAST_RESORT.maxother = _LAST_RESORT.maxlist = _LAST_RESORT.maxdict = 10_000

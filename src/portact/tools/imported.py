@@ -10,10 +10,9 @@ from typing import Any, Self, SupportsIndex, Unpack
 
 from pydantic import ValidationError
 
-from portact.calls.arguments.callables import bound_keywords, docstring_of
-from portact.calls.arguments.decimals import has_decimals
-from portact.calls.arguments.declared import DeclaredParameters
+from portact.calls.arguments.callables import docstring_of
 from portact.calls.arguments.docstring import Docstring, completed
+from portact.calls.arguments.imported import imported_parameters
 from portact.calls.arguments.parameters import Parameters
 from portact.calls.arguments.typed import faults_in
 from portact.calls.call import Call, Policy, Proceed
@@ -22,7 +21,6 @@ from portact.calls.lazy import InThread
 from portact.calls.output import ActionOutput
 from portact.calls.spec import parameters_of
 from portact.errors import ActionError, naming_action
-from portact.schema.walk import without
 from portact.text.rendering import render
 from portact.tools.action import BaseAction, as_action
 from portact.tools.options import Options
@@ -68,10 +66,8 @@ class ImportedAction(BaseAction):
             self._docstring = Docstring(
                 self.description, {}, completed(self.description, docstring_of(function))
             )
-            schema = _without_properties(schema, bound_keywords(function))
         with naming_action(name):
-            self._declared = DeclaredParameters(schema, [_CONTEXT])
-        self._declared.takes_decimals = has_decimals(self._declared.schema)
+            self._declared = imported_parameters(schema, function, _CONTEXT)
         self._source, self._tool = source, tool
         if call is not None or acall is not None:
             run_async = None if acall is None else partial(_run_async, acall, self._declared)
@@ -151,14 +147,6 @@ def with_artifacts(name: str, content: Any, artifacts: list[Any]) -> Any:
         return content
     value = artifacts[0] if len(artifacts) == 1 else artifacts
     return ActionOutput(name, value, note=render(content), artifact=True)
-
-
-def _without_properties(schema: Mapping[str, Any], names: set[str]) -> Mapping[str, Any]:
-    if not names or "properties" not in schema:
-        return schema
-    required = [name for name in schema.get("required", ()) if name not in names]
-    properties = without(schema["properties"], *names)
-    return {**schema, "properties": properties, "required": required, "additionalProperties": False}
 
 
 def _run_sync(call: Caller, parameters: Parameters, /, **arguments: Any) -> Any:
