@@ -17,6 +17,7 @@ from strands.middleware import InvokeModelStage, ModelStopReason
 from strands.session import SnapshotSessionManager
 from strands.storage import LocalFileStorage
 from strands.tools import ToolProvider
+from strands.tools.decorator import DecoratedFunctionTool
 from strands.tools.executors import _executor
 
 from portact import ActionOutput, BaseAction, Media, ResumeError, UnsupportedVersion, action
@@ -391,7 +392,7 @@ class TestPrivateNames:
                 found.update(extras)
                 return super().stream(use, state, **extras)
 
-        found = {"_executor", *vars(_executor)}
+        found = {"_executor", *vars(_executor), *vars(DecoratedFunctionTool)}
         agent = HARNESS.build([Spy(echo)], model.endpoint)
         agent.tool.echo(text="tea")
         assert set(_compat.PRIVATE_NAMES) <= {*found, *vars(agent), *vars(agent._middleware_registry)}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from agent_framework import Content, FunctionInvocationContext, FunctionTool
@@ -50,9 +51,19 @@ class ActionTool(FunctionTool):
             return [text, *files] if files else text
 
         self._get_action: Callable[[], BaseAction] = lambda: action  # A deep copy shares a closure.
+        self._options = options
         self._schema = tool_schema(action)
         defaults = {"name": action.tool_name, "description": action.tool_description}
         super().__init__(func=function, input_model=_Unchecked, **{**defaults, **options})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Build the tool again, since its function is a closure."""
+        now = {
+            "name": self.name,
+            "description": self.description,
+            "approval_mode": self.declared_approval_mode,
+        }
+        return partial(type(self), **self._options | now), (self.action,)
 
     @property
     def action(self) -> BaseAction:

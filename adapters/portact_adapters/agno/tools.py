@@ -16,7 +16,7 @@ from agno.utils.tools import get_function_call_for_tool_call
 from portact import ActionOutput, BaseAction, DefinitionError
 from portact.adapter import ImportedAction, Origin, ainvoke, give_distinct_ids, invoke, with_artifacts
 from portact.adapter.runtime import may_pause
-from portact.adapter.schemas import from_signature, tool_schema
+from portact.adapter.schemas import Schema, from_signature, rewrite, tool_schema, without
 from portact.adapter.values import as_dict, printable
 from portact_adapters.agno.messages import as_media, media_fields
 
@@ -147,8 +147,21 @@ def as_action(tool: Any) -> Any:
     options: Any = {"acall": acall} if iscoroutinefunction(function.entrypoint) else {"call": call}
     options["requires_approval"] = bool(tool.requires_confirmation)
     schema = from_signature(function.parameters)
-    options.update(source="an Agno tool", tool=tool, function=tool.entrypoint)
+    for name in (p.name for p in parameters if "Decimal" in str(p.annotation)):
+        if name in schema.get("properties", ()):
+            schema["properties"][name] = rewrite(schema["properties"][name], _with_text_for_numbers)
+    # The wrapper by which Agno validates cannot be unpickled, and importing the tool makes it again.
+    plain = tool.model_copy()
+    plain.entrypoint = getattr(tool.entrypoint, "raw_function", tool.entrypoint)
+    options.update(source="an Agno tool", tool=plain, function=tool.entrypoint)
     return ImportedAction(tool.name, function.description, schema, **options)
+
+
+def _with_text_for_numbers(node: Schema) -> Schema:
+    """Agno describes a `Decimal` as a number only, which has fewer digits than its text."""
+    if node.get("type") != "number":
+        return node
+    return {"anyOf": [{"type": "number"}, {"type": "string"}], **without(node, "type")}
 
 
 def read_result(name: str, result: Any) -> Any:

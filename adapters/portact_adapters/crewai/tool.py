@@ -1,5 +1,7 @@
 """An action as a CrewAI tool."""
 
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
 from crewai.tools import BaseTool
@@ -23,6 +25,15 @@ class ActionTool(BaseTool):
     """The CrewAI tool for an action. It leaves validation to the action."""
 
     action: BaseAction = Field(exclude=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Build the tool again, since neither CrewAI's lock nor the class of the schema can be pickled."""
+        fields = {name: getattr(self, name) for name in self.model_fields_set - {"action", "args_schema"}}
+        return partial(export, **fields), (self.action,)
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Any:
+        build, arguments = self.__reduce__()
+        return build(*deepcopy(arguments, memo))
 
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
         return claim_usage(self) or self._run(*args, **kwargs)

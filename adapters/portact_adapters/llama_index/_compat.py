@@ -1,13 +1,39 @@
 """Every use of LlamaIndex's private names."""
 
+import copy
 from typing import Any
 
 from portact.adapter import PrivateDetails
 
-PRIVATE_NAMES = ("_call_tool",)
+PRIVATE_NAMES = ("_call_tool", "_parse_tool_output")
 TOOL_CALLER = "_call_tool"
 
 _private = PrivateDetails("llama-index-core", tested="0.14")
+
+
+def tolerating_any_value(tool: Any) -> Any:
+    """A copy of a `FunctionTool` whose call does not fail, after it has run, for a value with no `str`."""
+    parse = getattr(tool, "_parse_tool_output", None)
+    if parse is None:
+        return tool
+
+    def parse_output(value: Any) -> Any:
+        try:
+            return parse(value)
+        except Exception:
+            return parse(text_of(value))
+
+    tolerant = copy.copy(tool)
+    tolerant._parse_tool_output = parse_output
+    return tolerant
+
+
+def text_of(value: Any) -> str:
+    """The text that such a tool gives for a plain value."""
+    try:
+        return str(value)
+    except Exception:
+        return ""
 
 
 def tool_caller(agent_class: type, *, needed_for: str) -> Any:

@@ -3,6 +3,7 @@
 from asyncio import get_running_loop
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
+from functools import partial
 from typing import Any
 
 from llama_index.core.agent.workflow import ToolCall
@@ -44,9 +45,20 @@ class ActionTool(FunctionTool):
 
     def __init__(self, action: BaseAction, *, waits_for_human: bool = False, **fields: Any) -> None:
         self.action, self._waits_for_human = action, waits_for_human
+        self._fields = fields
         schema = schema_model(tool_schema(action))
-        defaults = {"name": action.tool_name, "description": action.tool_description, "fn_schema": schema}
-        super().__init__(self.call, WholeSchema(**defaults | fields), self.acall)
+        defaults: dict[str, Any] = {
+            "name": action.tool_name,
+            "description": action.tool_description,
+            "fn_schema": schema,
+        }
+        super().__init__(self.call, WholeSchema(**{**defaults, **fields}), self.acall)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Build the tool again. LlamaIndex wraps its methods in proxies that cannot be copied."""
+        fields = {name: getattr(self.metadata, name) for name in ("name", "description", "return_direct")}
+        build = partial(type(self), waits_for_human=self._waits_for_human, **self._fields | fields)
+        return build, (self.action,)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
         return self.call(*args, **kwargs)
@@ -134,9 +146,9 @@ def _written(call: ToolCall, scratchpad: list[Any]) -> Any:
     """The arguments as the model's reply holds them, which is mostly text. `None` if it is not at hand."""
     blocks = scratchpad[-1].blocks if scratchpad else []
     for block in (each for each in blocks if isinstance(each, ToolCallBlock)):
-        if (block.tool_call_id or "", block.tool_name) == (call.tool_id, call.tool_name):
-            if _is_faulty(block.tool_kwargs) or as_dict(block.tool_kwargs) == call.tool_kwargs:
-                return block.tool_kwargs
+        is_this_call = (block.tool_call_id or "", block.tool_name) == (call.tool_id, call.tool_name)
+        if is_this_call and (_is_faulty(block.tool_kwargs) or as_dict(block.tool_kwargs) == call.tool_kwargs):
+            return block.tool_kwargs
     return None
 
 

@@ -29,7 +29,7 @@ def describe(action: BaseAction, **fields: Any) -> types.Tool:
         idempotent_hint=action.read_only or action.idempotent,
     )
     schema = tool_schema(action)
-    own = {"name": action.tool_name, "description": action.description, "annotations": hints}
+    own = {"name": action.tool_name, "description": action.tool_description, "annotations": hints}
     return types.Tool(input_schema=schema, **{**own, **fields})
 
 

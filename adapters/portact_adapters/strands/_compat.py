@@ -1,9 +1,12 @@
 """Every use of a private name of Strands."""
 
 import copy
+import json
 from functools import partial
 from typing import Any
 from unittest.mock import patch
+
+from pydantic import BaseModel
 
 from portact.adapter import PrivateDetails
 
@@ -16,6 +19,7 @@ PRIVATE_NAMES = (
     "_middleware_registry",
     "_session_manager",
     "_tool_context",
+    "_wrap_tool_result",
 )
 
 TOOL_CONTEXT = "_tool_context"  # The keyword by which a tool is given its `ToolContext`.
@@ -46,6 +50,26 @@ def copy_middleware(source: Any, target: Any) -> None:
     registry = copy.copy(_for_guard(source, "_middleware_registry"))
     registry._handlers = {stage: list(each) for stage, each in _for_guard(registry, "_handlers").items()}
     target._middleware_registry = registry
+
+
+def keeping_objects(tool: Any) -> Any:
+    """A copy of a function's tool that passes on a value such as a generator, and not its `str`."""
+    wrap = getattr(tool, "_wrap_tool_result", None)
+    if wrap is None:
+        return tool
+
+    def wrap_result(call_id: str, result: Any, **rest: Any) -> Any:
+        is_tool_result = isinstance(result, dict) and {"status", "content"} <= result.keys()
+        if not is_tool_result and not isinstance(result, BaseModel):
+            try:
+                json.dumps(result)
+            except (RecursionError, TypeError, ValueError):
+                result = {"status": "success", "content": [{"json": result}]}
+        return wrap(call_id, result, **rest)
+
+    keeping = copy.copy(tool)
+    keeping._wrap_tool_result = wrap_result
+    return keeping
 
 
 def wrap_tool_runner(wrapper: Any) -> Any:

@@ -22,6 +22,9 @@ from portact.types.media import Media
 VERSION = 1
 
 _PLAIN = frozenset({str, int, float, bool, type(None)})
+_MAX_LENIENT_DEPTH = 150
+LONGEST_INTEGER = 14_000
+"""In bits. Python refuses to write or read a decimal integer of more than 4,300 digits."""
 
 # For each type that JSON lacks: how to take a value apart, and how to put it together again.
 _TYPES: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -34,6 +37,7 @@ _TYPES: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     time: (time.isoformat, time.fromisoformat),
     datetime: (datetime.isoformat, datetime.fromisoformat),
     timedelta: (lambda span: [span.days, span.seconds, span.microseconds], lambda parts: timedelta(*parts)),
+    int: (hex, lambda text: int(text, 16)),
     Decimal: (str, Decimal),
     UUID: (str, UUID),
     Media: (lambda media: [media.data, media.media_type, media.name], lambda parts: Media(*parts)),
@@ -92,11 +96,15 @@ class Codec:
 class LenientCodec(Codec):
     """A `Codec` that refuses nothing. Any other object comes back as the JSON that a model reads of it."""
 
+    plain_types = _PLAIN - {int}
+
     def __init__(self) -> None:
         self._path: set[int] = set()
 
     def to_data(self, value: Any) -> Any:
-        if id(value) in self._path:  # It contains itself.
+        if type(value) is int and value.bit_length() <= LONGEST_INTEGER:
+            return value
+        if id(value) in self._path or len(self._path) > _MAX_LENIENT_DEPTH:  # It may contain itself.
             return "..."
         self._path.add(id(value))
         try:

@@ -19,7 +19,7 @@ class ActionIndex:
     def __init__(self, actions: Sequence[BaseAction]) -> None:
         self.actions = actions
         documents = (
-            (action.name, action.description, " ".join(_texts_in(action._schema_for_search())))
+            (action.name, action.tool_description, " ".join(_texts_in(action._schema_for_search())))
             for action in actions
         )
         self._texts = TextIndex(documents, _WEIGHTS)

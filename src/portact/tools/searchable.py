@@ -137,9 +137,9 @@ def _described(action: BaseAction, *, is_alone: bool) -> dict[str, Any]:
     schema = parameters_of(action).exported()
     result: dict[str, Any] = {
         "name": action.tool_name,
-        "description": action.description[: _DESCRIPTION_ROOM_ALONE if is_alone else _DESCRIPTION_ROOM],
+        "description": action.tool_description[: _DESCRIPTION_ROOM_ALONE if is_alone else _DESCRIPTION_ROOM],
         "parameters": outline(schema, _SCHEMA_ROOM_ALONE if is_alone else _SCHEMA_ROOM),
     }
-    if result["parameters"] is not schema or result["description"] != action.description:
+    if result["parameters"] is not schema or result["description"] != action.tool_description:
         result["note"] = "Shortened." if is_alone else "Shortened. Search for its exact name to read more."
     return result

@@ -25,6 +25,10 @@ def test_tools_are_called_through_one_method(agent_class):
     assert list(inspect.signature(agent_class._call_tool).parameters) == ["self", "ctx", "tool", "tool_input"]
 
 
+def test_a_functions_value_becomes_text_in_one_method():
+    assert HARNESS.own_tool(greet)._parse_tool_output(7)[0].text == "7"
+
+
 def test_without_that_method_only_guarding_and_recording_fail(model, monkeypatch, tmp_path):
     monkeypatch.delattr(BaseWorkflowAgent, "_call_tool")
     model.play([say("Hello.")])

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from portact.calls.call import Call, Proceed
 from portact.calls.observers import Observer
 from portact.calls.origin import call_label
-from portact.calls.output import FailedOutput, RenderedOutput, fields_of
+from portact.calls.output import ControlOutput, FailedOutput, RenderedOutput, fields_of
 from portact.calls.spec import ActionSpec
 from portact.concurrency.waiting import AWAITING, BLOCKING, complete
 from portact.errors import ActionError, UnsupportedVersion
@@ -177,6 +177,8 @@ async def _record_or_replay(call: Call, proceed: Proceed) -> ActionOutput:
         fields = fields_of(output)
         if not output.ok:
             fields["unknown"] = output.is_unknown
+        if output.control is not None:
+            fields["control"] = output.control
         # The text is kept, as another process would not write the same: a handle, or a set in its order.
         is_rendered = output.ok and output.text is not output.output_value
         return fields | {"text": output.text} if is_rendered else fields
@@ -186,13 +188,13 @@ async def _record_or_replay(call: Call, proceed: Proceed) -> ActionOutput:
         fields = await session.tool(entry, work, call.wait)
     except AwaitsApproval as waiting:
         raise waiting.__cause__ or _ask_again(call) from None
-    text = fields.pop("text", None)
+    text, control = fields.pop("text", None), fields.pop("control", None)
     output = _recorded_output(text, fields)
     for handle in HANDLE.findall(text or "")[-1:]:
         restore_handle(handle, output.output_value)
     if output.ok and output.artifact:
         session.add_to_run("artifacts", output.output_value)
-    return output
+    return output if control is None else ControlOutput(control, output)
 
 
 def _recorded_output(text: str | None, fields: Entry) -> ActionOutput:

@@ -19,13 +19,14 @@ from pydantic import BaseModel, TypeAdapter
 
 from portact.calls.output import ActionOutput
 from portact.errors import ReplayError
-from portact.stores.codec import Codec
+from portact.stores.codec import LONGEST_INTEGER, Codec
 from portact.stores.references import InlineRef
 from portact.testing.recording import libraries
 from portact.text.rendering import as_data, render
 from portact.types.media import Media
 
 CLASS = "$class"
+_INTEGER = "builtins:int"
 _SCALARS = (Enum, date, time, timedelta, Decimal, UUID, PurePath)
 _COLLECTIONS = (tuple, set, frozenset, list)
 _MAX_DEPTH = 60
@@ -55,7 +56,7 @@ class _RecordingCodec(Codec):
     """The value codec, extended to the classes that tools return: `{"$class": "module:name", ...}`."""
 
     tag = CLASS
-    plain_types = Codec.plain_types - {float}  # NaN and the infinities are no JSON.
+    plain_types = Codec.plain_types - {float, int}  # NaN is no JSON, and Python writes no very long integer.
 
     def __init__(self) -> None:
         self._path: list[int] = []
@@ -63,6 +64,8 @@ class _RecordingCodec(Codec):
     def to_data(self, value: Any) -> Any:
         if type(value) in self.plain_types or (type(value) is float and math.isfinite(value)):
             return value
+        if type(value) is int:
+            return value if value.bit_length() <= LONGEST_INTEGER else {CLASS: _INTEGER, "value": hex(value)}
         if type(value) is Opaque:
             return value._saved
         if id(value) in self._path or len(self._path) > _MAX_DEPTH:
@@ -78,14 +81,19 @@ class _RecordingCodec(Codec):
         kind = ActionOutput if isinstance(value, ActionOutput) else type(value)
         name = f"{kind.__module__}:{kind.__qualname__}"
         can_rebuild = _find(name) is kind or isinstance(value, BaseException)
-        parts = _parts(value) if can_rebuild else None
-        if parts is None:
-            return {CLASS: name, "text": str(value), "repr": repr(value), "data": as_json(value)}
+        try:
+            parts = _parts(value) if can_rebuild else None
+            if parts is None:
+                return {CLASS: name, "text": str(value), "repr": repr(value), "data": as_json(value)}
+        except Exception:  # The object's own code has failed, which must not fail the call that gave it.
+            return {CLASS: name, "text": render(value), "repr": render(value), "data": None}
         return {CLASS: name, **{key: self.to_data(part) for key, part in parts.items()}}
 
     def read_tagged(self, data: dict[str, Any]) -> Any:
         if "data" in data:
             return Opaque(data)
+        if data[CLASS] == _INTEGER:
+            return int(data["value"], 16)
         parts = {key: self.from_data(item) for key, item in data.items()}
         kind = _find(data[CLASS])
         if "args" in parts:
