@@ -15,6 +15,7 @@ nav:
       - Plain SDKs: sdks.md
       - Providers: providers.md
       - Importing tools: importing.md
+      - REST APIs: apis.md
       - MCP: mcp.md
   - Agents:
       - Guarding an agent: guard.md
