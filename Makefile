@@ -20,9 +20,9 @@ test: $(READY)
 test-slow: $(READY) $(APART)
 	$(BIN)/pytest -q -n 2 -m slow
 
-# test-crewai and test-strands
+# test-crewai, test-strands and test-llama-index
 test-%: .venv-%/.ready
-	.venv-$*/bin/pytest -q -n 2 tests/apart/test_$**.py
+	.venv-$*/bin/pytest -q -n 2 tests/apart/test_$(subst -,_,$*)*.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
