@@ -11,12 +11,24 @@ nav:
       - Policies: policies.md
       - Callers and tenants: callers.md
       - Large results and artifacts: references.md
-      - Changing framework: frameworks.md
       - Plain SDKs: sdks.md
       - Providers: providers.md
       - Importing tools: importing.md
       - REST APIs: apis.md
       - MCP: mcp.md
+  - Frameworks:
+      - Changing framework: frameworks.md
+      - Wire protocols: protocols.md
+      - smolagents: frameworks/smolagents.md
+      - LangChain and LangGraph: frameworks/langchain.md
+      - Pydantic AI: frameworks/pydantic-ai.md
+      - OpenAI Agents SDK: frameworks/openai-agents.md
+      - LlamaIndex: frameworks/llama-index.md
+      - Google ADK: frameworks/google-adk.md
+      - Microsoft Agent Framework: frameworks/agent-framework.md
+      - Agno: frameworks/agno.md
+      - Strands: frameworks/strands.md
+      - CrewAI: frameworks/crewai.md
   - Agents:
       - Guarding an agent: guard.md
       - Conversations: conversations.md
