@@ -290,6 +290,21 @@ def test_cached_and_reasoning_tokens_are_counted_outside_a_run(model, protocol):
     assert usage.cost > 0
 
 
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_search_that_the_provider_ran_is_no_call_of_ours(model, protocol):
+    model.play([replace(reply, web_search="angles") for reply in (call("rotate", deg=90), say("Done."))])
+    result = ReActAgent(llm_on(model, protocol), [rotate]).run("Go.")
+    assert (result.output, model.requests[-1].results) == ("Done.", ["90"])
+
+
+@pytest.mark.parametrize("then", [replace(say("{"), ending="cut_off"), Reply(status=400)])
+def test_a_plan_that_stays_cut_off_stops_the_run_as_truncated(model, then):
+    plan = json.dumps({"steps": [{"id": "a", "action": "rotate", "arguments": {"deg": 90}}]})
+    model.play([replace(say(plan), ending="cut_off"), then])
+    result = PlanAndExecuteAgent(llm_on(model, "openai"), [rotate]).run("Go.")
+    assert (result.stop_reason, result.tool_calls) == ("truncated", [])
+
+
 def test_a_summary_that_was_cut_off_replaces_nothing(model):
     history = [{"role": role, "content": "Order 7 was refunded. " * 50} for role in ("user", "assistant")]
     model.play([replace(say("Order"), ending="cut_off"), say("Done.")])

@@ -94,6 +94,11 @@ class Request:
             ]
         return body
 
+    @property
+    def tool_names(self) -> list[str]:
+        """The names of the tools that are offered."""
+        return [tool.get("function", tool).get("name", "") for tool in self.body.get("tools", ())]
+
 
 class Fitter:
     """Restates requests in the form that one model accepts.

@@ -39,6 +39,10 @@ Messages = str | Sequence[Mapping[str, Any] | Message]
 Tools = Iterable[BaseAction | Mapping[str, Any]]
 
 
+class CutOffReply(ModelError):
+    """A structured reply was cut off, and asking again gave no valid one."""
+
+
 class LLM:
     """A client for one model. Making one imports LiteLLM, which takes seconds, so do it before a run.
 
@@ -123,7 +127,6 @@ class LLM:
         request = Request(_as_messages(messages), list(tools), settings, reply_schema, stop_hint)
         if (run := active_run()) is None:
             return await self._complete_outside_run(request, wait, calls_in)
-        names = [tool.get("function", tool).get("name", "") for tool in request.body.get("tools", ())]
         check_cancelled()
         reply_key = _saved_reply_key(run, request.body)
         if reply_key is not None and run.journal is not None:
@@ -131,7 +134,7 @@ class LLM:
             if text is not None:
                 message = {"role": "assistant", "content": text}
                 return Completion(text=text, calls=[], message=message, _reply=Reply(text=text))
-        with run.model_request(self.model, request.body, tools=names) as report:
+        with run.model_request(self.model, request.body, tools=request.tool_names) as report:
             try:
                 on_text = _text_listener(run, stream_text)
                 report.step.model, completion = await self._first_to_reply(request, wait, on_text, calls_in)
@@ -177,10 +180,19 @@ class LLM:
         """
         asked = _as_messages(messages)
         shape = None if "response_format" in settings else ReplySchema(schema, is_in_prompt)
+        was_cut_off = False
         for _ in range(2):
-            completion = await self._complete(asked, wait, reply_schema=shape, **settings)
+            try:
+                completion = await self._complete(asked, wait, reply_schema=shape, **settings)
+            except ModelError as error:
+                if not was_cut_off:
+                    raise
+                failure = CutOffReply(f"{self.model}'s reply was cut off, and asking again failed. {error}")
+                vars(failure).update(vars(error))
+                raise failure from None
+            was_cut_off = completion.truncated
             fault = f"it was cut off ({completion._reply.finish_reason})"
-            if not completion.truncated:  # What came before the cut may be valid, and yet not be all.
+            if not was_cut_off:  # What came before the cut may be valid, and yet not be all.
                 try:
                     return read(_json_in(completion.text))
                 except ValueError as error:
@@ -188,7 +200,8 @@ class LLM:
             again = f"That reply is not valid: {fault}\nReply with only JSON that fits: {json.dumps(schema)}"
             reply = {"role": "assistant", "content": completion.text or "(nothing)"}
             asked = [*asked, reply, {"role": "user", "content": again}]
-        raise ModelError(f"{self.model} twice gave a reply that is not valid: {fault}")
+        kind = CutOffReply if was_cut_off else ModelError
+        raise kind(f"{self.model} twice gave a reply that is not valid: {fault}")
 
     async def _first_to_reply(
         self, request: Request, wait: Waiter, on_text: OnText | None, calls_in: CallsIn | None

@@ -121,7 +121,7 @@ class Provider:
                     raise
                 request = simpler
             else:
-                return self._completion(response, calls_in)
+                return self._completion(response, request, calls_in)
 
     async def _send(self, request: Request, wait: Waiter, on_text: OnText | None) -> Any:
         """Send one HTTP request, and return LiteLLM's response."""
@@ -145,8 +145,10 @@ class Provider:
             failure = ModelError(f"{self._label} gave a reply with nothing in it.")
         raise failure  # Outside the handler, so that the provider's error, which may quote the key, is gone.
 
-    def _completion(self, response: Any, calls_in: CallsIn | None) -> Completion:
+    def _completion(self, response: Any, request: Request, calls_in: CallsIn | None) -> Completion:
         choice = response.choices[0]
+        if self._kind == "bedrock":
+            _drop_bedrocks_own_calls(choice.message, request.tool_names)
         text, message = choice.message.content or "", choice.message.model_dump(exclude_none=True)
         calls = [
             RequestedCall(call.id or "", call.function.name or "", call.function.arguments or "")
@@ -206,6 +208,15 @@ def _request_timeout(seconds: float) -> float:
     check_cancelled()
     left = time_left()
     return seconds if left is None else min(seconds, left + 0.1)
+
+
+def _drop_bedrocks_own_calls(message: Any, offered: list[str]) -> None:
+    """Remove calls of Bedrock's system tools, such as `nova_grounding`. LiteLLM gives them as ours to run."""
+    message.tool_calls = [
+        call
+        for call in message.tool_calls or ()
+        if call.function.name in offered or not str(call.function.name).startswith("nova_")
+    ] or None
 
 
 def _token_counts(usage: Any) -> dict[str, Any]:
