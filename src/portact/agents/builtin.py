@@ -16,7 +16,7 @@ from portact.guard.driver import Driver, Outcome, Question
 from portact.guard.engine import Candidate
 from portact.guard.listener import OnEvent
 from portact.models.conversation import read_history
-from portact.models.llm import LLM, TypedOutput, typed_output
+from portact.models.llm import LLM, CutOffReply, TypedOutput, typed_output
 from portact.run.budget import Limits
 from portact.run.run import Run
 from portact.tools.action import BaseAction
@@ -150,7 +150,13 @@ class _BuiltinDriver(Driver):
         return self.agent.actions
 
     def job(self, run: Run, question: Question, wait: Waiter) -> Job[Outcome]:
-        return wait.job(lambda: self.agent._work(run, self.agent._task(question), wait))
+        return wait.job(lambda: self._work(run, question, wait))
+
+    async def _work(self, run: Run, question: Question, wait: Waiter) -> Outcome:
+        try:
+            return await self.agent._work(run, self.agent._task(question), wait)
+        except CutOffReply as error:
+            run.refuse("truncated", str(error))
 
 
 def checked_llm(name: str, llm: Any) -> LLM:
