@@ -2,6 +2,8 @@ import base64
 import json
 import math
 import os
+import shutil
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -308,3 +310,61 @@ def test_a_line_through_named_months_or_days_follows_the_calendar(given, shown):
 def test_bars_are_labelled_by_name_rather_than_by_id():
     texts, _ = picture([{"customer_id": 7, "name": "Ann", "n": 5}, {"customer_id": 9, "name": "Bo", "n": 3}])
     assert {"Ann", "Bo"} <= set(texts)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{n} is the number of this very long name, which goes on and on and on and on",
+        "A very long name, which goes on and on and on and on until it gives its number {n}",
+        "A very long name, which goes on and on for a while, gives {n}, and then goes on and on again",
+    ],
+)
+@pytest.mark.parametrize("query", ["bars", "pie", "line chart"])
+def test_long_labels_can_be_told_apart(pattern, query):
+    rows = [{"k": pattern.format(n=f"X{n}"), "v": n + 1} for n in range(6)]
+    texts, _ = picture(rows, query)
+    assert all(sum(f"X{n}" in text and len(text) < 70 for text in texts) == 1 for n in range(6))
+    assert {row["_x_in_full"] for row in drawn(rows, query)[2]} == {row["k"] for row in rows}
+
+
+def test_a_pie_gives_each_share():
+    texts, _ = picture([{"k": "b", "v": 1}, {"k": "c", "v": 0}, {"k": "a", "v": 7}], "pie")
+    assert [text for text in texts if "%" in text] == ["a: 87.5%", "b: 12.5%", "c: 0%"]
+
+
+@pytest.mark.parametrize(
+    ("query", "stacked"),
+    [("stacked", True), ("barres empilées", True), ("bars", False), ("bars, not stacked", False)],
+)
+def test_bars_are_stacked_on_request(query, stacked):
+    output = PlotAction().execute(query, SALES)
+    spec = output.output_value.to_dict()
+    assert spec["mark"]["type"] == "bar"
+    assert ("xOffset" not in spec["encoding"], "stacked" in output.note) == (stacked, stacked)
+
+
+def test_a_stack_of_shares():
+    assert "100%" in picture(SALES, "100% stacked bars")[0]
+
+
+@pytest.mark.parametrize("x", [{"year": [2020, 2021, 2022]}, {"shop": ["a", "b", "c"]}])
+def test_named_measures_of_different_scale_get_a_panel_each(x):
+    [(name, places)] = x.items()
+    rows = [{name: place, "revenue": 2e6 * n, "margin_pct": n / 10} for n, place in enumerate(places, 1)]
+    assert "2 panels" in PlotAction().execute("revenue and margin", rows).note
+    assert {"revenue", "margin_pct", "4M", "0.2"} <= {
+        t.replace("0.20", "0.2") for t in picture(rows, "both")[0]
+    }
+
+
+@pytest.mark.skipif(not shutil.which("fc-list"), reason="fontconfig is not installed")
+def test_a_script_with_no_font_is_named():
+    def note(label, output_format="base64"):
+        return PlotAction().execute("", [{"k": label, "v": 1}], output_format).note
+
+    if subprocess.run(["fc-list", ":charset=16e40"], capture_output=True, check=True).stdout:
+        pytest.skip("This machine has a font for Medefaidrin.")
+    assert "no font for Medefaidrin" in note("\U00016e40")
+    assert "font" not in note("Zürich") + note("\U00016e40", "html")

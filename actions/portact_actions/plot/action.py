@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from portact.calls.output import ActionOutput
@@ -10,6 +11,7 @@ from portact.tools.action import BaseAction
 from portact_actions.plot.choice import guess, reconcile, settle
 from portact_actions.plot.columns import read_columns
 from portact_actions.plot.figure import compose
+from portact_actions.plot.fonts import missing_fonts
 from portact_actions.plot.formats import FORMATS, Format
 from portact_actions.plot.llm_choice import ask
 from portact_actions.plot.spec import vega_lite
@@ -51,7 +53,11 @@ class PlotAction(BaseAction):
             if self.llm is not None and (chosen := ask(self.llm, query, columns, choice)):
                 choice = reconcile(query, chosen, choice)
             figure = compose(settle(choice, columns), columns)
-            chart = FORMATS[output_format](vega_lite(figure))
+            spec = vega_lite(figure)
+            if output_format == "base64" and (remark := missing_fonts(spec)):
+                figure = replace(figure, remarks=(*figure.remarks, remark))
+                spec = vega_lite(figure)
+            chart = FORMATS[output_format](spec)
         except ActionError as error:
             return ActionOutput(self.name, str(error), 0)
         return ActionOutput(self.name, chart, note=figure.note, artifact=True)

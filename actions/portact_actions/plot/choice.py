@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
@@ -12,9 +13,11 @@ from portact_actions.plot.columns import Column, words
 T = TypeVar("T")
 Chart = Literal["line", "bar", "area", "scatter", "pie", "histogram"]
 Combine = Literal["sum", "mean"]
+Stack = Literal["amounts", "shares"]
 
 # Measures that differ by more than this would flatten each other on one axis.
 _COMPARABLE = 20
+_MOST_PANELS = 4
 
 _CHARTS: dict[Chart, str] = {
     "pie": "pie|donut|camembert|circulaire",
@@ -25,6 +28,14 @@ _CHARTS: dict[Chart, str] = {
     "area": "area (chart|graph|plot)|(en|a) aires",
 }
 _COMBINES: dict[Combine, str] = {"mean": "average|mean|moyen(ne)?", "sum": "totals?|sum|somme"}
+_STACKED = r"stack(ed|ing)?|empile\w*|gestapelt\w*|apilad\w+|impilat\w"
+_STACKS: dict[Stack, str] = {
+    "shares": rf"^(?=.*\b({_STACKED})\b).*\b(100|percent(ages?)?|pourcentages?|shares?|normali[sz]ed)",
+    "amounts": _STACKED,
+}
+_COMMON_WORDS = {"total", "average", "mean", "count", "number", "year", "month", "each", "with"}
+_NOT_STACKED = re.compile(rf"\b(not|no|non|pas|without|t|instead of|rather than) ({_STACKED})\b")
+_ALL_MEASURES = re.compile(r"\b(both|les deux|(two|dual|second(ary)?|deux) (y )?(ax[ei]s|scales|panels))\b")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +46,9 @@ class Choice:
         x: With none, each measure is a bar. With no `y`, its values are counted.
         combine: What becomes of rows that share an `x` and a series. By default each is a point.
         groups: The columns that the query names, which combining must keep apart.
+        stack: Whether the series are stacked, as they are or as shares of their sum.
+        asked: Whether the measures were asked for, and are not just those that the data has.
+        panels: Whether each measure has a panel and a scale of its own.
         left_out: The measures for which the chart has no room.
     """
 
@@ -44,6 +58,9 @@ class Choice:
     series: Column | None = None
     combine: Combine | None = None
     groups: Sequence[Column] = ()
+    stack: Stack | None = None
+    asked: bool = False
+    panels: bool = False
     left_out: tuple[str, ...] = ()
     title: str = ""
 
@@ -60,9 +77,27 @@ def guess(query: str, columns: list[Column]) -> Choice:
         return Choice(chart=chart or "scatter", x=x, y=(y,), combine=combine)
     if x is None and not numbers:
         x = columns[0]
-    measures = [number for number in numbers if number in named] or numbers
-    usual: Chart = "line" if x is not None and x.is_time else "bar"
-    return Choice(chart=chart or usual, x=x, y=tuple(measures), combine=combine, groups=named)
+    measures = _named_measures(numbers, named, query_words)
+    text = " ".join(query_words)
+    stack = None if _NOT_STACKED.search(text) else _named(_STACKS, query_words)
+    usual: Chart = "line" if x is not None and x.is_time and not stack else "bar"
+    return Choice(
+        chart=chart or usual,
+        x=x,
+        y=tuple(measures or numbers),
+        combine=combine,
+        groups=named,
+        stack=stack,
+        asked=bool(measures or _ALL_MEASURES.search(text)),
+    )
+
+
+def _named_measures(numbers: list[Column], named: list[Column], query_words: list[str]) -> list[Column]:
+    """The measures that the query names in full, or by one word: "margin" for `margin_pct`."""
+    counts = Counter(word for number in numbers for word in set(words(number.name)))
+    telling = {word for word in query_words if counts[word] == 1 and len(word) > 3} - _COMMON_WORDS
+    found = [number for number in numbers if number in named or telling.intersection(words(number.name))]
+    return found if len(found) > 1 else [number for number in found if number in named]
 
 
 def reconcile(query: str, chosen: Choice, guessed: Choice) -> Choice:
@@ -72,8 +107,10 @@ def reconcile(query: str, chosen: Choice, guessed: Choice) -> Choice:
         return replace(guessed, y=chosen.y or guessed.y, title=chosen.title)
     unordered = chosen.chart in ("line", "area") and x.kind == "text" and not x.is_time
     chart = _named(_CHARTS, words(query.casefold())) or ("bar" if unordered else chosen.chart)
+    if guessed.stack and chart not in ("bar", "area"):
+        chart = guessed.chart
     return replace(
-        chosen, chart=chart, y=chosen.y or guessed.y, combine=guessed.combine, groups=guessed.groups
+        guessed, chart=chart, x=x, y=chosen.y or guessed.y, series=chosen.series, title=chosen.title
     )
 
 
@@ -93,12 +130,29 @@ def settle(choice: Choice, columns: list[Column]) -> Choice:
         series = None
     if series is None and y:
         series = _splitter(x, choice.groups if choice.combine else columns, choice.chart)
-    y = tuple(each for each in y if _comparable(each, y[0]))
-    if series is not None or choice.chart in ("pie", "scatter"):
-        y = y[:1]
+    if series is None and choice.stack and len(y) <= 1:  # A stack needs series, named or not.
+        series = _splitter(x, columns, choice.chart)
+    y, panels = _fitting_measures(choice, y, series)
     left_out = tuple(column.name for column in choice.y if column not in (x, *y))
-    settled = replace(choice, x=x, y=y, series=series, left_out=left_out)
+    settled = replace(choice, x=x, y=y, series=series, panels=panels, left_out=left_out)
     return replace(settled, chart=_drawable(settled, x))
+
+
+def _fitting_measures(
+    choice: Choice, y: tuple[Column, ...], series: Column | None
+) -> tuple[tuple[Column, ...], bool]:
+    """The measures to draw, and whether each needs a panel of its own."""
+    if choice.chart in ("pie", "scatter"):
+        return y[:1], False
+    if series is not None:
+        sharing = y[:1]
+    elif choice.stack:
+        sharing = y  # The parts of a whole, however small.
+    else:
+        sharing = tuple(each for each in y if _comparable(each, y[0]))
+    if choice.asked and len(sharing) < len(y):
+        return y[:_MOST_PANELS], True
+    return sharing, False
 
 
 def _drawable(choice: Choice, x: Column) -> Chart:

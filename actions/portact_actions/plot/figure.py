@@ -11,7 +11,7 @@ from typing import Any
 
 from portact.errors import ActionError
 from portact_actions.plot.calendar import calendar_ranks
-from portact_actions.plot.choice import Chart, Choice
+from portact_actions.plot.choice import Chart, Choice, Stack
 from portact_actions.plot.columns import Column, words
 
 MAX_BARS = 40
@@ -26,6 +26,7 @@ class Figure:
 
     Attributes:
         label: Names a point of a scatter, in its tooltip.
+        panel: The measure of each row, if each measure has a panel of its own.
         remarks: What is left out. Both the reader and the model are told.
         bin_width: For a histogram, whose `x` holds the start of each bin.
     """
@@ -35,6 +36,8 @@ class Figure:
     y: Column
     series: Column | None = None
     label: Column | None = None
+    panel: Column | None = None
+    stack: Stack | None = None
     title: str = ""
     subtitle: str = ""
     remarks: tuple[str, ...] = ()
@@ -44,16 +47,28 @@ class Figure:
     def note(self) -> str:
         """The description of the chart that the model reads."""
         kind = {"histogram": "a histogram", "area": "an area chart"}.get(self.chart, f"a {self.chart} chart")
+        if self.stack:
+            kind = f"a stacked {self.chart} chart"
         series = f", in {len(self.series.distinct)} series" if self.series else ""
+        if self.panel:
+            series += f", in {len(self.panel.distinct)} panels with their own scales"
         points = sum(value is not None for value in self.y.values)
         drawn = f'Drew {kind} for the user: "{self.title}" ({points:,} point{"s" * (points != 1)}{series}).'
         return " ".join([drawn, *self.remarks])
 
     @property
     def keys(self) -> list[tuple[Any, Any]]:
-        """Each row's place: its x, and its series."""
-        series = self.series.values if self.series else [None] * len(self.x.values)
-        return list(zip(self.x.values, series, strict=True))
+        """Each row's place: its x, and its series and panel."""
+        absent = [None] * len(self.x.values)
+        series, panels = (column.values if column else absent for column in (self.series, self.panel))
+        return list(zip(self.x.values, zip(series, panels, strict=True), strict=True))
+
+    @property
+    def side_by_side(self) -> int:
+        """The most bars that stand next to each other at one x."""
+        if self.series and self.chart == "bar" and not self.stack:
+            return len(self.series.distinct)
+        return 1
 
     def take(self, rows: Iterable[int], remark: str | None = None) -> Figure:
         """A copy with only the rows at these positions. `remark` says what was left out."""
@@ -64,6 +79,7 @@ class Figure:
             y=self.y.take(kept),
             series=self.series and self.series.take(kept),
             label=self.label and self.label.take(kept),
+            panel=self.panel and self.panel.take(kept),
             remarks=(*self.remarks, remark) if remark else self.remarks,
         )
 
@@ -74,9 +90,13 @@ def compose(choice: Choice, columns: list[Column]) -> Figure:
     if figure.chart == "scatter":
         texts = (c for c in columns if c.kind == "text" and c not in (choice.x, choice.series))
         figure = replace(figure, label=max(texts, key=lambda c: len(c.distinct), default=None))
+    if figure.series and figure.chart in ("bar", "area"):
+        figure = replace(figure, stack=choice.stack)
     figure = _complete(figure)
     if figure.chart not in ("histogram", "scatter") and len(set(figure.keys)) < len(figure.x.values):
-        combine = choice.combine if choice.y else "sum"
+        combine = choice.combine
+        if not choice.y or (figure.stack and not combine):
+            combine = "sum"
         figure = _combined(figure, combine) if combine else replace(figure, chart="scatter")
     if figure.series:
         figure = _largest(figure, figure.series, MAX_COLOURS)
@@ -95,12 +115,16 @@ def _long(choice: Choice) -> Figure:
     if len(y) <= 1:
         measure = y[0] if y else Column("count", "number", [1] * len(x.values))
         return Figure(chart=chart, x=x, y=measure, series=choice.series)
-    return Figure(
+    names = Column("", "text", [column.name for column in y for _ in column.values])
+    figure = Figure(
         chart=chart,
         x=replace(x, values=x.values * len(y)),
         y=Column("value", "number", [value for column in y for value in column.values]),
-        series=Column("", "text", [column.name for column in y for _ in column.values]),
     )
+    if not choice.panels:
+        return replace(figure, series=names)
+    series = choice.series and replace(choice.series, values=choice.series.values * len(y))
+    return replace(figure, series=series, panel=names)
 
 
 def _histogram(column: Column) -> Figure:
@@ -150,9 +174,11 @@ def _with_room(figure: Figure) -> Figure:
     if figure.chart == "pie" and len(figure.x.distinct) > MAX_COLOURS:
         figure = replace(figure, chart="bar")
     if figure.x.kind == "text" and figure.chart not in ("line", "area"):
-        side_by_side = len(figure.series.distinct) if figure.series and figure.chart == "bar" else 1
-        return _largest(figure, figure.x, min(MAX_BARS, 3 * MAX_BARS // side_by_side))
-    if figure.chart == "bar" and len(figure.x.values) > 3 * MAX_BARS:
+        return _largest(figure, figure.x, min(MAX_BARS, 3 * MAX_BARS // figure.side_by_side))
+    if figure.chart == "bar" and figure.stack:
+        return replace(figure, chart="area") if len(figure.x.distinct) > 3 * MAX_BARS else figure
+    panels = len(figure.panel.distinct) if figure.panel else 1
+    if figure.chart == "bar" and len(figure.x.values) > 3 * MAX_BARS * panels:
         return replace(figure, chart="line")
     return figure
 

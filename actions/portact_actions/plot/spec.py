@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from itertools import pairwise
 from typing import Any
 
 from portact_actions.plot.columns import Column
 from portact_actions.plot.figure import Figure
+from portact_actions.plot.labels import shorten
 
 Spec = dict[str, Any]
 
 JOINER = "\u2060"
 """Changes a text for a parser, and not for a reader."""
 
+FONT = "Helvetica, Arial, Liberation Sans, sans-serif"
+
 _WIDTH, _HEIGHT = 620, 340
+_CHARACTER_WIDTH = 7
+_LONGEST_LABEL, _LONGEST_UPRIGHT_LABEL = 60, 30
 _INK, _GREY, _RULE = "#1f2937", "#6b7280", "#e5e7eb"
 _COLOURS = [
     *("#2563eb", "#ea580c", "#059669", "#db2777", "#7c3aed"),
@@ -22,7 +28,7 @@ _COLOURS = [
 ]
 _TEXT = {"labelColor": _GREY, "labelFontSize": 12, "titleColor": _GREY, "titleFontSize": 12}
 _STYLE = {
-    "font": "Helvetica, Arial, Liberation Sans, sans-serif",
+    "font": FONT,
     "padding": 16,
     "view": {"stroke": None},
     "mark": {"color": _COLOURS[0]},
@@ -31,9 +37,11 @@ _STYLE = {
     | {"subtitleColor": _GREY, "subtitleFontSize": 12, "subtitlePadding": 6},
     "axis": _TEXT
     | {"titleFontWeight": "normal", "titlePadding": 10, "titleLimit": _HEIGHT, "labelPadding": 6}
-    | {"gridColor": _RULE, "domain": False, "ticks": False, "labelLimit": 200},
-    "legend": _TEXT | {"titleFontWeight": "normal", "labelColor": _INK},
+    | {"gridColor": _RULE, "domain": False, "ticks": False, "labelLimit": 0},
+    "legend": _TEXT | {"titleFontWeight": "normal", "labelColor": _INK, "labelLimit": 0},
 }
+_LARGE = "replace(format(datum.value, '.9~s'), 'G', 'B')"
+_LARGE_OR_SMALL = f"abs(datum.value) >= 10000 ? {_LARGE} : datum.label"
 # Vega reads a field's name as a path. It also looks names and values up in objects that have a prototype.
 _PLAIN_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_ ]*")
 _INHERITED = re.compile(
@@ -43,18 +51,42 @@ _INHERITED = re.compile(
 
 def vega_lite(figure: Figure) -> Spec:
     """The Vega-Lite specification of `figure`, with its data inline."""
+    if figure.chart == "pie":
+        figure = figure.take(sorted(range(len(figure.y.values)), key=lambda row: -figure.y.values[row]))
     columns = {"x": figure.x, "y": figure.y, "series": figure.series, "label": figure.label}
-    drawn = {role: column for role, column in columns.items() if column is not None}
+    drawn = {role: column for role, column in (columns | {"panel": figure.panel}).items() if column}
     fields = _fields(drawn)
-    cells = (map(_not_inherited, column.values) for column in drawn.values())
-    rows = [dict(zip(fields.values(), row, strict=True)) for row in zip(*cells, strict=True)]
+    cells = {fields[role]: column.values for role, column in drawn.items()}
+    tooltips = dict(fields)
+    for role, labels in _shortened(figure).items():
+        tooltips[role] = f"_{role}_in_full"
+        cells[tooltips[role]], cells[fields[role]] = cells[fields[role]], labels
+    rows = [
+        dict(zip(cells, map(_not_inherited, row), strict=True)) for row in zip(*cells.values(), strict=True)
+    ]
     spec = _pie(figure, fields) if figure.chart == "pie" else _cartesian(figure, fields)
     if figure.chart == "histogram":
         rows = [row | {"_end": row[fields["x"]] + figure.bin_width} for row in rows]
-    spec["encoding"]["tooltip"] = [_tooltip(drawn[role], field) for role, field in fields.items()]
-    subtitle = [_not_inherited(line) for line in (figure.subtitle, " ".join(figure.remarks)) if line]
+    spec["encoding"]["tooltip"] = [_tooltip(drawn[role], field) for role, field in tooltips.items()]
+    lines = [figure.subtitle, *textwrap.wrap(" ".join(figure.remarks), 100)]
+    subtitle = [_not_inherited(line) for line in lines if line]
     title = {"text": _not_inherited(figure.title)} | ({"subtitle": subtitle} if subtitle else {})
     return {"title": title, **spec, "config": _STYLE, "data": {"values": rows}}
+
+
+def _shortened(figure: Figure) -> dict[str, list[str]]:
+    """The labels to show for each role whose own are too long. Vega would cut them all at the same place."""
+    is_upright = figure.chart in ("line", "area")
+    limits = [
+        ("x", figure.x, _LONGEST_UPRIGHT_LABEL if is_upright else _LONGEST_LABEL),
+        ("series", figure.series, _LONGEST_LABEL),
+    ]
+    shortened = {}
+    for role, column, most in limits:
+        if column and column.kind == "text" and any(len(label) > most for label in column.distinct):
+            short = shorten(column.distinct, most)
+            shortened[role] = [short[label] for label in column.values]
+    return shortened
 
 
 def _fields(drawn: dict[str, Column]) -> dict[str, str]:
@@ -71,6 +103,11 @@ def _not_inherited(value: Any) -> Any:
 
 def _pie(figure: Figure, fields: dict[str, str]) -> Spec:
     size = {"field": fields["y"], "type": "quantitative"}
+    colour = _colour(figure.x, fields["x"], fields["y"]) | {"sort": None}
+    # The rows come largest first, and so does the legend. No text of the data goes into the expression.
+    shares = [_share(value, sum(figure.y.values)) for value in figure.y.values]
+    label = colour["legend"].get("labelExpr", "datum.label")
+    colour["legend"]["labelExpr"] = f"{label} + ': ' + {shares}[indexof(domain('color'), datum.value)]"
     return {
         "width": _HEIGHT,
         "height": _HEIGHT,
@@ -78,22 +115,38 @@ def _pie(figure: Figure, fields: dict[str, str]) -> Spec:
         "encoding": {
             "theta": size,
             "order": size | {"sort": "descending"},
-            "color": _colour(figure.x, fields["x"], fields["y"]),
+            "color": colour,
         },
     }
+
+
+def _share(value: float, total: float) -> str:
+    if not value:
+        return "0%"
+    if value / total < 0.001:
+        return "under 0.1%"
+    return f"{100 * value / total:.1f}".removesuffix(".0") + "%"
 
 
 def _cartesian(figure: Figure, fields: dict[str, str]) -> Spec:
     x = _channel(figure.x, fields["x"], "axis", _position(figure))
     y = _channel(figure.y, fields["y"], "axis", _amount(figure.y, figure.chart))
+    if figure.stack == "shares":
+        y |= {"stack": "normalize", "axis": {"format": ".0%", "title": f"share of {figure.y.name}"}}
+    if figure.panel:
+        # The panels share this axis's settings, so large numbers are told from small ones by each label.
+        y["axis"] = {"title": None, "tickCount": 4, "labelExpr": _LARGE_OR_SMALL}
     lying = figure.x.kind == "text" and figure.chart in ("bar", "scatter")
     encoding: Spec = {"y": x | {"axis": {"title": None}}, "x": y} if lying else {"x": x, "y": y}
     spec: Spec = {"width": _WIDTH, "height": _HEIGHT, "mark": _mark(figure), "encoding": encoding}
     side_by_side = 1
     if figure.series:
         encoding["color"] = _colour(figure.series, fields["series"], fields["y"])
-        if figure.chart == "bar" and len(figure.x.distinct) < len(figure.x.values):
-            side_by_side = len(figure.series.distinct)
+        places = len(figure.x.distinct) * (len(figure.panel.distinct) if figure.panel else 1)
+        if figure.stack:
+            encoding["color"]["sort"] = "ascending"  # Vega stacks in this order, and the legend must match.
+        elif figure.chart == "bar" and places < len(figure.x.values):
+            side_by_side = figure.side_by_side
             offset = {key: encoding["color"][key] for key in ("field", "type", "sort")}
             encoding["yOffset" if lying else "xOffset"] = offset
     if figure.chart == "histogram":
@@ -102,7 +155,23 @@ def _cartesian(figure: Figure, fields: dict[str, str]) -> Spec:
         spec["height"] = len(figure.x.distinct) * max(12 * side_by_side + 6, 34 - len(figure.x.distinct) // 2)
     elif figure.chart == "bar":
         spec["width"] = min(_WIDTH, 90 * (len(figure.x.distinct) * side_by_side + 1))
+    if figure.panel:
+        _split(spec, figure.panel, fields["panel"], lying=lying)
     return spec
+
+
+def _split(spec: Spec, panel: Column, field: str, *, lying: bool) -> None:
+    """Give each measure a panel. Two scales on one plot would show crossings that mean nothing."""
+    header = {"title": None, "labelOrient": "top", "labelAnchor": "start", "labelAngle": 0}
+    header |= {"labelFontSize": 13, "labelFontWeight": "bold", "labelColor": _INK, "labelPadding": 6}
+    facet = {"field": field, "type": "nominal", "sort": None, "header": header}
+    if lying:
+        spec["encoding"]["column"] = facet
+        spec["width"] = max(200, _WIDTH // len(panel.distinct))
+    else:
+        spec["encoding"]["row"] = facet
+        spec["height"] = max(130, _HEIGHT // len(panel.distinct))
+    spec["resolve"] = {"scale": {"x" if lying else "y": "independent"}}
 
 
 def _channel(column: Column, field: str, guide: str, settings: Spec) -> Spec:
@@ -134,6 +203,9 @@ def _position(figure: Figure) -> Spec:
     if figure.chart == "histogram":
         return _amount(x, "scatter") | {"bin": {"binned": True, "step": figure.bin_width}}
     if x.kind == "text":
+        longest = min(_LONGEST_UPRIGHT_LABEL, max(map(len, x.distinct)))
+        if len(x.distinct) <= 30 and longest * _CHARACTER_WIDTH * len(x.distinct) > _WIDTH:
+            flat |= {"labelAngle": -40, "labelOverlap": False}
         return {"type": "nominal", "sort": None, "axis": flat}
     if x.kind == "date":
         if figure.chart != "bar" and len(x.distinct) > 8:
@@ -153,7 +225,7 @@ def _position(figure: Figure) -> Spec:
 def _amount(column: Column, chart: str) -> Spec:
     axis: Spec = {"tickCount": 6}
     if column.magnitude >= 100_000:
-        axis["labelExpr"] = "replace(format(datum.value, '.9~s'), 'G', 'B')"
+        axis["labelExpr"] = _LARGE
     elif all(value == int(value) for value in column.distinct):
         axis["tickMinStep"] = 1
     from_zero = chart not in ("line", "scatter") or len(column.distinct) == 1
