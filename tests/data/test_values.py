@@ -94,3 +94,61 @@ def test_spreadsheet_dates(column):
 def test_the_model_is_told_the_unit(load):
     load("item,weight\nx,12 kg\ny,3 kg\n")
     assert '"weight" BIGINT /* in kg */' in load.executor.description
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["- $7.25", "+ $1,020.00", "$ - 3.50", "( 4.00 )"], [-7.25, 1020, -3.5, -4]),
+        (["12,50 -", "- 1 200,00", "3,10"], [-12.5, -1200, 3.1]),
+        (["12,50 zł", "-3,00 zł"], [12.5, -3]),
+        (["2023. 11. 30.", "2023.01.02."], ["2023-11-30", "2023-01-02"]),
+        (["30. 11. 2023", "2.1.2023."], ["2023-11-30", "2023-01-02"]),
+        (["2023年11月30日", "2023년 1월 2일"], ["2023-11-30", "2023-01-02"]),
+        (
+            ["1er février 2023", "3. März 2023", "9 de enero de 2023"],
+            ["2023-02-01", "2023-03-03", "2023-01-09"],
+        ),
+        (["Friday, March 3rd, 2023", "05MAR2023", "2023-Mar-07"], ["2023-03-03", "2023-03-05", "2023-03-07"]),
+        (
+            ["2023-06-30 22:15:00 -0400", "2023-06-30T01:00:00Z"],
+            ["2023-07-01T02:15:00", "2023-06-30T01:00:00"],
+        ),
+        (
+            ["Fri, 30 Jun 2023 22:15:00 GMT", "Jul 1, 2023 3:04:05 PM PDT"],
+            ["2023-06-30T22:15:00", "2023-07-01T22:04:05"],
+        ),
+        (
+            ["30/06/2023 10:00 GMT+5:30", "30/06/2023 10:00 +01"],
+            ["2023-06-30T04:30:00", "2023-06-30T09:00:00"],
+        ),
+        (["Jan 5, 2024 at 3:04 p.m.", "31.01.2024 14.05"], ["2024-01-05T15:04:00", "2024-01-31T14:05:00"]),
+    ],
+)
+def test_rarer_spellings(column, cells, values):
+    assert column(cells) == (values, "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cells", "read", "overrides", "settled"),
+    [
+        (["81 p", "1204", ": c", "7 be"], [81, 1204, None, 7], {"flags": True}, [81, 1204, None, 7]),
+        (["8.5*", "9.5 (r)", "3 [p]", "[x]"], [8.5, 9.5, 3, None], {"flags": False}, None),
+        (["12.50 DR", "900.00 CR"], [-12.5, 900], {"types": {"v": "number"}}, [-12.5, 900]),
+        (["7.9", "7.10", "7.11"], [7.9, 7.1, 7.11], {"types": {"v": "text"}}, None),
+        (["2023.09", "2023.10", "2023.11"], [2023.09, 2023.1, 2023.11], {"types": {"v": "text"}}, None),
+        (["2023-06-30 10:00 IST"], None, {"types": {"v": "text"}}, None),
+        (["3 stycznia 2023", "14 lutego 2023"], None, {"types": {"v": "text"}}, None),
+    ],
+)
+def test_marks_and_codes_are_reported(column, cells, read, overrides, settled):
+    values, warning = column(cells)
+    assert values == (read or cells)
+    assert f"{next(iter(overrides))}=" in warning
+    assert column(cells, **overrides) == (settled or cells, "")
+
+
+def test_house_numbers_and_units_are_no_flags(column):
+    assert column(["12 b", "14 c", "3"], name="House no")[0] == ["12 b", "14 c", "3"]
+    assert column(["12 s", "14 s"])[0] == ["12 s", "14 s"]

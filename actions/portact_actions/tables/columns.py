@@ -1,4 +1,4 @@
-"""From the text columns of the view `cells` to the typed table `t`.
+"""From the text columns of the view `written` to the typed table `t`.
 
 A column gets a type only if every value fits it. Otherwise it stays text, so that nothing is lost.
 """
@@ -12,13 +12,15 @@ import duckdb
 
 from portact.errors import DefinitionError
 from portact_actions.sql.schema import quote
+from portact_actions.tables.codes import decimal_code
 from portact_actions.tables.dates import DATE_SHAPES, Orders, proven_order, read_dates, read_serials
 from portact_actions.tables.header import Header
 from portact_actions.tables.numbers import NUMBER_SHAPES, Marks, looks_like_codes, proven_mark, read_numbers
-from portact_actions.tables.options import Overrides
+from portact_actions.tables.options import Overrides, check_columns
 from portact_actions.tables.reading import Reading, Unreadable
-from portact_actions.tables.report import LoadReport
-from portact_actions.tables.shapes import LOCAL_DAY, Profile, matches, profile
+from portact_actions.tables.report import LoadReport, listed
+from portact_actions.tables.shapes import LOCAL_DAY, Profile, count_shapes, matches, profile
+from portact_actions.tables.spellings import Spelling, find_spelling, is_one_letter_throughout
 
 _FAMILIES = {"number": NUMBER_SHAPES, "date": DATE_SHAPES, "boolean": {"boolean"}}
 _FAMILY_OF = {"integer": "number", "timestamp": "date"}
@@ -29,28 +31,40 @@ _TIDY = rf"[{_STABLE}]([\s{_STABLE}]*[{_STABLE}])?"
 _DATE_NAME = re.compile(
     r"(?<![a-z])(?:date|day|jour|datum|fecha|born|created|when|timestamp)(?![a-z])", re.IGNORECASE
 )
-_CODE_NAME = re.compile(r"(?:.*[^a-z])?(?:version|code|sku|section)", re.IGNORECASE)
+_HOUSE_NUMBER = re.compile(
+    r"house|haus|huis|street|addr|(?<![a-z])(?:no|nr|apt|flat)(?![a-z])", re.IGNORECASE
+)
+_SAMPLE_ROWS = 1000
 
 
 @dataclass
 class _Column:
-    """A column of text cells, with what is known for choosing its type."""
+    """A column of text cells, with what is known for choosing its type.
+
+    `written` is the SQL for a cell as the file has it, and `cell` for the same after any `spelling`.
+    """
 
     name: str
+    written: str
     cell: str
+    sample: list[str | None]
     profile: Profile
     forced: str | None
     unit: str
+    spelling: Spelling | None = None
+    doubt: str = ""
 
 
 def create_table(
     db: duckdb.DuckDBPyConnection, header: Header, options: Overrides, report: LoadReport, *, native: bool
 ) -> dict[str, str]:
-    """Create the typed table `t` from the view `cells`.
+    """Create the typed table `t` from the view `written`.
 
     Returns notes on columns, for the model. `native` is for formats that store real numbers.
     """
+    db.execute("CREATE OR REPLACE TEMP VIEW cells AS FROM written")
     columns = _columns(db, header, options, report)
+    _respell(db, columns, options, report)
     profiles = [column.profile for column in columns]
     usual = "." if native else {",": ".", ";": ","}.get(report.delimiter or "")
     marks = Marks(options.get("decimal"), proven_mark(profiles), usual, native)
@@ -70,9 +84,8 @@ def _columns(
     db: duckdb.DuckDBPyConnection, header: Header, options: Overrides, report: LoadReport
 ) -> list[_Column]:
     types = options.get("types", {})
-    for name in types:
-        if name not in header.names:
-            raise DefinitionError(f"types names {name!r}, which is no column. They are {header.names}.")
+    check_columns("types", types, header.names)
+    rows = db.execute(f"FROM cells LIMIT {_SAMPLE_ROWS}").fetchall()
     profiles = profile(db, len(header.names), {header.names.index(name) for name in types})
     units = dict(enumerate(header.units))
     columns = []
@@ -81,8 +94,57 @@ def _columns(
             continue
         if index in header.unnamed and report.header_row:
             report.notes.append(f"A column with no name was named {name!r}.")
-        columns.append(_Column(name, f"c{index}", found, types.get(name), units.get(index, "")))
+        cell, sample = f"c{index}", [row[index] for row in rows]
+        columns.append(_Column(name, cell, cell, sample, found, types.get(name), units.get(index, "")))
     return columns
+
+
+def _respell(
+    db: duckdb.DuckDBPyConnection, columns: list[_Column], options: Overrides, report: LoadReport
+) -> None:
+    """Add rewritten columns to the view `cells`, and use each one in which every value then has a type."""
+    spellings = _spellings(columns, options.get("flags"))
+    if not spellings:
+        return
+    added = (f"{s.sql} AS r{index}, {s.offset or 0} AS r{index}_offset" for index, s in spellings.items())
+    db.execute(f"CREATE OR REPLACE TEMP VIEW cells AS SELECT *, {', '.join(added)} FROM written")
+    profiles = count_shapes(db, "cells", {index: f"r{index}" for index in spellings})
+    for index, spelling in spellings.items():
+        column = columns[index]
+        if profiles[index].shapes <= (DATE_SHAPES if spelling.kind == "dates" else NUMBER_SHAPES):
+            column.cell, column.profile, column.spelling = f"r{index}", profiles[index], spelling
+        elif not column.forced:
+            column.doubt = (
+                f"it looks like {'dates' if spelling.kind == 'dates' else 'numbers'}, such as "
+                f"{spelling.example[:60]!r}, but not all can be read, so it stays text and sorts as text. "
+                f"Pass types={{{column.name!r}: 'text'}} to confirm."
+            )
+    flagged = {c.name: c.spelling for c in columns if c.spelling and c.spelling.kind == "flags"}
+    if flagged and "flags" not in options:
+        report.warnings.append(
+            f"In {listed(list(flagged))}, the marks after numbers such as "
+            f"{next(iter(flagged.values())).example!r} were taken for footnotes, and left out. "
+            "Pass flags=True to confirm, or flags=False to keep the cells as text."
+        )
+
+
+def _spellings(columns: list[_Column], flags: bool | None) -> dict[int, Spelling]:
+    found = {}
+    for index, column in enumerate(columns):
+        if column.forced != "text" and (
+            spelling := find_spelling(column.cell, column.sample, column.profile)
+        ):
+            found[index] = spelling
+    flagged = [index for index, spelling in found.items() if spelling.kind == "flags"]
+    if flags is False or (not flags and all(is_one_letter_throughout(columns[i].sample) for i in flagged)):
+        unwanted = flagged
+    else:
+        unwanted = [index for index in flagged if _HOUSE_NUMBER.search(columns[index].name)]
+    for index in unwanted:
+        del found[index]
+        if flags is False:
+            columns[index].forced = columns[index].forced or "text"
+    return found
 
 
 def _create(db: duckdb.DuckDBPyConnection, columns: list[_Column], readings: list[Reading]) -> None:
@@ -92,7 +154,7 @@ def _create(db: duckdb.DuckDBPyConnection, columns: list[_Column], readings: lis
 
 def _text(column: _Column, note: str = "", warning: str = "") -> Reading:
     """No-break spaces and split accents cannot be seen, and would make an equal-looking filter miss."""
-    cell = column.cell
+    cell = column.written
     spaced = f"replace(replace({cell}, chr(160), ' '), chr(0), '')"
     tidy = f"nullif(nfc_normalize(trim({spaced}, {_PADDING})), '')"
     sql = f"CASE WHEN regexp_full_match({cell}, '{_TIDY}') THEN {cell} ELSE {tidy} END"
@@ -105,7 +167,10 @@ def _read(db: duckdb.DuckDBPyConnection, column: _Column, marks: Marks, orders: 
     except Unreadable as problem:
         return _give_up(db, column, problem)
     if reading.type == "VARCHAR":
+        reading.warning = column.doubt
         return reading
+    if column.spelling and column.spelling.offset:
+        reading.sql, reading.note = f"{reading.sql} - to_minutes({column.cell}_offset)", "in UTC"
     if absent := [matches(column.cell, s) for s in ("missing", "blank") if column.profile.counts[s]]:
         reading.sql = f"CASE WHEN {' OR '.join(absent)} THEN NULL ELSE {reading.sql} END"
     if not column.forced and (serial := _serial(column)):
@@ -113,9 +178,16 @@ def _read(db: duckdb.DuckDBPyConnection, column: _Column, marks: Marks, orders: 
             f"{serial!r} was read as a number, but could be a spreadsheet's date. "
             f"Pass types={{{column.name!r}: 'date'}}, or 'number'."
         )
-    elif not column.forced and reading.type == "DOUBLE" and _CODE_NAME.fullmatch(column.name):
+    elif not column.forced and column.spelling and column.spelling.kind == "debits":
         reading.warning = (
-            "it was read as numbers, so codes such as 1.1 and 1.10 are the same. "
+            f"debits such as {column.spelling.example!r} were read as negative, and credits as positive. "
+            f"Pass types={{{column.name!r}: 'number'}} to confirm, or 'text'."
+        )
+    elif (
+        not column.forced and reading.type == "DOUBLE" and (loss := decimal_code(column.name, column.sample))
+    ):
+        reading.warning = (
+            f"it was read as numbers, but may hold codes: {loss}. "
             f"Pass types={{{column.name!r}: 'text'}}, or 'number'."
         )
     return reading

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from portact.errors import DefinitionError
 from portact_actions.sql.schema import literal
-from portact_actions.tables.encoding import note_encoding, open_text
+from portact_actions.tables.encoding import choose_encoding, open_text
 from portact_actions.tables.grid import Row
 from portact_actions.tables.header import HEAD_ROWS
 from portact_actions.tables.options import Overrides
@@ -30,9 +30,8 @@ class DelimitedFile:
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
         self._path = path
         self._quote = options.get("quote", '"')
-        with open_text(path, options.get("encoding")) as file:
-            self._encoding = file.encoding
-            note_encoding(path, options.get("encoding"), file.encoding, report)
+        self._encoding = choose_encoding(path, options.get("encoding"), report)
+        with open_text(path, self._encoding) as file:
             self._head = list(islice(iter(lambda: file.readline(MAX_ROW_BYTES), ""), HEAD_ROWS))
         declared = re.fullmatch(r'"?sep=([^"\r\n])"?[\s,;]*', self._head[0] if self._head else "")
         self._skip = 1 if declared else 0

@@ -2,33 +2,46 @@
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import TextIOWrapper
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+import chardet
 
 from portact.errors import DefinitionError
 from portact_actions.tables.report import LoadReport
 
-_SAMPLE_BYTES = 1 << 20
-_REMEDY = "Pass encoding=, or save it as UTF-8."
-# What other code pages look like when they are read as Windows-1252.
-_GARBLED = re.compile(
-    r"[À-ÿ]{4}"  # Accents alone: Cyrillic, Greek.
-    r"|[^\W\d_][\u201a\u0192\u02c6‡£¥¡¢¤¹³¼¾¿][a-z]"  # A sign inside a word: Polish, DOS.
-    r"|[a-z][ŠŽŸÀ-Þ]"  # A capital inside a word: Mac.
-    r"|[ðýþÐÝÞ]|[ìø][a-z]*[áí]|[áí][a-z]*[ìèø]"  # Letters that are rare, or rare together: Turkish, Czech.
+# What spreadsheet programs write. A table has few words, and among all of chardet's encodings a rare one
+# often wins by chance.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp932", "cp949", "gb18030"),
 )
+_BLOCK_BYTES = 4096
+
+
+def choose_encoding(path: Path, given: str | None, report: LoadReport) -> str:
+    """The caller's encoding, or else chardet's answer. It is recorded in the report."""
+    if given:
+        report.encoding = given
+        return given
+    answer = chardet.detect(_sample(path), include_encodings=_ENCODINGS, compat_names=False)
+    encoding = answer["encoding"]
+    if encoding in (None, "ascii", "utf-8-sig"):
+        encoding = "utf-8"
+    if encoding != "cp1252" and not encoding.startswith("utf"):
+        report.warnings.append(
+            f"It is not UTF-8, and was read as {encoding} on a guess. Pass encoding={encoding!r} to confirm. "
+            "If letters look wrong, pass another, such as 'cp1252' (Western Europe) or 'mac_roman'."
+        )
+    report.encoding = encoding
+    return encoding
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None) -> Iterator[TextIOWrapper]:
-    """Open a text file past its byte order mark. With no `encoding`, that is detected."""
-    encoding = encoding or _detect(path)
+def open_text(path: Path, encoding: str) -> Iterator[TextIOWrapper]:
+    """Open a text file past its byte order mark."""
     try:
         file = path.open(encoding=encoding, newline="")
     except LookupError:
@@ -39,42 +52,15 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIOWrapper]:
                 file.seek(0)
             yield file
         except UnicodeError as error:
-            raise DefinitionError(f"it is not all {encoding} text ({error}). {_REMEDY}") from None
-
-
-def note_encoding(path: Path, given: str | None, used: str, report: LoadReport) -> None:
-    """Record the encoding in the report, and warn if the text looks garbled.
-
-    Almost any bytes are valid Windows-1252, so only the words can show that it was the wrong guess.
-    """
-    report.encoding = used
-    if given or used != "cp1252":
-        return
-    words = re.findall(r"[^\s,;|\"]+", _sample(path).decode(used, "replace"))
-    if word := next((word for word in words if not word.isascii() and _GARBLED.search(word)), None):
-        report.warnings.append(
-            f"It was read as Windows-1252, which gives words such as {word[:40]!r}. If that is garbled, pass "
-            "encoding=, such as 'cp1250' (Central Europe), 'cp1251' (Cyrillic) or 'mac_roman'."
-        )
-
-
-def _detect(path: Path) -> str:
-    # Unrestricted, the detector garbles most Windows-1252 files. Its score for "mess" is no guide either:
-    # it takes a column of € for one, and ranks the mojibake of valid UTF-8 higher.
-    matches = from_bytes(_sample(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=math.inf)
-    match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-    if match is None:
-        raise DefinitionError(f"it is not UTF-8, UTF-16 or Windows-1252 text. {_REMEDY}")
-    return match.encoding.replace("_", "-")
+            raise DefinitionError(
+                f"it is not all {encoding} text ({error}). Pass encoding=, or save it as UTF-8."
+            ) from None
 
 
 def _sample(path: Path) -> bytes:
-    """The first block that is not plain ASCII, as a large file is not held in memory."""
+    """The file from where it stops being ASCII, since chardet reads only the start of what it is given."""
     with path.open("rb") as file:
-        block = first = file.read(_SAMPLE_BYTES)
+        block = first = file.read(_BLOCK_BYTES)
         while block and block.isascii():
-            block = file.read(_SAMPLE_BYTES)
-        end = b""
-        while not (end or block)[-1:].isascii() and len(end) < 4096 and (more := file.read(2)):
-            end += more  # Not to cut a character in two.
-    return block + end or first
+            block = file.read(_BLOCK_BYTES)
+        return block + file.read(chardet.DEFAULT_MAX_BYTES) or first

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from portact.errors import DefinitionError
 from portact_actions.sql.duck_settings import make_room
-from portact_actions.sql.schema import quote
+from portact_actions.sql.schema import literal, quote
 from portact_actions.tables.delimited import exact_path
+from portact_actions.tables.files import File
 from portact_actions.tables.report import LoadReport
 
 if TYPE_CHECKING:
@@ -26,9 +27,20 @@ class _ArrowStream:
         return self._frame.__arrow_c_stream__(requested_schema)
 
 
-def copy_parquet(db: DuckDBPyConnection, path: Path) -> None:
-    """Load a Parquet file, with its own types."""
-    _copy(db, f"read_parquet({exact_path(path)}, hive_partitioning=false)")
+def parquet_columns(db: DuckDBPyConnection, path: Path) -> list[str]:
+    """The names of a Parquet file's columns."""
+    scan = f"read_parquet({exact_path(path)}, hive_partitioning=false)"
+    return [name for name, *_ in db.execute(f"DESCRIBE FROM {scan}").fetchall()]
+
+
+def copy_parquet(db: DuckDBPyConnection, files: list[File], file_column: str | None) -> None:
+    """Load Parquet files as one table, with their own types."""
+    paths = ", ".join(exact_path(file.path) for file in files)
+    relation = f"read_parquet([{paths}], hive_partitioning=false, union_by_name={len(files) > 1})"
+    if file_column:
+        names = ", ".join(literal(file.name) for file in files)
+        relation = f"(SELECT *, [{names}][file_index::BIGINT + 1] AS {quote(file_column)} FROM {relation})"
+    _copy(db, relation)
 
 
 def copy_frame(db: DuckDBPyConnection, frame: Any, report: LoadReport) -> None:

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from portact.errors import DefinitionError
 from portact_actions.sql.schema import distinct_names
@@ -16,6 +16,10 @@ from portact_actions.tables.report import LoadReport
 
 HEAD_ROWS = 200
 MAX_COLUMNS = 2000
+_MOST_DETAILS = 40
+_MOST_GROUP_ROWS = 3
+# A year, alone or with a month, a quarter or a day: 2020, 2020-04, 2020 Q1, Jan 2020.
+_PERIOD = re.compile(r"(?:\S{1,9}[-/. ])?(?:1[89]|20)\d\d(?:[-/. ]?\w{1,4})?")
 
 
 @dataclass
@@ -53,7 +57,9 @@ def find_header(head: list[Row], options: Overrides, report: LoadReport) -> Head
     header = name_columns(labels, report)
     header.first_row, header.typed = options.get("first_row", first_row), typed
     if row is not None and "first_row" not in options:
-        _skip_units(header, [r for r in head if r.number > row.number], report)
+        body = [r for r in head if r.number > row.number]
+        _skip_units(header, body, report)
+        _skip_details(header, [r for r in body if r.number >= header.first_row], report)
     return header
 
 
@@ -96,11 +102,12 @@ def _chosen(head: list[Row], number: int) -> Row | None:
 
 def _guessed(head: list[Row], full: list[Row], typed: dict[int, Look], report: LoadReport) -> Row | None:
     row = full[0]
-    for lower in full[1:12]:
+    for lower in full[1:_MOST_DETAILS]:
         if _is_heading(lower, typed) and _supersedes(lower, row, head):
             row = lower
         elif not _is_heading(lower, typed) and len(row.filled) > 2:
             break  # Only "label, value" details can look like data and still come before the header.
+    row = _below_summary(row, head, typed) or row
     above = head[: head.index(row)]
     if _is_data(row, typed):
         if not above or not any(above[-1].cells[1:]):
@@ -122,6 +129,17 @@ def _guessed(head: list[Row], full: list[Row], typed: dict[int, Look], report: L
             "left out. Pass header_row= to choose another."
         )
     return row
+
+
+def _below_summary(row: Row, head: list[Row], typed: dict[int, Look]) -> Row | None:
+    """The header of the main table, if `row` only starts a short summary, as on a bank statement."""
+    rest = head[head.index(row) :]
+    for count, (upper, lower) in enumerate(pairwise(rest[:_MOST_DETAILS]), 1):
+        is_header = _is_heading(lower, typed) and len(lower.filled) > 1 and lower.cells != row.cells
+        names_all = all(lower.at(index) for index in typed)
+        if is_header and names_all and lower.follows_gap(upper) and len(rest) > 2 * count:
+            return lower
+    return None
 
 
 def _after_gap(rows: list[Row]) -> Row | None:
@@ -161,19 +179,61 @@ def _supersedes(lower: Row, upper: Row, head: list[Row]) -> bool:
 
 
 def _labels(row: Row, head: list[Row]) -> list[str]:
-    """Names that are blank or repeat are completed from a row of group names just above."""
-    upper = next((r for r in head if r.number == row.number - 1 and any(r.cells[1:])), None)
-    if upper is None:
-        return row.cells
-    above = [upper.at(index) for index in range(len(row.cells))]
-    groups = above[:1]
-    for group in above[1:]:
-        groups.append(group or groups[-1])
+    """Names that are blank or repeat are completed from the rows of group names just above."""
+    uppers: list[Row] = []
+    for upper in reversed(head[: head.index(row)][-_MOST_GROUP_ROWS:]):
+        if (uppers[0] if uppers else row).follows_gap(upper) or not any(upper.cells[1:]):
+            break
+        # A single cell further up is a title, unless the names still repeat without it.
+        names = [name for name in _grouped(row, uppers) if name]
+        if uppers and sum(map(bool, upper.cells[1:])) < 2 and len(set(names)) == len(names):
+            break
+        uppers.insert(0, upper)
+    return _grouped(row, uppers)
+
+
+def _grouped(row: Row, uppers: list[Row]) -> list[str]:
     counts = Counter(row.filled)
-    return [
-        f"{group} {label}" if counts[label] > 1 else label or upper.at(index)
-        for index, (group, label) in enumerate(zip(groups, row.cells, strict=True))
-    ]
+    groups, names = [""] * len(uppers), []
+    for index, label in enumerate(row.cells):
+        # A group reaches to the right, until another starts in its row or in a row above.
+        above = [upper.at(index) for upper in uppers]
+        for level, group in enumerate(above):
+            if group and group != groups[level]:
+                groups[level:] = above[level:]
+                break
+        if counts[label] > 1:
+            names.append(" ".join(dict.fromkeys(filter(None, [*groups, label]))))
+        else:
+            names.append(label or next(filter(None, reversed(above)), ""))
+    return names
+
+
+def _skip_details(header: Header, body: list[Row], report: LoadReport) -> None:
+    """Skip rows between the header and the data that describe the columns, such as codes and sources."""
+    details = list(takewhile(lambda row: not _is_period(row.at(0)), body))
+    data = body[len(details) :]
+    values = {index: usual for index, usual in header.typed.items() if index > 0}
+    if len(data) < 2 or not all(_is_period(row.at(0)) for row in data[: max(2, len(data) // 2)]):
+        # With no column of periods to go by, it takes words in every column of numbers.
+        details = list(takewhile(lambda row: _misfits(row, values) == (["text"] * len(values), 0), body))
+        if len(values) < 2 or 2 * len(details) > len(body):
+            return
+    elif not values or all(_misfits(row, values)[1] for row in details):
+        return
+    elif len(details) == 1 and len(details[0].filled) == 1:
+        return  # The heading of a first group of rows.
+    if 0 < len(details) <= _MOST_DETAILS:
+        first, header.first_row = details[0], body[len(details)].number
+        report.warnings.append(
+            f"Rows {first.number} to {details[-1].number} ({first.excerpt}...) were taken for details of the "
+            f"columns and left out. Pass first_row={header.first_row} to confirm, first_row={first.number} "
+            "if they are data, or header_row= if one of them holds the column names."
+        )
+
+
+def _is_period(cell: str) -> bool:
+    return look(cell) == "date" or bool(_PERIOD.fullmatch(cell))
 
 
 def _skip_units(header: Header, body: list[Row], report: LoadReport) -> None:

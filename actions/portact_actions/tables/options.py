@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -16,6 +16,8 @@ TypeName = Literal["text", "integer", "number", "boolean", "date", "timestamp"]
 class Overrides(TypedDict, total=False):
     """The options of `add_table`. Rows are numbered from 1, as an editor or a spreadsheet shows them."""
 
+    files: str
+    file_column: Annotated[str, Field(min_length=1)]
     encoding: str
     delimiter: Annotated[str, Field(pattern=r'^[^\r\n"]$')]
     quote: Literal['"', "'", ""]
@@ -26,19 +28,33 @@ class Overrides(TypedDict, total=False):
     first_row: Annotated[int, Field(ge=1)]
     last_row: Annotated[int, Field(ge=1)]
     keep_totals: bool
+    drop_totals: bool
+    fill_down: Sequence[str]
+    heading_column: Annotated[str, Field(min_length=1)]
+    signs: Mapping[str, str]
+    flags: bool
     decimal: Literal[".", ","]
     date_order: Literal["dmy", "mdy", "ymd"]
     null_values: Sequence[str]
     types: Mapping[str, TypeName]
 
 
-_VALUES = ("decimal", "date_order", "null_values", "types")
-_ROWS = ("header_row", "first_row", "last_row", "keep_totals", *_VALUES)
+_FILES = ("files", "file_column")
+_VALUES = ("decimal", "date_order", "null_values", "types", "flags")
+_ROWS = ("header_row", "first_row", "last_row", "keep_totals", "drop_totals", "fill_down", "heading_column")
 _APPLICABLE: dict[str, Sequence[str]] = {
-    "text": ("encoding", "delimiter", "quote", *_ROWS),
-    "workbook": ("sheet", "cell_range", *_ROWS),
-    "JSON": ("encoding", "key", *_VALUES),
+    "text": ("encoding", "delimiter", "quote", *_ROWS, "signs", *_VALUES, *_FILES),
+    "workbook": ("sheet", "cell_range", *_ROWS, "signs", *_VALUES, *_FILES),
+    "JSON": ("encoding", "key", *_VALUES, *_FILES),
+    "Parquet": _FILES,
 }
+
+
+def check_columns(option: str, given: Iterable[str], columns: list[str]) -> None:
+    """Refuse an override that names a column which the table lacks."""
+    for name in given:
+        if name not in columns:
+            raise DefinitionError(f"{option} names {name!r}, which is no column. They are {columns}.")
 
 
 def check_overrides(given: Mapping[str, Any], kind: str) -> Overrides:
@@ -48,6 +64,8 @@ def check_overrides(given: Mapping[str, Any], kind: str) -> Overrides:
         if name not in known:
             remedy = f"Its options are {', '.join(known)}." if known else "It has its own types: pass none."
             raise DefinitionError(f"{name!r} is not an option for a {kind} source. {remedy}")
+    if given.get("keep_totals") and given.get("drop_totals"):
+        raise DefinitionError("keep_totals and drop_totals are both set. Pass one of them.")
     try:
         return TypeAdapter(Overrides).validate_python(given)
     except ValidationError as error:

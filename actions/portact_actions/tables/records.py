@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from portact.errors import DefinitionError
-from portact_actions.tables.encoding import note_encoding, open_text
+from portact_actions.tables.encoding import choose_encoding, open_text
 from portact_actions.tables.header import MAX_COLUMNS
 from portact_actions.tables.options import Overrides
 from portact_actions.tables.report import LoadReport
@@ -33,22 +33,22 @@ def read_records(path: Path, options: Overrides, report: LoadReport) -> tuple[li
 
 
 def _source(path: Path, options: Overrides, report: LoadReport) -> Callable[[], Iterator[Any]]:
-    with open_text(path, options.get("encoding")) as file:
-        note_encoding(path, options.get("encoding"), file.encoding, report)
+    encoding = choose_encoding(path, options.get("encoding"), report)
+    with open_text(path, encoding) as file:
         starts = [line for _ in range(2) if (line := file.readline(1_000_000).strip())]
     one_a_line = len(starts) == 2 and all(line[0] + line[-1] == "{}" for line in starts)
     if one_a_line or path.suffix.lower() != ".json":
-        return lambda: _lines(path, report.encoding)
+        return lambda: _lines(path, encoding)
     if path.stat().st_size > MAX_DOCUMENT_BYTES:
         raise DefinitionError(
             f"a JSON document may have {MAX_DOCUMENT_BYTES:,} bytes. Save it as JSON Lines or Parquet."
         )
-    with open_text(path, report.encoding) as file:
+    with open_text(path, encoding) as file:
         records = _records(_parse(file.read(), 0), options.get("key"), report)
     return lambda: iter(records)
 
 
-def _lines(path: Path, encoding: str | None) -> Iterator[Any]:
+def _lines(path: Path, encoding: str) -> Iterator[Any]:
     with open_text(path, encoding) as file:
         for number, line in enumerate(file):
             if line.strip():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 
@@ -12,6 +13,7 @@ class LoadReport:
     Attributes:
         columns: The SQL type of each column.
         header_row: The row that held the column names, counted from 1.
+        files: The files that were read, if the source was an archive, a folder or a pattern.
         notes: Choices that the file itself settled.
         warnings: What the file left open, each with the option that settles it.
     """
@@ -25,6 +27,7 @@ class LoadReport:
     header_row: int | None = None
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         settings = ("encoding", "delimiter", "sheet", "header_row")
@@ -35,3 +38,9 @@ class LoadReport:
             *(f"  Warning: {warning}" for warning in self.warnings),
         ]
         return "\n".join(lines)
+
+
+def listed(items: Sequence[object], most: int = 5) -> str:
+    """The first few items, quoted for a message."""
+    shown = ", ".join(repr(item)[:80] for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 SPACE = r"[\s\x{a0}\x{2009}\x{202f}\x{3000}]"
 DIGIT, _NONZERO = r"[0-9\x{ff10}-\x{ff19}]", r"[1-9\x{ff11}-\x{ff19}]"
 MINUS = r"\-\x{2212}\x{2013}\x{ff0d}"
-CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₦]|USD|EUR|GBP|CHF|JPY|CAD|XOF|XAF|F?CFA)"
+CURRENCY = (
+    r"(?:[A-Z]{0,2}[$€£¥₹₩₽₦₺₪₴₫฿₱]|USD|EUR|GBP|CHF|JPY|CAD|XOF|XAF|F?CFA|AUD|NZD|CNY|INR|BRL|MXN|ZAR|SEK|NOK"
+    r"|DKK|PLN|CZK|HUF|kr|zł|Kč|Ft|lei|円|元)"
+)
 MISSING = (
     r"n/?a|n\.[ad]\.?|n/d|nan|null|none|\\N|\.{1,3}|-{1,3}|#n/a|#(?:div/0|value|ref|num|null)!|#name\?"
     "|[\N{EN DASH}\N{EM DASH}…?:]"
@@ -68,10 +71,13 @@ def _patterns() -> tuple[dict[str, str], dict[str, str]]:
         bare[f"{name}_day"] = day
         bare[f"{name}_time"] = f"(?:{day}){time}(?:{SPACE}?(?i:[ap]m))?"
     unit = rf"(?:{SPACE}?(?:{CURRENCY}|%|°?[A-Za-zµ/²³]{{1,12}}))?"
+    loose_sign = f"(?:[+{MINUS}]{SPACE}*)?"
     dressed = {}
     for name, pattern in numbers.items():
-        amount = f"(?:{CURRENCY}{SPACE}*)?{sign}(?:{pattern}){unit}"
-        dressed[name] = rf"{sign}{amount}|(?:{CURRENCY}{SPACE}*)?\({amount}\)|{amount}[{MINUS}]"
+        amount = f"(?:{CURRENCY}{SPACE}*)?{loose_sign}(?:{pattern}){unit}"
+        bracketed = rf"(?:{CURRENCY}{SPACE}*)?\({SPACE}?{amount}{SPACE}?\)(?:{SPACE}?{CURRENCY})?"
+        trailing = f"{amount}{SPACE}?[{MINUS}](?:{SPACE}?{CURRENCY})?"
+        dressed[name] = f"{loose_sign}{amount}|{bracketed}|{trailing}"
     return bare, dressed
 
 
@@ -110,7 +116,7 @@ def _matches(cell: str, pattern: str) -> str:
 def profile(db: DuckDBPyConnection, width: int, forced: set[int]) -> list[Profile]:
     """Profile the view `cells`. Only a column that starts as mostly text is not read to its end."""
     head = f"(FROM cells LIMIT {_SAMPLE_ROWS})"
-    profiles = _count(db, head, {index: f"c{index}" for index in range(width)})
+    profiles = count_shapes(db, head, {index: f"c{index}" for index in range(width)})
     if not db.execute(f"SELECT 1 FROM cells LIMIT 1 OFFSET {_SAMPLE_ROWS}").fetchall():
         return [profiles[index] for index in range(width)]
     cells, usual = {}, {}
@@ -123,7 +129,7 @@ def profile(db: DuckDBPyConnection, width: int, forced: set[int]) -> list[Profil
                 usual[index] = shape, sampled.examples[shape]
                 cell = f"CASE WHEN {matches(cell, shape)} THEN chr(0) ELSE {cell} END"
             cells[index] = cell
-    for index, whole in (_count(db, "cells", cells) if cells else {}).items():
+    for index, whole in (count_shapes(db, "cells", cells) if cells else {}).items():
         if index in usual:
             shape, example = usual[index]
             whole.examples[shape] = example
@@ -132,7 +138,8 @@ def profile(db: DuckDBPyConnection, width: int, forced: set[int]) -> list[Profil
     return [profiles[index] for index in range(width)]
 
 
-def _count(db: DuckDBPyConnection, relation: str, cells: dict[int, str]) -> dict[int, Profile]:
+def count_shapes(db: DuckDBPyConnection, relation: str, cells: dict[int, str]) -> dict[int, Profile]:
+    """Profile these columns of `relation`. Each is given by its index and the SQL for its cells."""
     tests = [f"WHEN {matches('v', name)} THEN '{name}'" for name in _BARE]
     tests += [f"WHEN {_matches('v', pattern)} THEN '+{name}'" for name, pattern in _DRESSED.items()]
     not_unit = literal(rf"{DIGIT}|{SPACE}|[.,()+'\x{{2019}}\x{{ff0e}}{MINUS}]")

@@ -16,13 +16,12 @@ from xml.etree.ElementTree import ParseError
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from portact.errors import DefinitionError
+from portact_actions.tables.files import MAX_UNPACKED_BYTES
 from portact_actions.tables.grid import Row
 from portact_actions.tables.header import HEAD_ROWS
 from portact_actions.tables.options import Overrides
 from portact_actions.tables.report import LoadReport
 from portact_actions.tables.sheet_xml import Merge, has_uncomputed_formulas, ods_merges
-
-MAX_UNZIPPED_BYTES = 2_000_000_000
 
 
 class _Area(NamedTuple):
@@ -71,9 +70,9 @@ def _open(path: Path) -> CalamineWorkbook:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
             is_xlsx = "xl/workbook.xml" in archive.namelist()
-        if size > MAX_UNZIPPED_BYTES:
+        if size > MAX_UNPACKED_BYTES:
             raise DefinitionError(
-                f"it unzips to {size:,} bytes, and the limit is {MAX_UNZIPPED_BYTES:,}. Save it as CSV."
+                f"it unzips to {size:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}. Save it as CSV."
             )
     with path.open("rb") as file:
         return CalamineWorkbook.from_filelike(file, load_tables=is_xlsx)

@@ -1,0 +1,30 @@
+"""Codes that look like decimals, such as the accounts 4.1 and 4.10, which are one number."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+_CODE_NAME = re.compile(
+    r"(?:.*[^a-z])?(?:version|code|sku|section|chapter|clause|id|ean|barcode|nace|icd\W?\d*|wbs)",
+    re.IGNORECASE,
+)
+_MONTH = re.compile(r"(?:19|20)\d\d\.(?:0?[1-9]|1[0-2])")
+
+
+def decimal_code(name: str, sample: Iterable[str | None]) -> str | None:
+    """What would be lost if this column of decimals were codes, or `None` if nothing suggests codes."""
+    cells = sorted({cell.strip() for cell in sample if cell})
+    if len(cells) > 2 and all(map(_MONTH.fullmatch, cells)) and any(len(cell) == 7 for cell in cells):
+        return f"{cells[0]} could be a year and a month"
+    # Amounts have a fixed number of decimals, or no zero at the end. Only numbering has 4.9 and 4.10.
+    decimals = [cell.split(".") for cell in cells if re.fullmatch(r"\d+\.\d+", cell)]
+    shortest: dict[str, int] = {}
+    for whole, fraction in decimals:
+        shortest[whole] = min(len(fraction), shortest.get(whole, len(fraction)))
+    for whole, fraction in decimals:
+        if fraction.endswith("0") and fraction.strip("0") and len(fraction) > shortest[whole]:
+            return f"{whole}.{fraction} became {whole}.{fraction.rstrip('0')}"
+    if _CODE_NAME.fullmatch(name) and any(not re.fullmatch(r"\d+(?:\.0)?", cell) for cell in cells):
+        return "1.1 and 1.10 would be the same"
+    return None

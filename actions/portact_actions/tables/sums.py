@@ -1,0 +1,97 @@
+"""Finding the values in a column that are the sums of their neighbours."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import NamedTuple
+
+_SHUFFLED_VALUES = 10_000
+_SIGNIFICANCE = 0.02
+
+
+class Sum(NamedTuple):
+    """A value that adds up the values next to it. `size` counts the rows of its block, itself included."""
+
+    row: int
+    parts: list[int]
+    size: int
+
+
+def in_steps(values: Sequence[float | None]) -> list[int]:
+    """The values as whole multiples of their largest common step: 1, 3 and 0 for 0.5, 1.5 and `None`."""
+    whole = [round(value * 10**4) if value and abs(value) < 1e18 else 0 for value in values]
+    step = math.gcd(*whole) or 1
+    return [value // step for value in whole]
+
+
+def find_sums(values: Sequence[int]) -> list[Sum]:
+    """Each value that is the sum of two or more just before it. Sums of such sums are found too."""
+    found = []
+    # A block that has been added up counts as one value from then on.
+    blocks: list[Sum] = []
+    running, starts = [0], {0: 0}
+    for row, value in enumerate(values):
+        if not value:
+            continue
+        block = Sum(row, [], 1)
+        for total in _before_rounding(value):
+            start = starts.get(running[-1] - total, len(blocks))
+            if start <= len(blocks) - 2 and running[start] == running[-1] - total:
+                parts = blocks[start:]
+                block = Sum(row, [values[part.row] for part in parts], 1 + sum(part.size for part in parts))
+                found.append(block)
+                del blocks[start:], running[start + 1 :]
+                break
+        blocks.append(block)
+        running.append(running[-1] + value)
+        starts[running[-1]] = len(blocks)
+    return found
+
+
+def is_pattern(values: Sequence[int], sums: list[Sum]) -> bool:
+    """Whether the sums are too many to be chance: the same values, shuffled, seldom give as many."""
+    filled = [value for value in values if value]
+    covered = _covered(sums)
+    if len(sums) < 2 or 2 * covered < len(filled) or median(abs(values[s.row]) for s in sums) < 5:
+        return False
+    shuffler, trials = random.Random(0), max(20, min(300, _SHUFFLED_VALUES // len(filled)))
+    as_good = 0
+    for _ in range(trials):
+        shuffler.shuffle(filled)
+        by_chance = find_sums(filled)
+        # In a long column chance gives many sums, so only clearly more of them is a pattern.
+        margin = 3 * math.sqrt(len(by_chance)) if len(filled) > 30 else 0
+        as_good += len(by_chance) + margin >= len(sums) and (margin > 0 or _covered(by_chance) >= covered)
+        if as_good > _SIGNIFICANCE * trials:
+            return False
+    return True
+
+
+def is_precise(found: Sum, rows: int) -> bool:
+    """Whether one sum agrees in so many digits that chance would not give it in this many rows."""
+    parts = found.parts
+    if min(parts) < 0 or len(set(parts)) < len(parts):
+        return False  # Refunds cancel payments, and two of one price make another.
+    return min(parts) // math.gcd(*parts) > 10 and median(parts) // math.gcd(*parts) > 1000 * rows
+
+
+def _before_rounding(value: int) -> Iterator[int]:
+    """A large sum may be off by a step or two, if its parts were rounded after they were added."""
+    yield value
+    for error in range(1, min(2, abs(value) // 1000) + 1):
+        yield value - error
+        yield value + error
+
+
+def _covered(sums: list[Sum]) -> int:
+    """The number of rows that are a sum or a part of one."""
+    outermost: list[int] = []
+    for found in sums:
+        in_inner_sums = found.size - 1 - len(found.parts)
+        while in_inner_sums > 0:
+            in_inner_sums -= outermost.pop() - 1
+        outermost.append(found.size)
+    return sum(outermost)
