@@ -117,7 +117,8 @@ class SQLExecutor(BaseAction):
         Each of the report's warnings is also issued as a `UserWarning`.
 
         Args:
-            source: The path of a CSV, TSV, Parquet, JSON or spreadsheet file, or a pandas or polars frame.
+            source: The path of a CSV, TSV, Parquet, JSON or spreadsheet file, which may be compressed;
+                a zip, a folder or a pattern of such files; or a pandas or polars frame.
             description: What the model should know of the table, such as its units.
             overrides: One for each guess, as the report's notes and warnings name them.
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from portact_actions import SQLExecutor
 
 _HOW_TO_PASS = "Pass such an option as --read KEY=VALUE, or for one table as --read TABLE.KEY=VALUE."
-_GIVEN_AS_JSON = ("null_values", "types")
+_GIVEN_AS_JSON = ("null_values", "types", "fill_down", "signs")
 
 
 def command(
