@@ -178,6 +178,12 @@ def test_over_mcp(shop, mode):
     assert len(questions) == 1 and questions[0].startswith('Run refund with {"order":7')
 
 
+def test_a_client_that_validates_may_send_an_object_too(shop, small):
+    with Toolkit.from_mcp(small.as_mcp_server()) as tools:
+        assert tools.invoke("call_tool", {"name": "email", "arguments": {"text": "Hi"}}).ok
+    assert shop.effects == [("email", "Hi")]
+
+
 def test_an_mcp_servers_tools_can_be_searched_and_called(shop):
     with Toolkit.from_mcp(Toolkit(shop.actions).as_mcp_server()) as tools:
         small = tools.searchable()

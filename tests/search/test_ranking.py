@@ -111,10 +111,18 @@ def test_identifiers_are_split():
         "calculate calculator calculations",
         "address addresses",
         "status statuses",
+        "use used uses using",
+        "assist assistant assistance",
+        "hobby hobbies",
     ],
 )
 def test_the_forms_of_a_word_share_a_stem(forms):
     assert len(set(map(stem, forms.split()))) == 1
+
+
+@pytest.mark.parametrize("words", ["new news", "bus business", "play plan"])
+def test_other_words_keep_other_stems(words):
+    assert len(set(map(stem, words.split()))) == 2
 
 
 def test_the_index_ranks_any_texts():

@@ -13,8 +13,16 @@ STOP_WORDS = frozenset(_STOP_WORDS.split())
 # A final "e" is left off, as "ing" and "ed" take it away. The first ending that fits is removed.
 _ENDINGS = (
     *("ization", "isation", "ational", "ation", "ator", "at", "ion", "ment", "ness", "ity"),
-    *("ical", "ial", "iv", "iz", "is", "ful", "ic", "al", "er", "or", "ly"),
+    *("ical", "ial", "anc", "ant", "enc", "iv", "iz", "is", "ful", "ic", "al", "er", "or", "ly"),
 )
+# These would lose what is no ending, or keep one.
+_EXCEPTIONS = {
+    "news": "news",
+    "business": "business",
+    "businesses": "business",
+    "using": "use",
+    "used": "use",
+}
 _SHORTEST_WORD = 3
 _SHORTEST_ROOT = 4
 
@@ -23,14 +31,18 @@ def stem(word: str) -> str:
     """What the forms of a word share: `calcul` for "calculate", "calculated" and "calculations"."""
     if len(word) < _SHORTEST_WORD or not (word.isascii() and word.isalpha()):
         return word
+    if word in _EXCEPTIONS:
+        return _EXCEPTIONS[word]
     word = _without_inflection(word)
     for ending in _ENDINGS:
         root = word.removesuffix("e").removesuffix(ending)
         if word.removesuffix("e").endswith(ending) and len(root) >= _SHORTEST_ROOT:
             word = root
             break
-    if len(word) > _SHORTEST_WORD and word[-1] in "eiy":
+    if len(word) > _SHORTEST_WORD and word.endswith("e"):
         word = word[:-1]
+    elif len(word) > _SHORTEST_WORD and word.endswith("y") and word[-2] not in "aeiou":
+        word = word[:-1] + "i"
     if len(word) > _SHORTEST_WORD and word[-1] == word[-2]:
         word = word[:-1]
     return word

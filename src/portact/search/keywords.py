@@ -56,7 +56,8 @@ class KeywordIndex:
             shared.update(self._by_trigram.get(trigram, ()))
         for other, count in shared.items():
             similarity = 2 * count / (len(term) + len(other))  # A term has as many trigrams as letters.
-            if similarity >= _LEAST_SIMILARITY:
+            only_rhymes = count < 3 and term.isascii() and term[0] != other[0]  # As "list" and "fist" do.
+            if similarity >= _LEAST_SIMILARITY and not only_rhymes:
                 yield other, similarity
 
 

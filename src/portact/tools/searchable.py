@@ -28,7 +28,7 @@ _SCHEMA_ROOM, _SCHEMA_ROOM_ALONE = 2_500, 30_000
 _DESCRIPTION_ROOM, _DESCRIPTION_ROOM_ALONE = 500, 10_000
 
 # Strict mode and Gemini cannot express an object with open keys, so text is asked for. Both are accepted.
-_JsonText = Annotated[Any, WithJsonSchema({"type": "string"})]
+_JsonText = Annotated[Any, WithJsonSchema({"type": "string", "contentMediaType": "application/json"})]
 
 
 class CatalogueTool(BaseAction):
