@@ -62,6 +62,23 @@ def test_an_exact_name_comes_first_even_if_it_is_a_stop_word():
     assert names(described(other="Tell me.", me="The user.").search("me")) == ["me"]
 
 
+def test_a_summary_is_not_drowned_by_the_text_after_it():
+    notes = "Branches, topics and visibility have rules. " * 30
+    kit = described(first="Update the hook secret of a repository.", second=f"Update a repository.\n\n{notes}")
+    assert names(kit.search("update a repository")) == ["second", "first"]
+
+
+def test_a_rare_spelling_does_not_beat_the_common_word():
+    common = {f"other_{n}": "Work with a repository and its many settings." for n in range(20)}
+    kit = described(misspelt="A repositry.", right="A repository.", **common)
+    assert names(kit.search("repository", 1)) == ["right"]
+
+
+def test_a_title_that_is_all_in_the_query_beats_longer_ones():
+    kit = described(list_pull_request_stacks="List pull request stacks.", pulls_list="List pull requests.")
+    assert names(kit.search("list pull requests", 1)) == ["pulls_list"]
+
+
 def test_parameters_count():
     @action
     def convert(amount: float, unit: Literal["furlong", "parsec"]):

@@ -47,7 +47,7 @@ def test_the_tools_are_fixed_and_every_provider_takes_them():
     for options in {"strict": True}, {"provider": "gemini"}:
         search, call = (tool["function"]["parameters"] for tool in SMALL.as_openai_tools(**options))
         assert (list(search["properties"]), list(call["properties"])) == (["query"], ["name", "arguments"])
-        assert call["properties"]["arguments"]["type"] == "string"
+        assert '"object"' not in json.dumps(call["properties"])
 
 
 def test_a_result_is_what_listing_the_tool_would_show():

@@ -10,7 +10,7 @@ from portact.search.embeddings import Embed
 from portact.search.index import TextIndex
 from portact.tools.action import BaseAction
 
-_WEIGHTS = (2.0, 1.0, 0.5)  # Of the name, the description and the parameters.
+_WEIGHTS = (2.0, 1.0, 0.3, 0.5)  # Of each of `_fields`.
 
 
 class ActionIndex:
@@ -18,11 +18,7 @@ class ActionIndex:
 
     def __init__(self, actions: Sequence[BaseAction]) -> None:
         self.actions = actions
-        documents = (
-            (action.name, action.tool_description, " ".join(_texts_in(action._schema_for_search())))
-            for action in actions
-        )
-        self._texts = TextIndex(documents, _WEIGHTS)
+        self._texts = TextIndex(map(_fields, actions), _WEIGHTS)
 
     def rank(self, query: str, embed: Embed | None) -> Iterator[BaseAction]:
         """The actions that fit `query`, best first."""
@@ -31,6 +27,15 @@ class ActionIndex:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copied or unpickled toolkit builds its index again."""
         return type(None), ()
+
+
+def _fields(action: BaseAction) -> tuple[str, str, str, str]:
+    """The name, the summary, the rest of the description, and the parameters.
+
+    The summary stands apart, or a long text after it would make its words count for little.
+    """
+    summary, _, details = action.tool_description.strip().partition("\n\n")
+    return action.name, summary, details, " ".join(_texts_in(action._schema_for_search()))
 
 
 def _texts_in(schema: Mapping[str, Any]) -> Iterator[str]:

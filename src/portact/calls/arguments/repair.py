@@ -12,6 +12,7 @@ from portact.calls.containers import own_copy
 from portact.schema.payload import decode
 from portact.schema.size_limits import MAX_ARGUMENT_SIZE, MAX_DEPTH, size_violation
 from portact.schema.walk import ALL_TYPES, Document, Node, choices, type_of
+from portact.text.rendering import render
 
 OnInvalid = Callable[[Any], Any]
 
@@ -54,6 +55,8 @@ class Shape:
         if type(value) is str:
             value = self._from_text(value, on_invalid)
         kind = type_of(value)
+        if kind in ("object", "array") and kind not in self.types and self._is_json_text:
+            return render(value)
         if kind == "object":
             return self._repair_object(value, on_invalid, depth + 1)
         if kind == "array":
@@ -161,6 +164,10 @@ class Shape:
         if not listed or None in listed:
             return None
         return {word for words in listed for word in words or () if isinstance(word, str)}
+
+    @cached_property
+    def _is_json_text(self) -> bool:
+        return "application/json" in self.declared("contentMediaType")
 
     @cached_property
     def _is_structured(self) -> bool:
