@@ -64,7 +64,9 @@ def test_an_exact_name_comes_first_even_if_it_is_a_stop_word():
 
 def test_a_summary_is_not_drowned_by_the_text_after_it():
     notes = "Branches, topics and visibility have rules. " * 30
-    kit = described(first="Update the hook secret of a repository.", second=f"Update a repository.\n\n{notes}")
+    kit = described(
+        first="Update the hook secret of a repository.", second=f"Update a repository.\n\n{notes}"
+    )
     assert names(kit.search("update a repository")) == ["second", "first"]
 
 
