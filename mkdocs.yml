@@ -8,6 +8,8 @@ nav:
   - Quick start: index.md
   - Tools:
       - Writing actions: actions.md
+      - Toolkits: toolkits.md
+      - Searching many tools: search.md
       - Policies: policies.md
       - Callers and tenants: callers.md
       - Large results and artifacts: references.md
