@@ -131,6 +131,11 @@ def endless():
         (takes(record(a="string")), "a schema should be an object"),
         (takes({"patternProperties": {"(": TEXT}}), "no regular expression"),
         (takes(endless()), "deeper"),
+        (takes({"allOf": [record() for _ in range(500)]}), "limit of 500"),
+        (
+            takes({"allOf": [shared("A"), record(id=ID)]}, schemas={"A": {**record("id"), "allOf": [shared("A")]}}),
+            "circle",
+        ),
         (takes(TEXTS, MULTIPART), "no object"),
         (takes(TEXT, "a\nb"), "no media type"),
         (api("GET /things", {"in": "query"}), "lacks its 'name'"),

@@ -18,7 +18,7 @@ from portact.tools.openapi.credentials import Additions, Credentials
 from portact.tools.openapi.operation import Operation
 from portact.tools.openapi.replies import error_for, result_of
 from portact.tools.openapi.request import build_request
-from portact.tools.openapi.servers import Origin, origin_of
+from portact.tools.openapi.servers import Origin, origin_of, server_origin
 from portact.tools.openapi.transport import Reply, asend, send
 
 DEFAULT_TIMEOUT = 30.0
@@ -96,7 +96,7 @@ class Api:
         return self._credentials.for_request(operation, deps, is_home=self._is_home(operation))
 
     def _is_home(self, operation: Operation) -> bool:
-        return origin_of(httpx.URL(operation.server)) == self._home
+        return server_origin(operation.server) == self._home
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
@@ -142,7 +142,7 @@ class _Exchange:
     async def _send(self, request: httpx.Request) -> Reply:
         check_cancelled()
         arguments = request, self._added.auth, self._deadline
-        before = dict(request.headers), request.url
+        before = request.headers.raw, request.url
         try:
             reply = await self._wait.either(partial(send, *arguments), partial(asend, *arguments))
         except (httpx.HTTPError, TimeoutError) as error:
@@ -151,11 +151,10 @@ class _Exchange:
             self._note_secrets(reply.response.request, *before)
         return reply
 
-    def _note_secrets(self, sent: httpx.Request, headers: dict[str, str], url: httpx.URL) -> None:
+    def _note_secrets(self, sent: httpx.Request, headers: list[tuple[bytes, bytes]], url: httpx.URL) -> None:
         """Take whatever an `httpx.Auth` has added to a request for a secret."""
-        for name, value in sent.headers.items():
-            if headers.get(name) != value:
-                self._added.secrets.add_header(name, value)
+        for name, content in set(sent.headers.raw) - set(headers):
+            self._added.secrets.add_header(name.decode().lower(), content.decode(errors="replace"))
         for _, value in set(sent.url.params.multi_items()) - set(url.params.multi_items()):
             self._added.secrets.add(value)
 

@@ -20,6 +20,7 @@ from portact.tools.openapi.keywords import is_pattern, plain_keywords
 MAX_OWN_SIZE = MAX_SCHEMA_SIZE // 2
 """The limit for one schema without its references. The same again is for all that they lead to."""
 
+_MAX_PARENTS = 500
 _NOTES = ("description", "default", "examples", "deprecated")
 _BESIDE_A_REFERENCE = ("$ref", "description", "default", "nullable", "x-nullable")
 _ON_THE_SAME_VALUE = ("not", "if", "then", "else")
@@ -97,7 +98,10 @@ class SchemaConverter:
 
     def _convert_whole(self, source: Any) -> Node:
         check_size(source)
-        schema = self._convert(source, _NO_NAMES)
+        try:
+            schema = self._convert(source, _NO_NAMES)
+        except RecursionError:
+            raise Fault("allOf goes round in a circle") from None
         check_size({"$defs": {"": schema}})
         return schema
 
@@ -211,6 +215,8 @@ class SchemaConverter:
             current = pending.pop()
             if isinstance(current, dict) and id(current) not in seen:
                 seen.add(id(current))
+                if len(seen) > _MAX_PARENTS:
+                    raise Fault(f"a schema extends more than the limit of {_MAX_PARENTS} others")
                 yield current
                 pending += as_list(current.get("allOf"), "allOf")
                 if "$ref" in current and not current.get("readOnly"):

@@ -26,6 +26,12 @@ def origin_of(url: httpx.URL) -> Origin:
     return url.scheme, url.host, url.port
 
 
+@lru_cache(maxsize=64)
+def server_origin(url: str) -> Origin:
+    """The origin of a server's URL. Every call asks for it, and parsing a URL is slow."""
+    return origin_of(httpx.URL(url))
+
+
 class Servers:
     """The servers of one document.
 
@@ -55,7 +61,7 @@ class Servers:
                 urls.add(self.url_of(entry))
             if entry is None and any(urls):
                 break
-        origins = {origin_of(httpx.URL(url)) for url in urls if url}
+        origins = {server_origin(url) for url in urls if url}
         return origins.pop() if len(origins) == 1 else None
 
     def _declared(self, entry: Entry | None) -> str:

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from http.cookiejar import CookieJar
 from typing import Any
 
 import httpx
@@ -43,6 +43,13 @@ class Reply:
     def is_too_large(self) -> bool:
         """Whether the content is past the limit, and so is incomplete."""
         return len(self.content) > MAX_REPLY_BYTES
+
+
+class _NoCookies(CookieJar):
+    """A jar that keeps nothing. A cookie that one caller's reply sets must never be sent for another."""
+
+    def extract_cookies(self, response: Any, request: Any) -> None:
+        pass
 
 
 def send(request: httpx.Request, auth: httpx.Auth | None, deadline: float) -> Reply:
@@ -103,9 +110,7 @@ def _ssl_context() -> ssl.SSLContext:
 
 
 def _settings() -> dict[str, Any]:
-    # A cookie that one caller's reply sets must never be sent for another, so none is kept.
-    no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
-    return {"verify": _ssl_context(), "limits": _LIMITS, "cookies": no_cookies}
+    return {"verify": _ssl_context(), "limits": _LIMITS, "cookies": _NoCookies()}
 
 
 @cache
