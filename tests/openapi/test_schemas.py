@@ -133,7 +133,10 @@ def endless():
         (takes(endless()), "deeper"),
         (takes({"allOf": [record() for _ in range(500)]}), "limit of 500"),
         (
-            takes({"allOf": [shared("A"), record(id=ID)]}, schemas={"A": {**record("id"), "allOf": [shared("A")]}}),
+            takes(
+                {"allOf": [shared("A"), record(id=ID)]},
+                schemas={"A": {**record("id"), "allOf": [shared("A")]}},
+            ),
             "circle",
         ),
         (takes(TEXTS, MULTIPART), "no object"),
