@@ -8,6 +8,7 @@ from typing import Any
 
 from langchain.agents.middleware import PIIMiddleware
 from langchain.agents.structured_output import OutputToolBinding, ProviderStrategy
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -54,6 +55,7 @@ class LangGraphDriver(FrameworkDriver):
         self._pii_rules = [
             part for part in parts if issubclass(type(part), PIIMiddleware) and part.apply_to_tool_results
         ]
+        self._chat_models = [part for part in parts if issubclass(type(part), BaseChatModel)]
         self._needs_sync = any(map(needs_sync, parts))
         self._needs_async = any(map(may_need_async, parts))
         # Only the outer graph's checkpointer can be given an async side.
@@ -141,6 +143,10 @@ class LangGraphDriver(FrameworkDriver):
         return thread_of(self.agent, question.options.get("config")) if self.agent.checkpointer else None
 
     def _invocation(self, run: Run, question: Question, *, is_async: bool) -> Invocation:
+        for model in self._chat_models if run.streaming else ():
+            # With a `base_url`, `ChatOpenAI` asks for no token counts in a stream, and a graph takes no copy.
+            if vars(model).get("stream_usage", False) is None:
+                model.stream_usage = True
         reporter = Reporter(run, self._output_tools, self._node_tools)
         lends_saver = (
             run.journal is not None and self.agent.checkpointer is None and not self._has_inner_saver

@@ -109,10 +109,11 @@ class Reporter(BaseCallbackHandler):
         if not isinstance(message, AIMessage):
             message = AIMessage(generations[0].text)
         self._model_error = None
-        self._replies[message.id] = _reply(message, None if is_structured else self._output_tools)
+        reply = self._replies[message.id] = _reply(message, None if is_structured else self._output_tools)
+        request.reply(reply)
+        _drop_provider_calls(message, reply)
         if not is_structured:
             self._unstarted |= {call["id"] for call in message.tool_calls if call["name"] in self._node_tools}
-        request.reply(self._replies[message.id])
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
         if isinstance(error, Exception) and run_id in self._requests:
@@ -229,6 +230,18 @@ def _message_in(output: Any) -> Any:
     update = output.update if isinstance(output, Command) else None
     messages = update.get("messages") if isinstance(update, dict) else None
     return messages[-1] if isinstance(messages, list) and messages else output
+
+
+def _drop_provider_calls(message: AIMessage, reply: Reply) -> None:
+    """In a stream, langchain-aws asks for the calls that Bedrock has run itself. The reply lacks those."""
+    dropped = {call["id"] for call in message.tool_calls} - {call.id for call in reply.calls}
+    if not dropped:
+        return
+    for block in message.content:
+        if isinstance(block, dict) and block.get("id") in dropped:
+            given = next(call["args"] for call in message.tool_calls if call["id"] == block["id"])
+            block.update(type="server_tool_use", input=given)
+    message.tool_calls = [call for call in message.tool_calls if call["id"] not in dropped]
 
 
 def _reply(message: AIMessage, output_tools: Collection[str] | None) -> Reply:

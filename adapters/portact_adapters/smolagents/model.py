@@ -69,7 +69,6 @@ class ReportingModel:
     def _report(self, request: RequestReport, message: ChatMessage) -> ChatMessage:
         calls, usage = message.tool_calls or [], message.token_usage
         give_distinct_ids(calls, "id")
-        self.asked_for_calls = bool(calls)
         asked = [AskedCall(call.function.name, call.function.arguments, id=call.id) for call in calls]
         answers = [as_dict(call.arguments).get("answer", "") for call in asked if call.name == FINAL_ANSWER]
         choices = getattr(message.raw, "choices", None) or [None]
@@ -82,6 +81,10 @@ class ReportingModel:
             output_tokens=usage.output_tokens if usage else None,
         )
         request.reply(reply)
+        if calls:  # The reply no longer has the calls that the provider ran itself.
+            left = {call.id for call in reply.calls}
+            message.tool_calls = [c for c in calls if c.id in left or c.function.name == FINAL_ANSWER]
+        self.asked_for_calls = bool(message.tool_calls)
         if answers and reply.truncated:
             self._run.refuse("truncated", "the answer was cut off")
         return message

@@ -31,12 +31,14 @@ class Exchange:
         is_understood: Some of it had the form of the protocol.
         has_final_event: It came whole, or its stream got to the event that closes a reply.
         has_ended: No more of it will come.
+        provider_calls: The ids of calls that the provider ran itself, which some clients ask for again.
     """
 
     reply: Reply = field(default_factory=Reply)
     is_understood: bool = False
     has_final_event: bool = False
     has_ended: bool = False
+    provider_calls: tuple[str, ...] = ()
 
     @property
     def finish_reason(self) -> str | None:
@@ -73,6 +75,7 @@ class ExchangeLog:
         sent = exchange.reply
         if not reply.truncated or sent.truncated:
             reply.finish_reason = exchange.finish_reason or reply.finish_reason
+        reply.calls = [call for call in reply.calls if call.id not in exchange.provider_calls]
         reply.model = reply.model or sent.model
         reply.provider = sent.provider or reply.provider
         # A driver may have added up several replies, as when it lets the model go on after `pause_turn`.

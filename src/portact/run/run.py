@@ -21,7 +21,7 @@ from portact.run.tool_calls import ToolCallTracker
 from portact.run.usage import measure
 from portact.schema.payload import as_dict
 from portact.types.records import Step, ToolCall, Usage, total
-from portact.types.replies import Reply
+from portact.types.replies import AskedCall, Reply
 from portact.types.results import RunSoFar
 
 Transcriber = Callable[[RunState], Callable[[], list[dict[str, Any]]]]
@@ -194,20 +194,20 @@ class Run(ToolCallTracker):
 
         `reply` is corrected in place, by what its provider really sent.
         """
-        calls = [(call.name, as_dict(call.arguments)) for call in reply.calls] if reply else []
         with self._lock:
             self._last_reply, self._failed_reply = reply, None
             if reply is not None and self._text_was_streamed:
                 self._streamed_replies.append(reply)
             request = self._close_request(step)
             if request is not None:
-                self._count_reply(request, reply, calls)
+                self._count_reply(request, reply)
             elif reply is not None and self._last_log is not None and self._last_log[0] is step:
                 self._last_log[1].correct(reply)  # A framework may report one stream in several parts.
         self._tell_observers(id(step), reply)
         if reply is None:
             return
         self.emit(events.ModelReplied, step)
+        calls = step.calls if request is not None else _as_data(reply.calls)
         if not self._open_calls or calls:  # A model that a tool asks for text leads to no other call.
             self._last_step, self._turn_was_cut_off = step, reply.truncated
         if calls:
@@ -265,12 +265,12 @@ class Run(ToolCallTracker):
             request.log.is_open = False
         return request
 
-    def _count_reply(self, request: _OpenRequest, reply: Reply | None, calls: list[tuple[str, Any]]) -> None:
+    def _count_reply(self, request: _OpenRequest, reply: Reply | None) -> None:
         step = request.step
         self._last_log = step, request.log
         if reply is not None:
             request.log.correct(reply)
-            step.text, step.calls, step.provider_data = reply.text, calls, reply.provider_data
+            step.text, step.calls, step.provider_data = reply.text, _as_data(reply.calls), reply.provider_data
             self._spend(request, reply)
         elif request.log.correct(sent := Reply()):  # The client raised over a reply, which is paid for.
             self._failed_reply = sent
@@ -284,6 +284,10 @@ class Run(ToolCallTracker):
         )
         for run in self.lineage():
             run._state.budget.spend(step.usage)
+
+
+def _as_data(calls: Sequence[AskedCall]) -> list[tuple[str, Any]]:
+    return [(call.name, as_dict(call.arguments)) for call in calls]
 
 
 def active_run() -> Run | None:

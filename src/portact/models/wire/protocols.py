@@ -128,6 +128,9 @@ def bedrock(event: Event, exchange: Exchange) -> None:
     """Bedrock's Converse. In a stream, the counts come after the event that closes the reply."""
     if event.keys() & {"output", "role", "contentBlockIndex", "stopReason"}:
         _understood(exchange, None)
+    for block in _objects(_at(event, "output", "message", "content") or [event.get("start")]):
+        if _at(block, "toolUse", "type") == "server_tool_use":
+            exchange.provider_calls += (str(_at(block, "toolUse", "toolUseId")),)
     if "stopReason" in event:
         _close(exchange, event["stopReason"])
     if usage := event.get("usage"):
