@@ -8,6 +8,7 @@ import pytest
 from pydantic import BaseModel
 from strands import ToolContext, tool
 from strands.hooks import AfterToolCallEvent, BeforeToolCallEvent
+from strands.middleware import ExecuteToolStage, ToolResultEvent
 from strands.session import FileSessionManager, SnapshotSessionManager
 from strands.storage import LocalFileStorage
 
@@ -133,6 +134,18 @@ def test_no_fallback_makes_a_denied_call(model, shop):
     model.play([call("email", text="Hi"), Reply(status=401)])
     agent = HARNESS.agent(shop.actions, model.endpoint)
     agent.add_hook(lambda event: setattr(event, "cancel_tool", "No mail."), BeforeToolCallEvent)
+    result = SafeReactAgent(agent, fallback=lambda query: shop.email.invoke({"text": "Hi"})).run("Mail.")
+    assert (result.stop_reason, shop.effects) == ("blocked", [])
+
+
+def test_no_fallback_makes_a_call_that_middleware_denied(model, shop):
+    async def deny(context, proceed):
+        use_id = context.tool_use["toolUseId"]
+        yield ToolResultEvent({"toolUseId": use_id, "status": "error", "content": [{"text": "No mail."}]})
+
+    model.play([call("email", text="Hi"), Reply(status=401)])
+    agent = HARNESS.agent(shop.actions, model.endpoint)
+    agent.add_middleware(ExecuteToolStage, deny)
     result = SafeReactAgent(agent, fallback=lambda query: shop.email.invoke({"text": "Hi"})).run("Mail.")
     assert (result.stop_reason, shop.effects) == ("blocked", [])
 

@@ -67,7 +67,9 @@ class AgentFrameworkDriver(FrameworkDriver):
             stream = agent.run(**options, stream=True)
             try:
                 async for update in stream:
-                    run.on_text(update.text)
+                    # On the Responses protocol, a last update replaces the pieces with the whole text.
+                    pieces = (c for c in update.contents if c.type == "text" and c.merge_mode != "replace")
+                    run.on_text("".join(piece.text or "" for piece in pieces))
             except Exception:
                 if (
                     reporter.request is not None

@@ -4,6 +4,7 @@ from asyncio import to_thread
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from agno.agent import Agent
@@ -14,6 +15,7 @@ from portact import ResumeError, adapter
 from portact.adapter import AskedCall, FrameworkDriver, Job, Message, Outcome, Paused, Question, Reply, Run
 from portact.adapter.runtime import reachable
 from portact.adapter.values import as_data
+from portact_adapters.agno import models
 from portact_adapters.agno.messages import media_fields, to_message, to_native
 from portact_adapters.agno.tools import ActionToolkit, repairing
 
@@ -121,14 +123,14 @@ def _reporting(model: Any, run: Run, progress: Sequence[Any]) -> Any:
 
     async def send(**given: Any) -> Any:
         with start_request(given) as request:
-            response = await model.ainvoke(**given)
+            response = await models.ask(model, **given)
             request.reply(_reply(model, [response], response.tool_calls))
         return response
 
     async def stream(**given: Any) -> AsyncIterator[Any]:
         pieces = []
         with start_request(given) as request:
-            async for piece in model.ainvoke_stream(**given):
+            async for piece in models.stream(model, **given):
                 pieces.append(piece)
                 run.on_text(piece.content or "")
                 yield piece
@@ -177,6 +179,7 @@ def _reporting(model: Any, run: Run, progress: Sequence[Any]) -> Any:
         return type(model).aresponse_stream(copied, **given)
 
     copied = repairing(model)
+    copied.parse_tool_calls = partial(models.join_calls, model)
     copied.ainvoke, copied.ainvoke_stream, copied.aresponse_stream = send, stream, respond
     copied.arun_function_calls, copied.arun_function_call = call_tools, call_tool
     return copied

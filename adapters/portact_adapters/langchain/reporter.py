@@ -58,6 +58,7 @@ class Reporter(BaseCallbackHandler):
     def __init__(self, run: Run, output_tools: Collection[str], node_tools: Collection[str]) -> None:
         self._run, self._output_tools, self._node_tools = run, output_tools, node_tools
         self._for_user: set[UUID] = set()
+        self._result_blocks: set[tuple[UUID, Any]] = set()
         self._unstarted: set[str | None] = set()
         self._namespaces: dict[UUID, str] = {}
         self._requests: dict[UUID, tuple[RequestReport, bool]] = {}
@@ -95,7 +96,7 @@ class Reporter(BaseCallbackHandler):
     def on_llm_new_token(self, token: Any, *, run_id: UUID, chunk: Any = None, **details: Any) -> None:
         if run_id in self._requests:
             self._run.check()
-        if run_id in self._for_user:
+        if run_id in self._for_user and not self._is_provider_result(run_id, chunk):
             self._run.on_text(str(token if chunk is None else chunk.text))
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **details: Any) -> None:
@@ -109,11 +110,11 @@ class Reporter(BaseCallbackHandler):
         if not isinstance(message, AIMessage):
             message = AIMessage(generations[0].text)
         self._model_error = None
-        reply = self._replies[message.id] = _reply(message, None if is_structured else self._output_tools)
-        request.reply(reply)
-        _drop_provider_calls(message, reply)
+        _drop_provider_calls(message)
+        self._replies[message.id] = _reply(message, None if is_structured else self._output_tools)
         if not is_structured:
             self._unstarted |= {call["id"] for call in message.tool_calls if call["name"] in self._node_tools}
+        request.reply(self._replies[message.id])
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **details: Any) -> None:
         if isinstance(error, Exception) and run_id in self._requests:
@@ -204,6 +205,16 @@ class Reporter(BaseCallbackHandler):
             if is_unstarted and not message.text.startswith(_OVER_LIMIT):
                 self._run.note_denied_call()
 
+    def _is_provider_result(self, run_id: UUID, chunk: Any) -> bool:
+        """langchain-aws streams the result of a tool that Bedrock ran as if it were the model's text."""
+        content = getattr(getattr(chunk, "message", None), "content", None)
+        if not (isinstance(content, list) and content and isinstance(content[0], dict)):
+            return False
+        block = run_id, content[0].get("index")
+        if content[0].get("type") == "tool_result":
+            self._result_blocks.add(block)
+        return block in self._result_blocks
+
     def _running_call(self) -> ToolReport | None:
         """The call that the calling code is inside: directly, or else as the only one of its graph task."""
         config, calls = ensure_config(), dict(self._calls)
@@ -232,16 +243,11 @@ def _message_in(output: Any) -> Any:
     return messages[-1] if isinstance(messages, list) and messages else output
 
 
-def _drop_provider_calls(message: AIMessage, reply: Reply) -> None:
-    """In a stream, langchain-aws asks for the calls that Bedrock has run itself. The reply lacks those."""
-    dropped = {call["id"] for call in message.tool_calls} - {call.id for call in reply.calls}
-    if not dropped:
-        return
-    for block in message.content:
-        if isinstance(block, dict) and block.get("id") in dropped:
-            given = next(call["args"] for call in message.tool_calls if call["id"] == block["id"])
-            block.update(type="server_tool_use", input=given)
-    message.tool_calls = [call for call in message.tool_calls if call["id"] not in dropped]
+def _drop_provider_calls(message: AIMessage) -> None:
+    """In a stream, langchain-aws makes a call with no name or id out of one that Bedrock has run itself."""
+    blocks = message.content if isinstance(message.content, list) else []
+    if any(isinstance(block, dict) and block.get("type") == "server_tool_use" for block in blocks):
+        message.tool_calls = [call for call in message.tool_calls if call["name"] or call["id"]]
 
 
 def _reply(message: AIMessage, output_tools: Collection[str] | None) -> Reply:

@@ -77,15 +77,17 @@ class _Requests:
         return self._chunks(method, args, {**usage, **_showing_files(kwargs)})
 
     async def _chunks(self, method: str, args: Any, kwargs: Any) -> AsyncIterator[ChatResponse]:
-        last, finish_reason, characters_sent = None, None, 0
+        last, finish_reason, sent = None, None, ""
         with self._report(args, kwargs) as request:
             async for last in await getattr(self._model, method)(*args, **kwargs):
                 finish_reason = _finish_reason(last) or finish_reason
                 text = last.message.content or ""
                 if not method.endswith("with_tools"):  # A ReAct agent writes its reasoning first.
                     text = text.partition("Answer:")[2].lstrip()
-                self._run.on_text(text[characters_sent:])
-                characters_sent = len(text)
+                elif text == last.delta:  # On the Responses protocol, a chunk holds only its own piece.
+                    text = sent + text
+                self._run.on_text(text[len(sent) :])
+                sent = max(sent, text, key=len)
                 yield last
             if last is None:
                 request.reply(None)

@@ -36,9 +36,7 @@ _STOP_REASONS: dict[str, StopReason] = {
     "limit_output_tokens": "max_tokens",
     "limit_total_tokens": "max_tokens",
     "limit_structured_output_attempts": "error",
-    "refusal": "error",
     "cancelled": "blocked",  # Only the application cancels an agent.
-    "guardrail_intervened": "blocked",
 }
 
 
@@ -70,6 +68,10 @@ class StrandsDriver(FrameworkDriver):
             return Paused(list(result.interrupts or ()), result, state=agent)
         if result.stop_reason in _STOP_REASONS:
             run.refuse(_STOP_REASONS[result.stop_reason], f"Strands stopped the agent: {result.stop_reason}")
+        # Strands also uses this word for Gemini's filter. The reply has the provider's own.
+        word = result.stop_reason if run.last_reply is None else run.last_reply.finish_reason
+        if word == "guardrail_intervened":
+            run.refuse("blocked", "the provider's guardrail intervened")
         if result.structured_output is not None:
             return Outcome(result.structured_output, result)
         return Outcome(text_of(result.message), result)

@@ -13,11 +13,12 @@ from portact_adapters.strands.plugin import repair
 
 def report_to(run: Run, agent: Any) -> None:
     """Add the middleware and the hooks by which `agent` reports to `run`."""
+    reached: set[str] = set()
     agent.add_middleware(InvokeModelStage, partial(_report_request, run))
     agent.add_middleware(InvokeModelStage, repair)
-    agent.add_middleware(ExecuteToolStage, partial(_report_call, run))
+    agent.add_middleware(ExecuteToolStage, partial(_report_call, run, reached))
     agent.add_hook(partial(_report_refusal, run), [BeforeInvocationEvent, BeforeModelCallEvent])
-    agent.add_hook(partial(_report_denial, run), AfterToolCallEvent)
+    agent.add_hook(partial(_report_denial, run, reached), AfterToolCallEvent)
 
 
 def takes_answer(tool: Any) -> bool:
@@ -30,8 +31,9 @@ def _report_refusal(run: Run, event: Any) -> None:
         run.refuse("blocked", f"a hook refused the request: {event.cancel}")
 
 
-def _report_denial(run: Run, event: Any) -> None:
-    if event.cancel_message:
+def _report_denial(run: Run, reached: set[str], event: Any) -> None:
+    """A hook cancels a call. Middleware answers in the tool's place, so the call never reaches ours."""
+    if event.cancel_message or event.tool_use["toolUseId"] not in reached:
         run.note_denied_call()
 
 
@@ -49,7 +51,8 @@ async def _report_request(run: Run, context: Any, proceed: Any) -> Any:
             yield event
 
 
-async def _report_call(run: Run, context: Any, proceed: Any) -> Any:
+async def _report_call(run: Run, reached: set[str], context: Any, proceed: Any) -> Any:
+    reached.add(context.tool_use["toolUseId"])
     if takes_answer(context.tool):
         async for event in proceed(context):
             yield event
