@@ -132,6 +132,16 @@ def test_an_agent_inside_a_tool_nests_under_it(model, traces):
     assert spans[1][1].attributes["gen_ai.provider.name"] == "openai"
 
 
+@pytest.mark.parametrize(("protocol", "provider"), [("bedrock", "aws.bedrock"), ("gemini", "gcp.gemini")])
+def test_a_request_has_the_conventions_provider_and_its_cached_tokens(model, traces, protocol, provider):
+    endpoint = model.endpoint_for(protocol)
+    model.play([Reply(text="49", cached_tokens=60)])
+    ReActAgent(LLM(endpoint.litellm_model, **endpoint.litellm_options), [square]).run("Square 7.")
+    told = traces.take()[1][1].attributes
+    assert told["gen_ai.provider.name"] == provider
+    assert (told["gen_ai.usage.input_tokens"], told["gen_ai.usage.cache_read.input_tokens"]) == (100, 60)
+
+
 def test_a_fallback_is_told_with_its_reason(frameworks, model, traces):
     model.play([call("square", number=7)])
     guarded(frameworks[1].agent([action(square)], model.endpoint)).run("Square 8.")
