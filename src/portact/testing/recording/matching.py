@@ -114,6 +114,8 @@ class UnusedEvents:
         compared = {name: entry[name] for name in _COMPARED[entry["event"]]}
         if entry["event"] == "result":  # Tokens may be estimated from the length of text, which masks change.
             compared["result"] = {name: item for name, item in entry["result"].items() if name != "tokens"}
+        if entry["event"] == "request":  # Whether a stream is asked for its token counts changes no reply.
+            compared["body"] = {key: item for key, item in entry["body"].items() if key != "stream_options"}
         return _normalized(compared, self._without_ignored)
 
     def _without_ignored(self, text: str) -> str:
