@@ -4,7 +4,8 @@ from portact.testing import harnesses
 from tests.conversations.agents import FRAMEWORKS, OWN
 from tests.search.checks import QuickSearchChecks, SearchChecks
 
-AGENTS = [OWN[0], *harnesses(*FRAMEWORKS)]
+MAIN, OTHERS = harnesses(*FRAMEWORKS[:3]), harnesses(*FRAMEWORKS[3:])
+AGENTS = [OWN[0], *MAIN, *(pytest.param(each, marks=pytest.mark.slow) for each in OTHERS)]
 
 
 @pytest.fixture(params=AGENTS, ids=str)
