@@ -14,11 +14,12 @@ from portact.tools.options import deps_function
 from portact_cli.display import plain
 from portact_cli.logged_runs import read_runs
 from portact_cli.routes import summary
-from portact_cli.target import Target, load_toolkit
+from portact_cli.target import Source, load_toolkit, with_source
 
 
+@with_source
 def command(
-    target: Target,
+    source: Source,
     logs: Annotated[list[Path], typer.Argument(help="Recordings, or JSON Lines with query and calls.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")] = Path("routes.json"),
     precision: Annotated[float, typer.Option(help="The share of served plans that should be right.")] = 0.99,
@@ -30,7 +31,7 @@ def command(
     """Learn routes from an agent's past runs. No action runs, and no model is asked."""
     if output.exists() and not overwrite:
         raise DefinitionError(f"{output} exists. Give another --output, or add --overwrite.")
-    toolkit = load_toolkit(target)
+    toolkit = load_toolkit(source)
     found = [run for path in logs for run in read_runs(path)]
     runs = [run for run in found if run is not None]
     if not runs:
