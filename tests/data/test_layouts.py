@@ -73,6 +73,23 @@ def test_totals_are_found_by_their_arithmetic(load, layout):
     assert (sum(row[-1] for row in rows), report.warnings) == (pytest.approx(total), [])
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["Personen,8316", "männlich,4103", "weiblich,4213", "Deutsche,7257", "Ausländer,1059"],
+        ["Mining,12", '"Total, all industries",950', "Retail,310"],
+    ],
+)
+def test_a_total_of_some_rows_is_reported(load, rows):
+    assert "drop_totals=" in load(lines("k,n", *rows))[1].warnings[0]
+
+
+def test_ditto_marks_are_filled_on_request(load):
+    text = lines("land,town,n", "NO,Oslo,1", "〃,Bodø,7", "SE,Lund,3")
+    assert "fill_down=['land']" in load(text)[1].warnings[0]
+    assert load(text, null_values=["〃"], fill_down=["land"])[0][1] == ("NO", "Bodø", 7)
+
+
 def test_totals_can_be_confirmed(load):
     text = TOTALS["subtotals above"][0]
     assert load(text, keep_totals=True)[1].warnings == []

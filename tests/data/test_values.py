@@ -138,6 +138,8 @@ def test_rarer_spellings(column, cells, values):
         (["12.50 DR", "900.00 CR"], [-12.5, 900], {"types": {"v": "number"}}, [-12.5, 900]),
         (["7.9", "7.10", "7.11"], [7.9, 7.1, 7.11], {"types": {"v": "text"}}, None),
         (["2023.09", "2023.10", "2023.11"], [2023.09, 2023.1, 2023.11], {"types": {"v": "text"}}, None),
+        (["x", "x", "x", "9", "100"], None, {"null_values": ["x"]}, [None, None, None, 9, 100]),
+        (["R 1 200.50", "R 90.00"], None, {"types": {"v": "text"}}, None),
         (["2023-06-30 10:00 IST"], None, {"types": {"v": "text"}}, None),
         (["3 stycznia 2023", "14 lutego 2023"], None, {"types": {"v": "text"}}, None),
     ],

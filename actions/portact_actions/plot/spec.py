@@ -103,7 +103,8 @@ def _not_inherited(value: Any) -> Any:
 
 def _pie(figure: Figure, fields: dict[str, str]) -> Spec:
     size = {"field": fields["y"], "type": "quantitative"}
-    colour = _colour(figure.x, fields["x"], fields["y"]) | {"sort": None}
+    colour = _colour(figure.x, fields["x"], fields["y"])
+    colour["sort"] = None
     # The rows come largest first, and so does the legend. No text of the data goes into the expression.
     shares = [_share(value, sum(figure.y.values)) for value in figure.y.values]
     label = colour["legend"].get("labelExpr", "datum.label")

@@ -6,14 +6,18 @@ import re
 from collections.abc import Iterable
 
 _CODE_NAME = re.compile(
-    r"(?:.*[^a-z])?(?:version|code|sku|section|chapter|clause|id|ean|barcode|nace|icd\W?\d*|wbs)",
+    r"(?:.*[^a-z])?(?:version|code|sku|section|chapter|clause|id|ean|barcode|nace|icd\W?\d*|wbs)"
+    "|account|konto|compte|cuenta",
     re.IGNORECASE,
 )
+_AMOUNT_NAME = re.compile("price|amount|cost|total|prix|montant|preis|betrag", re.IGNORECASE)
 _MONTH = re.compile(r"(?:19|20)\d\d\.(?:0?[1-9]|1[0-2])")
 
 
 def decimal_code(name: str, sample: Iterable[str | None]) -> str | None:
     """What would be lost if this column of decimals were codes, or `None` if nothing suggests codes."""
+    if _AMOUNT_NAME.search(name):
+        return None
     cells = sorted({cell.strip() for cell in sample if cell})
     if len(cells) > 2 and all(map(_MONTH.fullmatch, cells)) and any(len(cell) == 7 for cell in cells):
         return f"{cells[0]} could be a year and a month"

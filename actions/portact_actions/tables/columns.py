@@ -20,7 +20,7 @@ from portact_actions.tables.options import Overrides, check_columns
 from portact_actions.tables.reading import Reading, Unreadable
 from portact_actions.tables.report import LoadReport, listed
 from portact_actions.tables.shapes import LOCAL_DAY, Profile, count_shapes, matches, profile
-from portact_actions.tables.spellings import Spelling, find_spelling, is_one_letter_throughout
+from portact_actions.tables.spellings import Spelling, find_spelling, is_one_letter_throughout, unread_numbers
 
 _FAMILIES = {"number": NUMBER_SHAPES, "date": DATE_SHAPES, "boolean": {"boolean"}}
 _FAMILY_OF = {"integer": "number", "timestamp": "date"}
@@ -34,6 +34,7 @@ _DATE_NAME = re.compile(
 _HOUSE_NUMBER = re.compile(
     r"house|haus|huis|street|addr|(?<![a-z])(?:no|nr|apt|flat)(?![a-z])", re.IGNORECASE
 )
+_SHORT_DATE = re.compile(r"\d\d?\. ?\d\d?\. ?\d\d\.?")
 _SAMPLE_ROWS = 1000
 
 
@@ -167,7 +168,7 @@ def _read(db: duckdb.DuckDBPyConnection, column: _Column, marks: Marks, orders: 
     except Unreadable as problem:
         return _give_up(db, column, problem)
     if reading.type == "VARCHAR":
-        reading.warning = column.doubt
+        reading.warning = column.doubt or _unread(column)
         return reading
     if column.spelling and column.spelling.offset:
         reading.sql, reading.note = f"{reading.sql} - to_minutes({column.cell}_offset)", "in UTC"
@@ -191,6 +192,21 @@ def _read(db: duckdb.DuckDBPyConnection, column: _Column, marks: Marks, orders: 
             f"Pass types={{{column.name!r}: 'text'}}, or 'number'."
         )
     return reading
+
+
+def _unread(column: _Column) -> str:
+    """A warning for a text column that seems to hold numbers or dates, or empty text."""
+    if column.forced or column.profile.counts["code"]:
+        return ""
+    example = unread_numbers(column.sample)
+    if _DATE_NAME.search(column.name) and all(map(_SHORT_DATE.fullmatch, filter(None, column.sample))):
+        example = next(filter(None, column.sample), None)
+    if example is None:
+        return ""
+    return (
+        f"{example!r} is no number or date that can be read, so it stays text and sorts as text. List a mark "
+        f"of missing values in null_values=, or pass types={{{column.name!r}: 'text'}} to confirm."
+    )
 
 
 def _typed(column: _Column, marks: Marks, orders: Orders) -> Reading:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _SAMPLE_ROWS = 2000
 _LABEL_COLUMNS = 4
+_DITTO_MARKS = ('"', "''", "〃", "”", "ditto", "idem")
 _DOWN_TO_HERE = "OVER (ROWS UNBOUNDED PRECEDING)"
 
 
@@ -38,6 +39,12 @@ def settle_groups(db: DuckDBPyConnection, options: Overrides, report: LoadReport
             f"in the rest of it. Pass fill_down={sparse} to repeat them, or fill_down=[] if they are missing."
         )
         return dict.fromkeys(sparse, "NULL may mean the same as the row above")
+    for index, name in enumerate(names[:_LABEL_COLUMNS]):
+        if mark := next((row[index] for row in rows if row[index] in _DITTO_MARKS), None):
+            report.warnings.append(
+                f"In column {name!r}, {mark!r} seems to mean the same as the row above. Pass "
+                f"null_values={[mark]} and fill_down={[name]} to repeat the labels, or fill_down=[]."
+            )
     if headings := _headings(rows):
         report.warnings.append(
             f"Rows such as {listed(headings)} hold only a label, and seem to be headings of the rows below. "
@@ -66,7 +73,9 @@ def _written_once(rows: list[Any], kinds: list[str]) -> list[int]:
         is_nested = index - 1 in found and all(
             row[index] is not None for row in rows[:-1] if row[index - 1] is not None
         )
-        if index == 0 or (kinds[index] == "VARCHAR" and is_nested) or (restarts and len(set(following)) > 2):
+        follows_id = index == 1 and kinds[:2] == ["BIGINT", "VARCHAR"] and len(set(columns[0])) == len(rows)
+        is_first = index == 0 or (follows_id and starts[0] == 0 and 1 < len(starts) <= len(rows) / 2)
+        if is_first or (kinds[index] == "VARCHAR" and is_nested) or (restarts and len(set(following)) > 2):
             found.append(index)
     return found
 

@@ -33,6 +33,7 @@ class Spelling(NamedTuple):
 _FLAG = r" +(?:[bcdefnprsuz]{1,3}|[EPR]|\d\))| *(?:\([A-Za-z]{1,2}\)|\[[A-Za-z0-9 ]{1,8}\]|[*†‡¹²³ᵖᵉʳ]{1,3})"
 _FLAGGED = re.compile(rf"(?:[-+\u2212]?\d[\d.,\s]*%?|:|\.\.)({_FLAG})|\[[a-z]\]")
 _BARE_NUMBER = re.compile(r"[-+\u2212]?[\d.,\s]+%?")
+_AMOUNT_AND_WORD = re.compile(r"(?:\D{1,5}\s)?-?\d[\d.,\s]*[.,]\d\d(?:\s\D{1,6})?")
 _DEBIT, _CREDIT = r"(?i:DR|DB|D|S)\.?", r"(?i:CR|C|H)\.?"
 _DEBITED = re.compile(rf".{{0,4}}\d[\d.,\s]*(?:[.,]\d\d ?{_DEBIT}| ?(?i:DR)\.?)")
 _MISSING = re.compile(f"|{MISSING}", re.IGNORECASE)
@@ -109,6 +110,16 @@ def is_one_letter_throughout(sample: Iterable[str | None]) -> bool:
     values = [text.strip() for text in sample if text and not _MISSING.fullmatch(text.strip())]
     endings = {text.rpartition(" ")[2] for text in values}
     return len(endings) == 1 and endings.pop().isalpha()
+
+
+def unread_numbers(sample: Iterable[str | None]) -> str | None:
+    """A cell that keeps a column of amounts as text: an unknown currency, or a frequent mark such as `<5`."""
+    values = {text.strip() for text in sample if text and not _MISSING.fullmatch(text.strip())}
+    others = sorted(text for text in values if not _BARE_NUMBER.fullmatch(text))
+    if not others:
+        return None
+    are_marks = len(others) <= 3 and len(values) - len(others) > 1 and max(map(len, others)) <= 4
+    return others[0] if are_marks or all(map(_AMOUNT_AND_WORD.fullmatch, others)) else None
 
 
 def _flags(cell: str, values: list[str]) -> Spelling | None:

@@ -70,12 +70,15 @@ def is_pattern(values: Sequence[int], sums: list[Sum]) -> bool:
     return True
 
 
-def is_precise(found: Sum, rows: int) -> bool:
+def is_precise(values: Sequence[int], found: Sum) -> bool:
     """Whether one sum agrees in so many digits that chance would not give it in this many rows."""
     parts = found.parts
     if min(parts) < 0 or len(set(parts)) < len(parts):
         return False  # Refunds cancel payments, and two of one price make another.
-    return min(parts) // math.gcd(*parts) > 10 and median(parts) // math.gcd(*parts) > 1000 * rows
+    step = math.gcd(*parts)
+    chances = len(values) * (1 if sum(parts) == values[found.row] else 5)
+    roundness = math.gcd(step, 10**9)
+    return min(parts) // step > 10 and median(parts) // roundness > 200 * chances
 
 
 def _before_rounding(value: int) -> Iterator[int]:

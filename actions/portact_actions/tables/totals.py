@@ -91,7 +91,7 @@ class _Search:
         self._drop_confirmed()
         searches = [self._by_label(), self._categories()]
         if self._has_rowid and self._measures:
-            searches += [self._blocks(), self._grand_total()]
+            searches += [self._blocks(), self._grand_total(), self._largest()]
         for search in searches:
             for totals in search:
                 self.remaining += f" AND ({totals.condition}) IS NOT TRUE"
@@ -216,6 +216,18 @@ class _Search:
             yield self._rows([row], name)
             return
 
+    def _largest(self) -> Iterator[_Totals]:
+        """The largest row, if it has a label such as "Total, all industries". Its parts may be missing."""
+        if not self._texts:
+            return
+        labels = ", ".join(f"arg_max({quote(name)}, {quote(self._measures[0])})" for name in self._texts)
+        for name, label in zip(self._texts, self._select(labels)[0], strict=True):
+            known = set(self._sample[name]) - {None}
+            alike = [text for text in known if _IN_LABEL.search(text)]
+            if alike == [label] and len(known) > 2 and len(label) < 40:
+                condition = f"{quote(name)} = {literal(label)}"
+                yield _Totals(name, condition, f"rows labelled {label!r}", "may add up")
+
     def _rows(self, rows: list[int], measure: str) -> _Totals:
         condition = f"rowid IN (SELECT unnest({rows}))"
         for name in sorted(self._texts[:_MOST_LABELS], key=lambda name: -len(set(self._sample[name]))):
@@ -235,6 +247,6 @@ def _subtotals(rows: list[Any], index: int) -> list[int]:
         values = in_steps([row[index] for row in ordered])
         sums = find_sums(values)
         if not is_pattern(values, sums):
-            sums = [s for s in sums if _IN_LABEL.search(ordered[s.row][1]) or is_precise(s, len(rows))]
+            sums = [s for s in sums if _IN_LABEL.search(ordered[s.row][1]) or is_precise(values, s)]
         best = max(best, sorted(ordered[found.row][0] for found in sums), key=len)
     return best
