@@ -190,6 +190,7 @@ def _answer(run: Run, response: AgentResponse[Any]) -> Any:
     if last.role == "tool":  # Either middleware ended the loop on a result, or an empty stream followed it.
         result = last.contents[-1]
         return result.result if reply is not None and reply.calls and result.exception is None else None
-    if any(content.type == "function_call" and not content.informational_only for content in last.contents):
+    has_call = any(each.type == "function_call" and not each.informational_only for each in last.contents)
+    if has_call and (reply is None or reply.calls):  # Otherwise the provider has run it.
         run.refuse("error", "the agent ended with a tool call that nothing answered")
     return last.text if not last.text.strip() or response.value is None else response.value

@@ -56,6 +56,9 @@ class ModelReporter(framework.ChatMiddleware):
             provider_data=provider_data(contents),
         )
         request.reply(reply)
+        left = {call.id for call in reply.calls}  # The reply no longer has the calls that the provider ran.
+        for call in calls:
+            call.informational_only = call.call_id not in left
 
     def _refuse_forced_answer(self, context: ChatContext) -> None:
         """Stop at the framework's own limits, where it would take the tools away and make the model guess."""
