@@ -27,7 +27,16 @@ APART = {"crewai": PROTOCOLS, "strands": PROTOCOLS, "llama_index": ("anthropic",
 MODES = ("run", "stream")
 
 # What a framework itself gets wrong: patterns for the agent, the protocol, the case and the mode, and why.
-GAPS = {}
+_RUNS_SEARCH_AGAIN = "It takes a tool call that Bedrock has run itself for one of its own."
+GAPS = {
+    **{
+        (f"{agent}*", "bedrock", "provider's search", "*"): _RUNS_SEARCH_AGAIN
+        for agent in ("OpenAI Agents", "Google ADK", "LlamaIndex", "CrewAI", "Strands")
+    },
+    ("Agno*", "bedrock", "provider's search", "stream"): _RUNS_SEARCH_AGAIN,
+    ("Google ADK*", "anthropic", "provider's search", "run"): "It raises on a server tool's content block.",
+    ("Strands*", "bedrock", "refused text", "*"): "A guardrail ends the run as blocked, with no fallback.",
+}
 
 
 class Check(NamedTuple):
