@@ -89,6 +89,7 @@ def test_a_result_is_known_in_every_protocol():
         {"toolResult": {"toolUseId": "a"}},
     ]
     assert set(map(answered_call, results)) == {"a"}
+    assert answered_call({"functionResponse": {"name": "count"}})
     assert answered_call({"type": "function_call", "call_id": "a"}) == ""
 
 

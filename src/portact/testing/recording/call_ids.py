@@ -90,5 +90,5 @@ def answered_call(item: Any) -> str:
         return str(item.get("call_id") or "")
     nested = item.get("toolResult") or item.get("functionResponse") or item.get("function_response")
     if isinstance(nested, dict):
-        return str(nested.get("toolUseId") or nested.get("id") or "")
+        return str(nested.get("toolUseId") or nested.get("id") or "no id")
     return str(item.get("tool_call_id") or item.get("tool_use_id") or "")
