@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.protocol_matrix import APART, FRAMEWORKS
 from portact import SafeReactAgent, action
 from portact.testing import (
     PROTOCOLS,
@@ -25,10 +26,7 @@ from tests.protocols.replaying import check_replay
 from tests.protocols.sdks import SDKS
 
 KEY = "sk-proj-Abc123Def456Ghi789Jkl012Mno345Pqr678"
-FRAMEWORKS = "portact langchain pydantic_ai smolagents openai_agents google_adk agent_framework agno".split()
-PAIRS = [(framework, protocol) for framework in FRAMEWORKS for protocol in PROTOCOLS]
-PAIRS += [("llama_index", protocol) for protocol in ("openai", "openai_responses", "bedrock")]
-PAIRS.remove(("agno", "bedrock"))  # Its guard needs aioboto3.
+PAIRS = [(name, each) for name in FRAMEWORKS for each in PROTOCOLS if each not in APART.get(name, ())]
 QUICK = [("pydantic_ai", "gemini"), ("pydantic_ai", "bedrock"), ("smolagents", "gemini")]
 
 

@@ -29,7 +29,7 @@ def chat_model(endpoint: Endpoint) -> Any:
             sizes = {"max_tokens": 8192, "context_window": 1_000_000}  # Otherwise it asks the server.
             return GoogleGenAI(http_options={"base_url": endpoint.base_url}, **sizes, **named)
         case "bedrock":
-            from llama_index.llms.bedrock_converse import BedrockConverse
+            from llama_index.llms.bedrock_converse import BedrockConverse  # type: ignore[import-untyped]
 
             return BedrockConverse(endpoint.model, endpoint_url=endpoint.base_url, **endpoint.aws_options)
     return OpenAILike(api_base=endpoint.base_url, is_chat_model=True, is_function_calling_model=True, **named)

@@ -114,12 +114,12 @@ class ScriptedModel:
             self._conversations[response["id"]] = items
 
     def _reply_to(self, request: Request) -> Reply:
-        fault = next(history_faults(request), None) if self.check_history else None
+        objection = next(history_faults(request), None) if self.check_history else None
         with self._lock:
             self.requests.append(request)
-            if fault is not None:
-                self.refused.append(fault)
-                return Reply(status=400, text=fault)
+            if objection is not None:
+                self.refused.append(objection)
+                return Reply(status=400, text=objection)
             reply = self._replies[min(self._served, len(self._replies) - 1)]
             self._served += 1
         try:

@@ -99,7 +99,7 @@ class AnthropicMessages(Protocol):
         return {**body, "usage": usage}
 
     def stream(self, whole: Json, arguments: list[str], request: Json) -> Stream:
-        started = {**whole, "content": [], "stop_reason": None}
+        started: Json = {**whole, "content": [], "stop_reason": None}
         ended = {
             "type": "message_delta",
             "delta": {"stop_reason": whole["stop_reason"], "stop_sequence": None},

@@ -211,5 +211,5 @@ def chat_messages(role: str, blocks: Iterable[Json]) -> Iterator[Json]:
 
 def function_tool(definition: Json, parameters: Any) -> Json:
     """A tool's definition in the Chat Completions form."""
-    kept = {key: definition[key] for key in ("name", "description", "strict") if key in definition}
+    kept: Json = {key: definition[key] for key in ("name", "description", "strict") if key in definition}
     return {**kept, "parameters": parameters}

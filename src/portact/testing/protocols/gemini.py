@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pydantic.alias_generators import to_snake
@@ -139,7 +139,7 @@ def _signs_calls(model: str) -> bool:
     return model.startswith("gemini-3")
 
 
-def _read(parts: list[Json], seen: Counter[tuple[str, str]]) -> Iterator[Json]:
+def _read(parts: Iterable[Json], seen: Counter[tuple[str, str]]) -> Iterator[Json]:
     """Gemini pairs the nth result of a function with its nth call, so `seen` counts both, to make ids."""
 
     def id_of(kind: str, fields: Json) -> str:

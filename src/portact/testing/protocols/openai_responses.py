@@ -83,7 +83,7 @@ class Responses(Protocol):
         }
 
     def stream(self, whole: Json, arguments: list[str], request: Json) -> Stream:
-        empty = {"output": [], "usage": None, "error": None, "incomplete_details": None}
+        empty: Json = {"output": [], "usage": None, "error": None, "incomplete_details": None}
         started = {**whole, **empty, "status": "in_progress"}
         content = [_event("created", response=started), _event("in_progress", response=started)]
         for index, item in enumerate(whole["output"]):

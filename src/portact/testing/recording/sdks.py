@@ -100,7 +100,7 @@ def google_on_httpx(module: Any, before_request: Callable[[], object]) -> Abstra
 
 
 def _has_own_session(client: Any) -> bool:
-    """Whether the user gave the client an aiohttp session, whose proxy or certificates must not be skipped."""
+    """Whether the client was given an aiohttp session, whose proxy or certificates must not be skipped."""
     return getattr(getattr(client, "_http_options", None), "aiohttp_client", None) is not None
 
 
