@@ -262,3 +262,14 @@ def test_an_authors_own_attribute_of_that_name_is_no_option():
 
     assert (Stock().invoke().text, Seats().invoke().text) == ("ran", "2")
     assert not Toolkit([Seats()], available=is_admin).invoke("seats", deps="guest").ok
+
+
+def test_a_method_that_may_be_meant_as_the_option_is_warned_about(caplog):
+    class Purge(BaseAction):
+        def available(self, user):
+            return False
+
+        def execute(self):
+            return "ran"
+
+    assert Purge().invoke().ok and "name its parameter deps" in caplog.text

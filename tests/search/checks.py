@@ -145,10 +145,8 @@ class SearchChecks(SearchFixtures):
         result = guard.run("Go.", **options[1])
         for order, answer in (1, False), (2, True):
             assert (result.status, shop.effects) == ("paused", [("email", "Hi")])
-            if harness.framework not in ("agno", "llama_index"):  # Read `output` for their own pauses.
-                assert [(each.tool, each.arguments) for each in result.approvals] == [
-                    ("refund", {"order": order})
-                ]
+            [approval] = result.approvals
+            assert (approval.tool, approval.arguments) == ("refund", {"order": order})
             result = guard.resume(result, answer)
         assert (result.status, shop.effects) == ("answered", [("email", "Hi"), ("refund", 2)])
 

@@ -50,6 +50,8 @@ class AgnoDriver(FrameworkDriver):
         if getattr(output, "status", None) not in ("COMPLETED", "PAUSED"):
             raise RuntimeError(output.content)
         if output.is_paused:
+            for call in (requirement.tool_execution for requirement in output.active_requirements):
+                run.tool_call(call.tool_name, call.tool_args, call_id=call.tool_call_id).pause()
             return Paused(output.active_requirements, output, state=output)
         answer = output.content
         if isinstance(answer, str):

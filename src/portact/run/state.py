@@ -71,7 +71,9 @@ class RunState:
     @property
     def waiting_calls(self) -> list[ToolCall]:
         """The calls that wait for a person now. Earlier pauses have been answered."""
-        return [call for call in self.tool_calls[self.resumed_at :] if call.status == "paused"]
+        # A framework may start a call several times. Its latest start counts.
+        latest = {(call.path, call.step, call.id): call for call in self.tool_calls[self.resumed_at :]}
+        return [call for call in latest.values() if call.status == "paused"]
 
     def part(self, path: str, limits: Limits) -> RunState:
         """The records inside `path`, and what they have spent of `limits`. See `Journal` for paths."""

@@ -11,6 +11,7 @@ from portact.calls.call import Policy
 from portact.calls.origin import ApprovalRequest
 from portact.calls.spec import ActionSpec, RetryOn
 from portact.errors import DefinitionError, closest_name
+from portact.log import logger
 from portact.stores.base import Store
 from portact.stores.keys import Scope
 
@@ -128,6 +129,16 @@ def check_options(action: Any) -> None:
     check_amount("retries", action.retries, whole=True, least=0)
     if faults := [*_contradictions(action), *_misspelt(type(action))]:
         raise DefinitionError("\n".join(faults))
+    if inspect.isfunction(inspect.getattr_static(type(action), "available", None)):
+        _warn_unless_option(action)
+
+
+def _warn_unless_option(action: Any) -> None:
+    """A method `available(self, user)` may be meant to restrict callers, and must not fail to in silence."""
+    if _takes_deps(action.available) and not _names_deps(action.available):
+        logger.warning(
+            "%s.available restricts no caller. If it should, name its parameter deps", type(action).__name__
+        )
 
 
 def is_safe_option(action: Any, option: str) -> bool:
