@@ -225,3 +225,10 @@ def test_an_outline_keeps_as_many_levels_as_fit():
     }
     item = outline(wide(30), 6_000)["properties"]["item"]["properties"]
     assert (len(item), item["parent"], len(item["field_0"]["description"])) == (31, {"type": "object"}, 100)
+
+
+def test_the_model_reads_what_the_tools_are_for_and_nothing_of_their_code():
+    search, call = (tool["function"] for tool in SMALL.as_openai_tools())
+    assert search["description"].endswith("Run one with call_tool.")
+    assert call["description"] == "Run a tool that search_tools has found."
+    assert call["parameters"]["properties"]["name"]["description"] == "The tool's exact name."

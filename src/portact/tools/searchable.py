@@ -45,12 +45,13 @@ class CatalogueTool(BaseAction):
 
 
 class SearchTools(CatalogueTool):
-    """Find tools for a task. Many more exist than are listed, so search before you say that none fits.
-
-    It gives each tool's name, description and parameters. Run one with call_tool.
-    """
+    """The tool with which a model finds actions."""
 
     name = "search_tools"
+    description = (
+        "Find tools for a task. Many more exist than are listed, so search before you say that none fits.\n\n"
+        "It gives each tool's name, description and parameters. Run one with call_tool."
+    )
     read_only = True
     mask_errors = True  # An embedding service's error is no business of the model's.
     max_output_chars = None  # Each result is shortened by itself, so that none is lost.
@@ -79,9 +80,10 @@ class SearchTools(CatalogueTool):
 
 
 class CallTool(CatalogueTool, Dispatcher):
-    """Run a tool that search_tools has found."""
+    """The tool through which a model calls any action."""
 
     name = "call_tool"
+    description = "Run a tool that search_tools has found."
 
     @property
     def read_only(self) -> bool:  # type: ignore[override]
