@@ -42,11 +42,15 @@ def message_for(error: BaseException, action_name: str, *, is_masked: bool) -> s
     return "\n".join(dict.fromkeys(texts))
 
 
+def is_from_none(error: BaseException) -> bool:
+    """Whether `error` came from using `None` as if it were another object."""
+    return isinstance(error, AttributeError | TypeError) and "'NoneType'" in _text(error)
+
+
 def note_missing_deps(error: BaseException) -> None:
     """For a call with no `deps`: if `error` came from using `None`, add the remedy to its traceback."""
     for member in members(error):
-        is_from_none = isinstance(member, AttributeError | TypeError) and "'NoneType'" in _text(member)
-        if is_from_none and NO_DEPS not in getattr(member, "__notes__", ()):
+        if is_from_none(member) and NO_DEPS not in getattr(member, "__notes__", ()):
             member.add_note(NO_DEPS)
 
 

@@ -387,7 +387,8 @@ def _as_action(thing: Any) -> BaseAction:
         )
     if not callable(thing) or isinstance(thing, type):
         raise DefinitionError(
-            f"{thing!r} is not an action, a tool or a function. If a class, instantiate it."
+            f"{thing!r} is not an action, a tool or a function. If a class, instantiate it. "
+            "For an object's methods, use Toolkit.from_object."
         )
     return FunctionAction(thing, None, None, {})
 

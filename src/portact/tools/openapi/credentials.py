@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 import httpx
 
+from portact.calls.exceptions import NO_DEPS, is_from_none
 from portact.concurrency.job import is_async
 from portact.errors import ActionError, DefinitionError
 from portact.log import logger
@@ -178,9 +179,9 @@ def _for_caller(given: Callable[[Any], Any] | Any, deps: Any, option: str) -> An
     except Exception as error:
         logger.error("The %s function of an API raised %s", option, type(error).__name__, exc_info=error)
         # Neither its text, which may hold a credential, nor its cause, which may look like a lost reply.
-        raise ActionError(
-            f"The request was not sent: the application's {option} function raised {type(error).__name__}."
-        ) from None
+        cause = f"the application's {option} function raised {type(error).__name__}"
+        remedy = NO_DEPS if deps is None and is_from_none(error) else ""
+        raise ActionError(f"The request was not sent: {cause}. {remedy}".rstrip()) from None
 
 
 def _check_credential(credential: Any) -> None:

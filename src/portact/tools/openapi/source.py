@@ -21,6 +21,10 @@ from portact.tools.openapi.transport import private_urls
 
 MAX_DOCUMENT_BYTES = 100_000_000
 _FETCH_SECONDS = 60
+_GIVE_THE_DOCUMENT = (
+    "Give the JSON or YAML itself, which is often at /openapi.json. "
+    "If it needs a login, download it and give the path."
+)
 
 
 def read_document(spec: Mapping[str, Any] | str | os.PathLike[str]) -> ApiDocument:
@@ -65,6 +69,8 @@ def _fetch(url: str) -> tuple[bytes, str]:
     """The content at `url`, and the URL that it came from after any redirect."""
     content, deadline = bytearray(), time.monotonic() + _FETCH_SECONDS
     with private_urls(), httpx.stream("GET", url, follow_redirects=True, timeout=_FETCH_SECONDS) as response:
+        if response.status_code == httpx.codes.NOT_FOUND:
+            raise ValueError(f"HTTP 404. {_GIVE_THE_DOCUMENT}")
         if not response.is_success:
             raise ValueError(
                 f"HTTP {response.status_code}. If it needs a login, download it and give the path."
@@ -80,6 +86,8 @@ def _fetch(url: str) -> tuple[bytes, str]:
 
 def _parse(content: bytes, location: str) -> Any:
     """JSON is tried first, as a URL need not name the format and the YAML parser is far slower."""
+    if content.lstrip().startswith(b"<"):
+        raise ValueError(f"it is no OpenAPI document, but a web page or XML. {_GIVE_THE_DOCUMENT}")
     try:
         return json.loads(content)
     except ValueError:
