@@ -47,7 +47,7 @@ def test_only_true_approves(answer, caplog):
 
 @pytest.mark.parametrize("option", ["approver", "requires_approval"])
 def test_fault_in_asking_stops_the_call(option):
-    refund = Refund(**{"approver": lambda request: True, option: lambda given: 1 / 0})
+    refund = Refund(**{"approver": lambda request: True, option: lambda arguments: 1 / 0})
     assert not refund.invoke().ok and not refund.done
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -48,5 +49,18 @@ def call_function(action: ActionSpec, option: str, parameters: Parameters) -> Ca
     if len(wanted) == 1 and (
         wanted[0] in _NAMES_FOR_ALL_ARGUMENTS or not closest_name(wanted[0], known, 0.75)
     ):
+        if option == "requires_approval" and wanted[0] not in _NAMES_FOR_ALL_ARGUMENTS:
+            _warn_of_dict(wanted[0])
         return lambda call: function(dict(call.arguments))
     raise DefinitionError(f"{option} takes {', '.join(wanted)}. Take some of: {', '.join(known)}.")
+
+
+def _warn_of_dict(name: str) -> None:
+    """Warn of a predicate such as `lambda method: method == "DELETE"`, which lets every call run unasked."""
+    warnings.warn(
+        f"requires_approval takes {name!r}. An action with no such parameter gives it a dict of all the "
+        "arguments, so it may never ask. If you want that dict, name it 'arguments'. To choose among "
+        "actions, give requires_approval=True to those that need it.",
+        RuntimeWarning,
+        stacklevel=1,  # From one place, it is shown once for a whole toolkit.
+    )
