@@ -48,7 +48,7 @@ def is_right(result: RunResult, case: shop.Case) -> bool:
 
 
 def score_of(result: RunResult, case: shop.Case) -> Score:
-    """`invented` counts calls that ran with an id which is not of this chain, and `refused` those sent back."""
+    """`invented` counts calls that ran with an id from outside the chain, and `refused` those sent back."""
     real = [value for call in case.calls for value in call["result"].values()]
     refusals = [call for call in result.tool_calls if "Do not make up" in str(call.result)]
     invented = sum(
@@ -80,9 +80,10 @@ def evaluate(name: str, llm: LLM, cases: list[shop.Case]) -> Score:
         print(f"{'':14}{calls}\n{'':14}{result.error or result.output!r}", flush=True)
     total = Score(*map(sum, zip(*scores, strict=True)))
     print(
-        f"{name}: {total.right} of {len(cases)} right; {total.requests} requests; {total.input_tokens} input and "
-        f"{total.output_tokens} output tokens; {total.invented} calls ran with an invented id, and "
-        f"{total.refused} were sent back; {time.monotonic() - began:.0f} s\n",
+        f"{name}: {total.right} of {len(cases)} right; {total.requests} requests; "
+        f"{total.input_tokens} input and {total.output_tokens} output tokens; "
+        f"{total.invented} calls ran with an invented id, and {total.refused} were sent back; "
+        f"{time.monotonic() - began:.0f} s\n",
         flush=True,
     )
     return total

@@ -11,14 +11,14 @@ from portact.agents.learning.weights import Floats, Indexes, Weights
 from portact.agents.learning.words import Words
 
 _STEM = 5
-_KEPT_FEATURES = 0.7  # Training on a random part of the features keeps it from relying on a single word.
+_KEPT_FEATURES = 0.5  # Training on a random part of the features keeps it from relying on a single word.
 
 
 class Classifier:
     """Logistic regression that learns one question at a time. Its labels are numbers from 0."""
 
     def __init__(self) -> None:
-        self._weights = Weights(rate=0.5)
+        self._weights = Weights(rate=0.4)
         self._labels = 1
         self._random = np.random.default_rng(0)
 
@@ -65,4 +65,7 @@ def question_features(words: Words, vocabulary: Vocabulary) -> list[str]:
     kinds = [kind for kind, _ in groupby(kinds)]
     features += [f"{kind} {kinds[:place].count(kind)}" for place, kind in enumerate(kinds) if kind[0] == "<"]
     features += [f"pair {first} {second}" for first, second in pairwise(["^", *kinds, "$"])]
+    # A word may point to one route beside a date, and to another beside a name.
+    if values := " ".join(sorted(kind for kind in kinds if kind[0] == "<")):
+        features += [f"all {values}", *(f"{kind} with {values}" for kind in kinds if kind[0] != "<")]
     return list(dict.fromkeys(features))

@@ -10,11 +10,20 @@ from collections import Counter, defaultdict
 
 from portact.agents.learning.known_route import KnownRoute, pairs_of
 from portact.agents.learning.vocabulary import Vocabulary
-from portact.agents.learning.words import FILLERS, LOGIC_WORDS, PRONOUNS, QUALIFIERS, Slots, Words
+from portact.agents.learning.words import (
+    FILLERS,
+    LOGIC_WORDS,
+    PRONOUNS,
+    QUALIFIERS,
+    QUESTION_WORDS,
+    Slots,
+    Words,
+)
 
 _SENTENCE_ENDS = frozenset(".?!")
 _ROUTES_OF_A_COMMON_WORD = 3
 _MOST_COMMON_WORDS = 2
+_MOSTLY = 0.6
 
 
 class Gates:
@@ -37,6 +46,7 @@ class Gates:
         return (
             self._has_known_words(route, masked)
             and self._has_known_ending(masked)
+            and not _may_be_a_command(route, masked)
             and self._has_known_logic(route, masked)
             and all(self._is_likely_value(words, name, places) for name, places in slots.items())
         )
@@ -85,3 +95,13 @@ class Gates:
             if is_suspect and not vocabulary.has_had_role(word, name):
                 return False
         return vocabulary.has_usual_form(words, name, places)
+
+
+def _may_be_a_command(route: KnownRoute, masked: list[str]) -> bool:
+    """The command "Freeze my account" has only words of "Why did you freeze my account?"."""
+    if route.placeholders:  # The words around a value tell more, and the rule would refuse many rewordings.
+        return False
+    is_mostly_asked = sum(route.words[word] for word in QUESTION_WORDS) >= _MOSTLY * len(route.examples)
+    return (
+        is_mostly_asked and QUESTION_WORDS.isdisjoint(masked) and not route.pairs.issuperset(pairs_of(masked))
+    )

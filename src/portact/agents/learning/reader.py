@@ -18,7 +18,7 @@ MAX_PLACEHOLDERS = 250
 
 _NO_ROUTE = 0
 # With each new run, the models also go over this many earlier ones.
-_CLASSIFIER_REPLAYS = 10
+_CLASSIFIER_REPLAYS = 15
 _TAGGER_REPLAYS = 4
 
 

@@ -11,15 +11,19 @@ from portact.agents.learning.weights import Floats
 
 _WINDOW = 1_500
 _REFIT_SHARE = 0.01  # Of the record's length: how many new checks make it worth fitting again.
-_PREDICTED_SHARE = 0.8  # Of the allowed error. A prediction from the same checks is too hopeful.
+# Both are multiples of the allowed error. The first is above 1 because the checks are of guesses from models
+# that have improved since, so the prediction is too high. The counted error is given no such room.
+_MOST_PREDICTED = 1.25
+_MOST_FOR_ONE_GUESS = 4
+_NEIGHBOURS = 50
 _RIDGE = 1.0
 
 
 class ScoredRecord:
     """The latest checks with the evidence for each guess, from which it finds the guesses that can be served.
 
-    A logistic model turns the evidence into a score. The threshold is the lowest score at which both the
-    counted and the predicted error, over all checks from that score up, are within the bound.
+    A logistic model turns the evidence into a score. The threshold is the lowest score at which the
+    counted error, over all checks from that score up, is within the bound, and the predicted error is near it.
     """
 
     def __init__(self, precision: float) -> None:
@@ -51,13 +55,14 @@ class ScoredRecord:
         self._coefficients = _fit_logistic(evidence, is_right, self._coefficients)
         scores = evidence @ self._coefficients
         order = np.argsort(-scores)
-        scores, is_right, weights = scores[order], is_right[order], weights[order]
+        scores, is_right, weights = scores[order], is_right[order], _smoothed(weights[order])
         allowed = self._allowed_error * np.cumsum(weights)
         counted = np.cumsum(weights * (1 - is_right))
-        predicted = np.cumsum(weights * _sigmoid(-scores))
+        risks = _sigmoid(-scores)
+        is_likely = np.cumsum(weights * risks) <= _MOST_PREDICTED * allowed
+        is_likely &= risks <= _MOST_FOR_ONE_GUESS * self._allowed_error
         is_enough = np.arange(1, len(scores) + 1) * self._allowed_error >= 1 - 1e-6
-        is_within = (counted <= allowed) & (predicted <= _PREDICTED_SHARE * allowed)
-        passing = scores[is_enough & is_within]
+        passing = scores[is_enough & is_likely & (counted <= allowed)]
         self._threshold = float(passing[-1]) if len(passing) else math.inf
 
 
@@ -72,6 +77,18 @@ def _fit_logistic(evidence: Floats, outcomes: Floats, start: Floats | None) -> F
         step = np.linalg.solve(curvature, gradient)
         coefficients = coefficients - step / max(1.0, np.abs(evidence @ step).max() / 2)  # Never overshoot.
     return coefficients
+
+
+def _smoothed(weights: Floats) -> Floats:
+    """Each weight as the mean of its neighbours'.
+
+    Guesses of about the same score are as likely to be wrong, whether or not they were audits. Letting them
+    count alike keeps one unlucky audit from using up all the allowed error.
+    """
+    window = np.ones(2 * _NEIGHBOURS + 1)
+    totals, counts = (np.convolve(each, window) for each in (weights, np.ones_like(weights)))
+    means: Floats = (totals / counts)[_NEIGHBOURS:-_NEIGHBOURS]
+    return means
 
 
 def _sigmoid(scores: Floats) -> Floats:

@@ -67,14 +67,14 @@ class LearnedRouter(Agent, Learner):
         llm: LLM | None = None,
         reply: Mapping[str, Wording] | None = None,
         allow: Iterable[str | BaseAction] = (),
-        audit: float = 0.1,
+        audit: float = 0.05,
         store: Store | None = None,
         scope: Callable[[Any], Any] | None = None,
         name: str = "",
         max_runs: int = 5_000,
     ) -> None:
         _check_share("precision", precision, 0.99)
-        _check_share("audit", audit, 0.1)
+        _check_share("audit", audit, 0.05)
         check_amount("max_runs", max_runs or 0, whole=True)
         refuse_unknown({"store": store, "scope": scope})
         if not isinstance(name, str):

@@ -38,6 +38,8 @@ QUALIFIERS = _word_set(
 )
 """Words that change which things or times are meant, in any domain."""
 
+QUESTION_WORDS = _word_set("what whats why when where who whom whose how which")
+
 PRONOUNS = _word_set(
     "it its them they their he him his she her that those these this there me my i you we us"
 )
@@ -108,7 +110,10 @@ def shape_of(word: str) -> str:
     """The kinds of character in a word, with repeats left out: `Aa` for "Paris", and `A0` for "EZY81"."""
     if word.isalpha() and word.islower():
         return "a"
-    return "".join(kind for kind, _ in groupby(map(_kind_of, word)))
+    shape = "".join(kind for kind, _ in groupby(map(_kind_of, word)))
+    if "0" in shape and word.isalnum() and not word.isdigit():  # A code mixes them in any order.
+        return "A0" if "A" in shape else "a0"
+    return shape
 
 
 def _kind_of(character: str) -> str:
