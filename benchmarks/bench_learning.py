@@ -1,6 +1,6 @@
 """How many real questions a `LearnedRouter` serves, and how rightly. Labels stand in for the agent.
 
-python -m benchmarks.bench_learning [--plot docs/images/learning.png] [--orders 1 2 3]
+python -m benchmarks.bench_learning [--plot docs/images/learning.png] [--orders 2 3 4]
 """
 
 import argparse
@@ -19,7 +19,7 @@ from portact.testing import ScriptedModel, call, say, turns
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "routes"
 SETS = ("assistant", "advising", "bank")
-ORDERS = (1, 2, 3)
+ORDERS = (2, 3, 4)  # The learner was tuned on other orders.
 LAST = 1_000
 CHANGED_QUESTIONS = 150
 # Model-written changes, after each of which the labelled call is no longer the whole answer.

@@ -129,6 +129,7 @@ class Opaque:
         ({"unit": "north"}, Session("north"), "deps"),
         ({"unit": "north"}, Opaque(), "deps"),
         ({"unit": "south"}, Opaque(), "deps"),
+        ({"unit": "x" * 2001}, None, "too long"),
         ({"owner_id": 42}, None, "id"),
         ({"extra": {"$step": "a"}}, None, "complex"),
     ],

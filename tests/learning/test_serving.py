@@ -56,7 +56,7 @@ def test_every_twentieth_question_is_audited_and_a_route_that_has_drifted_stops(
     changed = SafeReactAgent(lambda query: shop.find_customer.invoke({"name": "Hugo Rossi"}), learn=learned)
     served = []
     for _ in range(24):
-        served.append(changed.run(NEW).learned)
+        served.append(len(changed.run(NEW).tool_calls) == 3)
         learned.flush()
     assert served == [True] * 19 + [False] * 5
     assert "disagreed with the agent" in learned.routes()[0].why_not_served
@@ -166,7 +166,7 @@ def test_without_the_agents_wording_the_reply_or_the_plain_value_answers():
 
 
 def stock_answer(answer, now, *, deps=None, asked_by=None):
-    """Teach ten answers about results that differ in `count` and `price`, and give that for the result `now`."""
+    """Teach ten answers whose results differ in `count` and `price`, and answer for the result `now`."""
     stock = _stock(now)
     router = LearnedRouter([stock], 0.9)
     for number, city in enumerate(shop.CITIES[:10], 995):

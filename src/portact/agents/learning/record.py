@@ -11,10 +11,7 @@ from portact.agents.learning.weights import Floats
 
 _WINDOW = 1_500
 _REFIT_SHARE = 0.01  # Of the record's length: how many new checks make it worth fitting again.
-# Both are multiples of the allowed error. The first is above 1 because the checks are of guesses from models
-# that have improved since, so the prediction is too high. The counted error is given no such room.
-_MOST_PREDICTED = 1.25
-_MOST_FOR_ONE_GUESS = 4
+_MOST_FOR_ONE_GUESS = 3  # Times the allowed error. Many safe guesses must not excuse a risky one.
 _NEIGHBOURS = 50
 _RIDGE = 1.0
 
@@ -22,8 +19,8 @@ _RIDGE = 1.0
 class ScoredRecord:
     """The latest checks with the evidence for each guess, from which it finds the guesses that can be served.
 
-    A logistic model turns the evidence into a score. The threshold is the lowest score at which the
-    counted error, over all checks from that score up, is within the bound, and the predicted error is near it.
+    A logistic model turns the evidence into a score. The threshold is the lowest score at which both the
+    counted and the predicted error, over all checks from there up, are within the bound.
     """
 
     def __init__(self, precision: float) -> None:
@@ -59,7 +56,7 @@ class ScoredRecord:
         allowed = self._allowed_error * np.cumsum(weights)
         counted = np.cumsum(weights * (1 - is_right))
         risks = _sigmoid(-scores)
-        is_likely = np.cumsum(weights * risks) <= _MOST_PREDICTED * allowed
+        is_likely = np.cumsum(weights * risks) <= allowed
         is_likely &= risks <= _MOST_FOR_ONE_GUESS * self._allowed_error
         is_enough = np.arange(1, len(scores) + 1) * self._allowed_error >= 1 - 1e-6
         passing = scores[is_enough & is_likely & (counted <= allowed)]

@@ -28,6 +28,7 @@ from portact.tools.toolkit import Toolkit
 MAX_CALLS = 20
 _MOST_ARGUMENT_VALUES = 100
 _MOST_RESULT_PARTS = 20_000
+_LONGEST_CONSTANT = 2_000
 _LEFT_OUT = "?"
 _DATE_OR_TIME = re.compile(
     r"[0-9]{4}-[0-9]{2}|[0-9]:[0-9]{2}|[0-9][/.][0-9]{1,2}[/.][0-9]|^[0-9]{8,13}(\.|$)"
@@ -177,6 +178,8 @@ class _Tracer:
         text, name_parts = str(value).lower(), snake_case(name).split("_")
         if value is None or isinstance(value, bool):
             pass
+        elif isinstance(value, bytes) or len(text) > _LONGEST_CONSTANT:
+            return self._refuse(action, name, "is binary, or too long to keep")
         elif text in self._asker.values:
             return self._refuse(action, name, "comes from deps")
         elif _may_be_from_clock(text) or name_parts[-1] in _TIME_NAMES:
@@ -185,8 +188,6 @@ class _Tracer:
             return self._refuse(action, name, "comes from inside the text of a result")
         elif name_parts[-1] in ("id", "ids") or name in grounded_names(action) or is_secret_name(name):
             return self._refuse(action, name, "is an id or a secret that the question does not give")
-        elif isinstance(value, bytes):
-            return self._refuse(action, name, "is binary")
         self.has_constants = True
         return value
 
