@@ -38,6 +38,7 @@ nav:
       - Approvals and pauses: approvals.md
       - Approvals over HTTP: approvals-over-http.md
       - Choosing an agent: agents.md
+      - A router that learns: learning.md
       - Models and routers: models.md
   - Data:
       - Data actions: data.md
