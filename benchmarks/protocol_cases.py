@@ -194,6 +194,8 @@ def bad_ending(trial, mode, reply):
     result = trial.ask(mode, reply)
     if trial.sent:
         return "the call ran"
+    if reply.ending == "refused" and trial.protocol == "bedrock" and result.stop_reason == "blocked":
+        return None  # The guardrail is the application's own, so it is right that nothing answers.
     if result.output != FALLBACK:
         return f"gave {result.output!r} as the answer"
     if reply.ending == "cut_off" and result.stop_reason != "truncated":

@@ -35,7 +35,6 @@ GAPS = {
     },
     ("Agno*", "bedrock", "provider's search", "stream"): _RUNS_SEARCH_AGAIN,
     ("Google ADK*", "anthropic", "provider's search", "run"): "It raises on a server tool's content block.",
-    ("Strands*", "bedrock", "refused text", "*"): "A guardrail ends the run as blocked, with no fallback.",
 }
 
 
@@ -89,7 +88,9 @@ def checks(framework, protocols=PROTOCOLS, only_case=""):
     if apart:
         command = [environment_of(framework) / "bin/python", "-m", __spec__.name, framework, "--json"]
         command += [f"--case={only_case}", *(f"--protocol={protocol}" for protocol in apart)]
-        output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+        output = subprocess.run(
+            command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, check=True
+        ).stdout
         found += [Check(*fields) for fields in json.loads(output.splitlines()[-1])]
     return found
 
