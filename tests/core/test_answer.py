@@ -176,6 +176,11 @@ def test_anything_but_a_whole_reply_is_refused(thing):
         KIT.answer(thing)
 
 
+def test_a_bedrock_stream_is_refused_with_a_remedy_that_boto3_has():
+    with pytest.raises(DefinitionError, match="Call converse, or join"):
+        KIT.answer({"stream": iter(()), "ResponseMetadata": {}})
+
+
 @pytest.mark.parametrize("blank", ["", " \n"])
 def test_a_blank_result_has_a_text_but_is_no_answer(blank):
     quiet = BaseAction.from_schema("quiet", "", {}, lambda: blank)

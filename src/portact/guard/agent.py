@@ -196,7 +196,8 @@ class Agent(ABC, Generic[OutputT]):
         """The request that has paused, and the question with which its latest candidate goes on."""
         if isinstance(paused, str) or getattr(paused, "token", None) is not None:
             raise ResumeError("Only a guard with the same store= can resume a run by its token.")
-        if deps is not None or options:
+        is_paused = isinstance(getattr(paused, "_pause", None), Pause)
+        if is_paused and (deps is not None or options):
             raise ResumeError(
                 "This run was not saved in a store, and keeps its deps and keywords. Pass none."
             )

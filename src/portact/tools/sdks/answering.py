@@ -48,11 +48,17 @@ async def answer_reply(toolkit: Toolkit, written: Any, deps: Any, wait: Waiter) 
 
 def read_reply(reply: Any) -> SDKReply:
     """Read a whole reply of any of the five protocols. Raises `DefinitionError` for anything else."""
+    if isinstance(reply, Mapping) and "stream" in reply and "ResponseMetadata" in reply:
+        raise DefinitionError(
+            "boto3 gives no whole reply for converse_stream. Call converse, or join the stream's events "
+            "into the dict that converse returns, with its output and stopReason."
+        )
     kind = _kind_of(reply)
     if kind is None:
         raise DefinitionError(
             f"This {type(reply).__name__} is no whole reply of a model. Pass what the openai, anthropic, "
-            "google-genai or boto3 client returned, or the final reply of its stream."
+            "google-genai or boto3 client returned, or the final reply of its stream, such as "
+            "Anthropic's stream.get_final_message()."
         )
     try:
         return kind(reply)
