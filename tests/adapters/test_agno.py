@@ -80,10 +80,6 @@ class TestDriver(Driving):
         history = [Message(role="user", content="I like plums."), Message(role="assistant", content="Noted.")]
         self.check_native_history(model, history)
 
-    @pytest.mark.xfail(reason="The adapter has no interceptor, so Agno's own tools run again.")
-    def test_replay_runs_no_tool_and_asks_no_model(self, model, tmp_path):
-        super().test_replay_runs_no_tool_and_asks_no_model(model, tmp_path)
-
 
 def adapter_source():
     return "".join(path.read_text() for path in Path(portact_adapters.agno.__file__).parent.glob("*.py"))
