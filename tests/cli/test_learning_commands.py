@@ -7,6 +7,8 @@ from portact import LearnedRouter, SafeReactAgent
 from portact.testing import record
 from tests.learning import shop
 
+pytestmark = pytest.mark.slow
+
 TARGET = "tests.learning.shop:ACTIONS"
 NEW = "Where is the parcel of Hugo Rossi?"
 

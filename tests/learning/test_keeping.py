@@ -10,6 +10,8 @@ from portact.agents.learning import shared_log
 from portact.stores import MemoryStore, SQLiteStore, StoreUnavailable
 from tests.learning import shop
 
+pytestmark = pytest.mark.slow
+
 NEW = "Where is the parcel of Hugo Rossi?"
 
 
