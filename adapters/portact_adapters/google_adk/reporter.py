@@ -130,13 +130,15 @@ def _reply(response: LlmResponse, author: str) -> Reply:
     give_distinct_ids([call for call in calls if call.id], "id")  # ADK numbers the others itself.
     usage = response.usage_metadata or types.GenerateContentResponseUsageMetadata()
     sent, total = usage.prompt_token_count, usage.total_token_count
+    # ADK also says this of arguments that it cannot parse itself. A provider's word is read from its reply.
+    is_malformed = response.finish_reason == types.FinishReason.MALFORMED_FUNCTION_CALL
     return Reply(
         text=text_of(response.content),
         calls=[
             AskedCall(call.name or "", call.args, call.name not in _OUTPUT_TOOLS, id=call.id)
             for call in calls
         ],
-        finish_reason=response.finish_reason,
+        finish_reason=None if is_malformed and not text_of(response.content) else response.finish_reason,
         model=response.model_version,
         input_tokens=sent,
         # Gemini leaves thinking out of its output count, and LiteLLM does not.

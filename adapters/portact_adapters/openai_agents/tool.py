@@ -1,5 +1,6 @@
 """Exporting an action as an `agents.FunctionTool`."""
 
+from base64 import b64encode
 from functools import partial
 from inspect import isawaitable
 from typing import Any
@@ -27,7 +28,8 @@ class ActionInvoker:
     async def __call__(self, context: ToolContext[Any], arguments: str) -> Any:
         output = await ainvoke(self.action, arguments, _ToolOrigin(context))
         if output.artifact:
-            _artifacts[context] = {"artifact": as_data(output.output_value)}
+            data = as_data(output.output_value)  # The SDK takes only JSON, so bytes go as base64.
+            _artifacts[context] = {"artifact": b64encode(data).decode() if isinstance(data, bytes) else data}
         if files := output.media:
             return [ToolOutputText(text=output.text), *map(as_tool_output, files)]
         return output.text

@@ -89,7 +89,7 @@ class Budget:
         limit = self.limits.max_steps
         if limit is not None and self.requests >= limit:
             return Breach("max_steps", f"no answer after {limit} model requests (max_steps)")
-        return self._check_spending()
+        return self.check_spending()
 
     def check_calls(self, names: Sequence[str]) -> Breach | None:
         """Check calls of these tools, all together."""
@@ -104,7 +104,7 @@ class Budget:
                 if cap is not None and self.calls.get(name, 0) + count > cap:
                     message = f"more than {cap} calls of {name!r} were asked for (max_calls_per_tool)"
                     return Breach("max_tool_calls", message)
-        return self._check_spending()
+        return self.check_spending()
 
     def count_repeat(self, name: str, key: str) -> Breach | None:
         """Count that the call with this key is asked for, and check whether that makes a loop."""
@@ -126,7 +126,8 @@ class Budget:
             self.repeats = dict.fromkeys(keys, 1)
         self.results.update(dict.fromkeys(keys, fingerprint))
 
-    def _check_spending(self) -> Breach | None:
+    def check_spending(self) -> Breach | None:
+        """Check the tokens and the cost so far."""
         max_tokens, max_cost = self.limits.max_tokens, self.limits.max_cost
         if max_tokens is not None and self.tokens >= max_tokens:
             return Breach("max_tokens", f"{self.tokens} tokens used of {max_tokens} (max_tokens)")

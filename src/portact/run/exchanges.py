@@ -84,6 +84,13 @@ class ExchangeLog:
             self._take_counts(exchange, reply)
         return True
 
+    def take_answered(self) -> list[Exchange]:
+        """Remove those of `own` that are complete or have ended, and return them."""
+        taken = [each for each in self.own if each.has_final_event or each.has_ended]
+        for each in taken:
+            self.own.remove(each)
+        return [each for each in taken if each.is_understood]
+
     def _take_counts(self, exchange: Exchange, reply: Reply) -> None:
         if exchange.reply.input_tokens:
             for name in _COUNTS:

@@ -57,6 +57,7 @@ class Run(ToolCallTracker):
         self._failed_reply: Reply | None = None
         self._last_log: tuple[Step, ExchangeLog] | None = None
         self._turn_was_cut_off = self._has_unreported_requests = False
+        self._unreported = ExchangeLog()
         self._offered_tools: Collection[str] = ()
         self._text_was_streamed = False
         self._transcriber: WeakMethod[Transcriber] | None = None
@@ -98,11 +99,27 @@ class Run(ToolCallTracker):
         requests = list(self._open_requests.values())
         return requests[0].log if len(requests) == 1 and not self._open_calls else None
 
-    def note_http_request(self) -> None:
-        """Note that a model is asked over HTTP. If a plain function does that itself, nobody reports it."""
-        if not (self.reports_tools or self._open_requests or self._open_calls):
-            for run in self.lineage():
-                run._has_unreported_requests = True
+    def note_http_request(self) -> ExchangeLog | None:
+        """Note that a model is asked over HTTP. If a plain function does that itself, nobody reports it.
+
+        Returns the log for the reply to such a request, from which `check_unreported` counts it.
+        """
+        if self.reports_tools or self._open_requests or self._open_calls:
+            return None
+        for run in self.lineage():
+            run._has_unreported_requests = True
+        return self._unreported
+
+    def check_unreported(self) -> None:
+        """Hold a function's own model requests to `max_tokens` and `max_cost`, before it sends another."""
+        if not self._unreported.own:
+            return
+        with self._lock:
+            for exchange in self._unreported.take_answered():
+                usage = measure(exchange.reply.model or "unknown", "", exchange.reply, self._prices)
+                for run in self.lineage():
+                    run._state.budget.spend(usage)
+            self._enforce(Budget.check_spending)
 
     def transcribe_with(self, method: Transcriber) -> None:
         """Say how `so_far` gets the conversation. The method's owner holds this run, so it is held weakly."""

@@ -5,9 +5,14 @@ from __future__ import annotations
 from functools import wraps
 from typing import Any
 
-from portact.concurrency.cancel_scope import check_cancelled
 from portact.models.wire.reader import AsyncWatched, BodyReader
-from portact.models.wire.requests import Destination, destination_of, in_httpx, is_watching
+from portact.models.wire.requests import (
+    Destination,
+    check_before_sending,
+    destination_of,
+    in_httpx,
+    is_watching,
+)
 
 
 def install(aiohttp: Any) -> None:
@@ -17,7 +22,7 @@ def install(aiohttp: Any) -> None:
     @wraps(send)
     async def watched_send(request: Any, *args: Any, **options: Any) -> Any:
         if _destination(request) is not None:
-            check_cancelled()
+            check_before_sending()
         return await send(request, *args, **options)
 
     @wraps(start)

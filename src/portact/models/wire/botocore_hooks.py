@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from portact.concurrency.cancel_scope import check_cancelled
 from portact.models.wire.reader import AsyncWatched, BodyReader, watched
-from portact.models.wire.requests import Destination, destination_of, is_watching
+from portact.models.wire.requests import Destination, check_before_sending, destination_of, is_watching
 
 _destination: ContextVar[Destination | None] = ContextVar("portact_botocore_destination", default=None)
 
@@ -31,7 +30,7 @@ class _Handler:
             is_model = destination is not None and destination.endpoint.provider == "aws"
             _destination.set(destination if is_model else None)
             if is_model:
-                check_cancelled()
+                check_before_sending()
         elif (destination := _destination.get()) is not None and "Error" not in payload:
             _watch(payload, destination.reader())
 

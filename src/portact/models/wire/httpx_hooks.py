@@ -6,10 +6,15 @@ from contextlib import suppress
 from functools import wraps
 from typing import Any
 
-from portact.concurrency.cancel_scope import check_cancelled
 from portact.models.clients import prepare_pools, shorten_timeouts
 from portact.models.wire.reader import AsyncWatched, watched
-from portact.models.wire.requests import Destination, destination_of, in_httpx, is_watching
+from portact.models.wire.requests import (
+    Destination,
+    check_before_sending,
+    destination_of,
+    in_httpx,
+    is_watching,
+)
 
 _READER = "portact_reader"
 
@@ -55,7 +60,7 @@ def _before_send(client: Any, request: Any) -> Destination | None:
     """Get ready for a model request, and return where it goes. Any other is sent as it is."""
     destination = destination_of(request.method, request.url)
     if destination is not None and destination.is_model(_body(request)):
-        check_cancelled()
+        check_before_sending()
         prepare_pools(client)
         return destination
     # OpenAI's and Anthropic's SDKs send this header. A tool's use of one changes loops with its agent.

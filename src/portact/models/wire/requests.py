@@ -8,11 +8,11 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from portact.concurrency.cancel_scope import current_scope
+from portact.concurrency.cancel_scope import check_cancelled, current_scope
 from portact.models.wire import protocols
 from portact.models.wire.protocols import Protocol
 from portact.models.wire.reader import BodyReader
-from portact.run.exchanges import Exchange, current_log
+from portact.run.exchanges import Exchange, ExchangeLog, current_log
 from portact.run.prices import provider_at
 from portact.run.run import active_run
 from portact.types.replies import Reply
@@ -67,8 +67,9 @@ class Destination(NamedTuple):
             exchanges = log.own
         elif run is not None and (log := run.only_open_log()) is not None:
             exchanges = log.possible
+        elif (log := note_unreported()) is not None:
+            exchanges = log.own
         else:
-            note_unreported()
             return None
         exchange = Exchange(Reply(provider=self.provider, model=self.model))
         exchanges.append(exchange)
@@ -83,10 +84,17 @@ def is_watching() -> bool:
     return log is not None and log.is_open
 
 
-def note_unreported() -> None:
-    """Tell the run of a model request that it may not know of."""
+def check_before_sending() -> None:
+    """Raise `Stop` if no model request may be sent any more."""
+    check_cancelled()
     if (run := active_run()) is not None:
-        run.note_http_request()
+        run.check_unreported()
+
+
+def note_unreported() -> ExchangeLog | None:
+    """Tell the run of a model request that it may not know of. See `Run.note_http_request`."""
+    run = active_run()
+    return None if run is None else run.note_http_request()
 
 
 def destination_of(method: str, url: object) -> Destination | None:
