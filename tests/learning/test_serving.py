@@ -104,7 +104,7 @@ def test_a_run_with_a_failed_call_is_not_learned(learned):
 @pytest.mark.parametrize(
     "rule",
     [{"accept": lambda result: result.output == 7}, {"output_type": int}, {"max_tool_calls": 2}],
-    ids=str,
+    ids=" ".join,
 )
 def test_the_guards_rules_hold_for_a_served_plan(learned, rule):
     result = SafeReactAgent(lambda query: 7, learn=learned, **rule).run(NEW)
