@@ -33,14 +33,6 @@ def guarded(agent, **limits):
     return SafeReactAgent(agent, **{"fallback": lambda query: "spare", **limits})
 
 
-def async_half_is_slow(cases):
-    """For a framework with only an async entry, which the sync half goes through as well."""
-    for name, test in vars(cases).items():
-        if name.endswith("_async"):
-            pytest.mark.slow(test)
-    return cases
-
-
 def echo_script(request):
     return say(request.results[0]) if request.results else call("echo", text=request.query)
 

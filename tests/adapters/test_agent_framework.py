@@ -28,13 +28,13 @@ from portact import BaseAction, DefinitionError, action
 from portact.testing import call, harnesses, record, replay, say, turns
 from portact.testing.conformance import Conformance
 from portact.testing.conformance.samples import Add
-from tests.adapters.driving import Driving, async_half_is_slow, echo, echo_script, guarded
+from tests.adapters.driving import Driving, echo, echo_script, guarded
 from tests.adapters.reported_calls import ReportedCalls, SingleApprovals
 
 (HARNESS,) = harnesses("agent_framework")
 
 
-@async_half_is_slow
+@pytest.mark.slow
 class TestConformance(Conformance):
     harness = HARNESS
 

@@ -54,6 +54,7 @@ def note_taker(received, **options):
     return note
 
 
+@pytest.mark.slow
 class TestConformance(Conformance):
     harness = HARNESS
 

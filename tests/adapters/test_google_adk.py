@@ -21,7 +21,7 @@ from portact.concurrency.job import block_on
 from portact.testing import call, harnesses, record, replay, say, turns
 from portact.testing.conformance import Conformance
 from portact.testing.conformance.samples import Add, Address
-from tests.adapters.driving import Driving, async_half_is_slow, echo, echo_script, guarded
+from tests.adapters.driving import Driving, echo, echo_script, guarded
 from tests.adapters.outcomes_of_calls import CallOutcomes
 
 (HARNESS,) = harnesses("google_adk")
@@ -29,7 +29,7 @@ from tests.adapters.outcomes_of_calls import CallOutcomes
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", r"ignore:\[EXPERIMENTAL")
 
 
-@async_half_is_slow
+@pytest.mark.slow
 class TestConformance(Conformance):
     harness = HARNESS
 

@@ -19,7 +19,7 @@ from portact.testing.conformance.payloads import PayloadCases
 from portact.testing.conformance.samples import Add
 from portact_adapters.llama_index.driver import SavedContext
 from portact_adapters.llama_index.harness import LlamaIndexHarness, chat_model
-from tests.adapters.driving import Driving, async_half_is_slow, echo, echo_script, guarded
+from tests.adapters.driving import Driving, echo, echo_script, guarded
 from tests.adapters.outcomes_of_calls import CallOutcomes
 from tests.importing.signatures import CASES, got
 
@@ -34,12 +34,12 @@ class StreamingHarness(LlamaIndexHarness):
         return super().build(tools, endpoint, streaming=True, **options)
 
 
-@async_half_is_slow
+@pytest.mark.slow
 class TestConformance(Conformance):
     harness = HARNESS
 
 
-@async_half_is_slow
+@pytest.mark.slow
 class TestStreamedPayloads(PayloadCases):
     harness = StreamingHarness()
 

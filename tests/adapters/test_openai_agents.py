@@ -31,7 +31,7 @@ from portact import ActionOutput, BaseAction, DefinitionError, ResumeError, acti
 from portact.testing import Reply, call, calls, harnesses, say, turns
 from portact.testing.conformance import Conformance
 from portact.testing.conformance.samples import Add
-from tests.adapters.driving import Driving, async_half_is_slow, echo, echo_script, guarded
+from tests.adapters.driving import Driving, echo, echo_script, guarded
 from tests.adapters.reported_calls import ReportedCalls, SingleApprovals
 from tests.importing.signatures import CASES, got
 
@@ -39,7 +39,7 @@ from tests.importing.signatures import CASES, got
 CUT_OFF = replace(say("The answer is"), finish_reason="length")
 
 
-@async_half_is_slow
+@pytest.mark.slow
 class TestConformance(Conformance):
     harness = HARNESS
 
@@ -264,6 +264,7 @@ def end_of(guard, streamed, **options):
 
 
 @pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.slow
 class TestGuardrails:
     @pytest.mark.parametrize("reply", [call("add", a=1), Reply(status=401)], ids=["tool", "failure"])
     @pytest.mark.parametrize("of_run", [False, True])

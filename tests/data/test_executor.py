@@ -103,6 +103,7 @@ def test_a_run_bounds_and_stops_the_query(executor):
         assert "its run was stopped" in patient.execute(ENDLESS).text
 
 
+@pytest.mark.slow
 def test_each_thread_gets_its_own_answer(executor):
     def ask(number):
         return executor.execute(f"SELECT count(*) + {number} AS n FROM sales").output_value

@@ -53,6 +53,7 @@ def picture(rows, query=""):
     return texts, len(marks)
 
 
+@pytest.mark.slow
 def test_the_reference_rows_in_each_format():
     results = {f: PlotAction().execute("PIB", GDP, f) for f in ("altair", "html", "base64", "svg")}
     assert results["altair"].output_value.to_dict()["mark"]["type"] == "line"

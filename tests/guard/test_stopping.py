@@ -202,6 +202,7 @@ def test_work_that_ignores_cancellation_is_left_behind(guarded, ask):
     "framework",
     ["smolagents", *(pytest.param(name, marks=pytest.mark.slow) for name in ("langchain", "pydantic_ai"))],
 )
+@pytest.mark.slow
 def test_r36_control_returns_and_the_process_exits_while_tools_hang(framework):
     script = Path(__file__).with_name("hanging.py")
     done = subprocess.run([sys.executable, script, framework], capture_output=True, text=True, timeout=120)

@@ -23,8 +23,10 @@ def is_running(pid):
         os.kill(pid, 0)
     except ProcessLookupError:
         return False
-    status = Path(f"/proc/{pid}/stat")  # A container may have nobody to reap an orphan.
-    return not (status.exists() and status.read_text().rpartition(") ")[2].startswith("Z"))
+    try:  # A container may have nobody to reap an orphan.
+        return not Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+    except OSError:  # It has just ended, or this system has no /proc.
+        return not Path("/proc").is_dir()
 
 
 def eventually(condition):

@@ -45,6 +45,7 @@ def url(serve):
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 @pytest.mark.parametrize("transport", ["stdio", "http"])
+@pytest.mark.slow
 def test_python_client(url, transport, mode, caplog):
     async def visit():
         questions, server = [], SHOP if transport == "stdio" else url

@@ -155,6 +155,7 @@ def test_a_fallback_is_told_with_its_reason(frameworks, model, traces):
 
 
 @pytest.mark.parametrize("what", ["model", "action", "own tool"])
+@pytest.mark.slow
 def test_what_hangs_has_a_span_that_ends_with_the_run(what, framework, model, traces, released):
     hang = Fault.tools(released)[1]
     tool = framework.own_tool(hang) if what == "own tool" else action(hang).as_tool(framework.framework)

@@ -61,6 +61,7 @@ def everywhere(workers, name, count, **arguments):
     ]
 
 
+@pytest.mark.slow
 def test_four_processes_keep_one_rate_limit(workers, effects):
     began = time.time()
     everywhere(workers, "limited", 15)
@@ -69,6 +70,7 @@ def test_four_processes_keep_one_rate_limit(workers, effects):
     assert all(at - began >= index // 20 - 0.01 for index, at in enumerate(effects()))
 
 
+@pytest.mark.slow
 def test_a_thousand_racing_calls_with_one_key_take_effect_once(workers, effects):
     texts = everywhere(workers, "keyed", 250, seconds=0.5)
     assert len(texts) == 1000 and [float(text) for text in set(texts)] == effects()

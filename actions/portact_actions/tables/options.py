@@ -16,8 +16,6 @@ TypeName = Literal["text", "integer", "number", "boolean", "date", "timestamp"]
 class Overrides(TypedDict, total=False):
     """The options of `add_table`. Rows are numbered from 1, as an editor or a spreadsheet shows them."""
 
-    files: str
-    file_column: Annotated[str, Field(min_length=1)]
     encoding: str
     delimiter: Annotated[str, Field(pattern=r'^[^\r\n"]$')]
     quote: Literal['"', "'", ""]
@@ -37,6 +35,8 @@ class Overrides(TypedDict, total=False):
     date_order: Literal["dmy", "mdy", "ymd"]
     null_values: Sequence[str]
     types: Mapping[str, TypeName]
+    files: str
+    file_column: Annotated[str, Field(min_length=1)]
 
 
 _FILES = ("files", "file_column")

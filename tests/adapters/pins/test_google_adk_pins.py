@@ -33,6 +33,7 @@ def test_tools_are_called_through_one_function():
     assert list(inspect.signature(_caller._call_tool_async).parameters) == ["tool", "args", "tool_context"]
 
 
+@pytest.mark.slow
 def test_without_the_tool_caller_only_recording_fails(model, monkeypatch, tmp_path):
     run_with_an_action(model)  # ADK's own modules import the name, and load at first use.
     monkeypatch.delattr(_caller, "_call_tool_async")
