@@ -14,7 +14,8 @@ from portact.concurrency.cancel_scope import check_cancelled, time_left
 from portact.concurrency.waiting import Waiter
 from portact.errors import ActionError, OutcomeUnknown
 from portact.stores.keys import canonical_text
-from portact.tools.openapi.credentials import Additions, Credentials
+from portact.tools.openapi.credentials import Additions, Credentials, log_without_text
+from portact.tools.openapi.media_types import is_json
 from portact.tools.openapi.operation import Operation
 from portact.tools.openapi.replies import error_for, result_of
 from portact.tools.openapi.request import build_request
@@ -130,9 +131,12 @@ class _Exchange:
         if _is_same_server(request.url, target):
             try:
                 reply = await self.run(self._redirected(request, target, "GET"))
-                if reply.response.is_success:
+                if not reply.response.is_success:
+                    failure = str(error_for(reply, self._added.secrets))
+                elif redirect.response.status_code == httpx.codes.SEE_OTHER or _is_result(reply, request):
                     return reply
-                failure = str(error_for(reply, self._added.secrets))
+                else:
+                    failure = self._added.secrets.mask(f"It leads to {target.path}, which shows no result.")
             except ActionError as error:
                 failure = str(error)
         if redirect.response.status_code == httpx.codes.SEE_OTHER:  # It says that the write was done.
@@ -147,6 +151,11 @@ class _Exchange:
             reply = await self._wait.either(partial(send, *arguments), partial(asend, *arguments))
         except (httpx.HTTPError, TimeoutError) as error:
             raise self._failure(error, request) from None
+        except ActionError:
+            raise
+        except Exception as error:  # From an `httpx.Auth` or a faulty `Location`, perhaps after the write.
+            log_without_text("A request to an API", error)
+            raise OutcomeUnknown(f"The request failed with {type(error).__name__}.") from None
         if self._added.auth is not None:
             self._note_secrets(reply.response.request, *before)
         return reply
@@ -190,6 +199,12 @@ def _seconds(operation: Operation, timeout: float | None) -> float:
     if operation.is_read_only and left is not None:
         return min(seconds, left + _GRACE)
     return seconds
+
+
+def _is_result(reply: Reply, write: httpx.Request) -> bool:
+    """Whether a 302 led to what a write made, and not to a sign-in page or another spelling of its URL."""
+    is_elsewhere = reply.response.url.path.rstrip("/") != write.url.path.rstrip("/")
+    return is_elsewhere and is_json(reply.response.headers.get("content-type", ""))
 
 
 def _is_same_server(url: httpx.URL, target: httpx.URL) -> bool:

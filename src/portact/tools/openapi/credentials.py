@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import traceback
 from base64 import b64encode
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -36,7 +37,14 @@ class Secrets:
     def add(self, secret: str) -> None:
         """Add a secret, also as it looks in a URL and in JSON."""
         if len(secret) >= SHORTEST_KEY:
-            self._texts |= {secret, quote(secret, safe=""), json.dumps(secret, ensure_ascii=False)[1:-1]}
+            in_json = json.dumps(secret, ensure_ascii=False)[1:-1]
+            self._texts |= {
+                secret,
+                quote(secret),
+                quote(secret, safe=""),
+                in_json,
+                in_json.replace("/", "\\/"),
+            }
 
     def add_header(self, name: str, value: str) -> None:
         """Add the secret in a header, without a word such as `Bearer` or the names of cookies."""
@@ -44,7 +52,8 @@ class Secrets:
             for cookie in value.split(";"):
                 self.add(cookie.partition("=")[2])
         else:
-            self.add(value.partition(" ")[2] or value)
+            after_word = value.partition(" ")[2]
+            self.add(after_word if len(after_word) >= SHORTEST_KEY else value)
 
     def mask(self, text: str) -> str:
         """`text` without the secrets."""
@@ -177,11 +186,17 @@ def _for_caller(given: Callable[[Any], Any] | Any, deps: Any, option: str) -> An
     except ActionError:
         raise
     except Exception as error:
-        logger.error("The %s function of an API raised %s", option, type(error).__name__, exc_info=error)
+        log_without_text(f"The {option} function of an API", error)
         # Neither its text, which may hold a credential, nor its cause, which may look like a lost reply.
         cause = f"the application's {option} function raised {type(error).__name__}"
         remedy = NO_DEPS if deps is None and is_from_none(error) else ""
         raise ActionError(f"The request was not sent: {cause}. {remedy}".rstrip()) from None
+
+
+def log_without_text(source: str, error: Exception) -> None:
+    """Log an exception's class and where it was raised. Its text may hold a credential."""
+    frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
+    logger.error("%s raised %s\n%s", source, type(error).__name__, frames)
 
 
 def _check_credential(credential: Any) -> None:

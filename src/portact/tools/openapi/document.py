@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from referencing import Registry, Resource
-from referencing.exceptions import Unresolvable
+from referencing.exceptions import PointerToNowhere, Unresolvable
 
 from portact.errors import DefinitionError
 from portact.schema.size_limits import MAX_DEPTH
@@ -100,7 +100,7 @@ class ApiDocument:
             )
         if reference not in self._targets:
             try:
-                self._targets[reference] = self._resolver.lookup(reference).contents
+                self._targets[reference] = self._lookup(reference)
             except (Unresolvable, TypeError, ValueError):
                 raise Fault(f"$ref {reference!r:.200} points at nothing. Add its definition") from None
         return self._targets[reference]
@@ -114,6 +114,17 @@ class ApiDocument:
             own = {key: value for key, value in node.items() if key != "$ref"}
             node = as_object(self.target(node["$ref"]), what) | own
         raise Fault(f"the $ref of {what} goes round in a circle")
+
+    def _lookup(self, reference: str) -> Any:
+        try:
+            return self._resolver.lookup(reference).contents
+        except PointerToNowhere:  # A dict from `yaml.safe_load` has the number 200 for the key "200".
+            node: Any = self.root
+            for segment in reference.split("/")[1:]:
+                if isinstance(node, dict):
+                    node = {str(key): child for key, child in node.items()}
+                node = Resource.opaque(node).pointer(f"/{segment}", self._resolver).contents
+            return node
 
     def _add_path(self, path: str, item: Any) -> None:
         try:

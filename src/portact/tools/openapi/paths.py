@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -37,7 +37,34 @@ def filled_path(operation: Operation, values: dict[str, Any], other_paths: Seque
             raise ActionError(
                 f"{with_slash[0]}: with its slash, the path would be that of another operation."
             )
+    for each in inputs:
+        if each.fixed is None and _names_other(operation.path, each.name, texts[each.name], other_paths):
+            raise ActionError(
+                f"{each.argument}: with this value, the path would be that of another operation."
+            )
     return path
+
+
+def _names_other(template: str, name: str, text: str, other_paths: Sequence[str]) -> bool:
+    """Whether the value is what another path has in its place, such as `all` or the end of `7:purge`."""
+    before, _, after = template.lower().partition(f"{{{name.lower()}}}")
+    value = unquote(text).lower()
+    spellings = [f"{before}{value}{after}"]
+    if ":" in value:
+        spellings.append(f"{before}{{}}:{value.rpartition(':')[2]}{after}")
+    if "{" in value:  # It would be read as a variable.
+        del spellings[0]
+    return not _shapes(tuple(other_paths)).isdisjoint(map(_shape, spellings))
+
+
+@lru_cache(maxsize=64)
+def _shapes(templates: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(_shape, templates))
+
+
+def _shape(template: str) -> str:
+    """A path without what many servers ignore: its case, a last slash and the names of its variables."""
+    return TEMPLATE_VARIABLE.sub("{}", template).lower().rstrip("/")
 
 
 def _text(parameter: Input, value: Any) -> str:
@@ -50,6 +77,6 @@ def _text(parameter: Input, value: Any) -> str:
 
 
 def _fits(path: str, template: str) -> bool:
-    segments = [segment for segment in path.split("/") if segment]
-    patterns = [segment for segment in TEMPLATE_VARIABLE.sub("*", template).split("/") if segment]
+    segments = [segment for segment in path.lower().split("/") if segment]
+    patterns = [segment for segment in TEMPLATE_VARIABLE.sub("*", template).lower().split("/") if segment]
     return len(segments) == len(patterns) and all(map(fnmatchcase, segments, patterns))

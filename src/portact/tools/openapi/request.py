@@ -63,9 +63,11 @@ def _as_plain(value: Any) -> Any:
 
 def _refuse_fixed(operation: Operation, arguments: dict[str, Any]) -> None:
     """A body that takes any field would let a model send a fixed one."""
-    for each in operation.inputs:
-        if each.fixed is not None and each.argument in arguments:
-            raise ActionError(f"{each.argument} is set by the application. Leave it out.")
+    fixed = {each.argument.casefold() for each in operation.inputs if each.fixed is not None}
+    offered = operation.schema["properties"]
+    for name in arguments:
+        if name not in offered and name.casefold() in fixed:  # Many servers ignore the case of a name.
+            raise ActionError(f"{name} is set by the application. Leave it out.")
 
 
 def _given(operation: Operation, place: str, values: dict[str, Any]) -> list[Input]:
@@ -106,8 +108,13 @@ def _pairs(
 
 def _refuse_reserved(source: Input, pairs: Sequence[tuple[str, Any]], reserved: set[str]) -> None:
     """The keys of an exploded object become fields of their own, and must not stand for the application's."""
+    if source.fixed is not None:
+        return
+    folded = {name.casefold() for name in reserved}
     for name, _ in pairs:
-        if source.fixed is None and reserved & {name, name.partition("[")[0]}:
+        spellings = {name, name.partition("[")[0]}
+        is_in_other_case = name != source.name and folded & set(map(str.casefold, spellings))
+        if reserved & spellings or is_in_other_case:
             raise ActionError(f"{source.argument}: {name} is set by the application. Leave it out.")
 
 

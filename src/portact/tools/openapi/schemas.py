@@ -46,6 +46,7 @@ class SchemaConverter:
         self._users: defaultdict[str, list[str]] = defaultdict(list)
         self._faults: dict[str, str] = {}
         self._chain_lengths: dict[str, int] = {}
+        self._parents_inlined = 0
 
     def convert(self, source: Any) -> Node:
         """The schema for `source`. Raises `Fault` if it, or any schema that it leads to, is faulty."""
@@ -98,6 +99,7 @@ class SchemaConverter:
 
     def _convert_whole(self, source: Any) -> Node:
         check_size(source)
+        self._parents_inlined = 0
         try:
             schema = self._convert(source, _NO_NAMES)
         except RecursionError:
@@ -178,6 +180,9 @@ class SchemaConverter:
         if any(subtype is child for subtype in self._subtypes(parent)):
             return {"$ref": self._reference(branch["$ref"], with_unions=False)}
         if read_only.intersection(_required(parent)) - self._read_only_names(parent):
+            self._parents_inlined += 1
+            if self._parents_inlined > _MAX_PARENTS:  # A parent counts once for each way to it.
+                raise Fault(f"a schema extends more than the limit of {_MAX_PARENTS} others")
             return self._convert(parent, read_only)
         return self._convert(branch, read_only)
 

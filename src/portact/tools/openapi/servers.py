@@ -55,13 +55,14 @@ class Servers:
 
     def home(self) -> Origin | None:
         """The only origin that is sent credentials: the API's own, or else the one of all operations."""
+        with suppress(Fault):
+            if url := self.url_of(None):
+                return server_origin(url)
         urls = set()
-        for entry in (None, *self._document.entries):
+        for entry in self._document.entries:
             with suppress(Fault):
                 urls.add(self.url_of(entry))
-            if entry is None and any(urls):
-                break
-        origins = {server_origin(url) for url in urls if url}
+        origins = {server_origin(url) if url else None for url in urls}
         return origins.pop() if len(origins) == 1 else None
 
     def _declared(self, entry: Entry | None) -> str:

@@ -17,10 +17,11 @@ import httpx
 from portact.errors import DefinitionError
 from portact.text.secrets import masker
 from portact.tools.openapi.document import ApiDocument
-from portact.tools.openapi.transport import private_urls
+from portact.tools.openapi.transport import send
 
 MAX_DOCUMENT_BYTES = 100_000_000
 _FETCH_SECONDS = 60
+_MAX_REDIRECTS = 20
 _GIVE_THE_DOCUMENT = (
     "Give the JSON or YAML itself, which is often at /openapi.json. "
     "If it needs a login, download it and give the path."
@@ -67,21 +68,20 @@ def _read_file(path: Path) -> bytes:
 
 def _fetch(url: str) -> tuple[bytes, str]:
     """The content at `url`, and the URL that it came from after any redirect."""
-    content, deadline = bytearray(), time.monotonic() + _FETCH_SECONDS
-    with private_urls(), httpx.stream("GET", url, follow_redirects=True, timeout=_FETCH_SECONDS) as response:
-        if response.status_code == httpx.codes.NOT_FOUND:
-            raise ValueError(f"HTTP 404. {_GIVE_THE_DOCUMENT}")
-        if not response.is_success:
+    deadline = time.monotonic() + _FETCH_SECONDS
+    headers = {"accept": "*/*", "accept-encoding": "gzip", "user-agent": "portact"}
+    request = httpx.Request("GET", url, headers=headers)
+    for _ in range(_MAX_REDIRECTS + 1):  # httpx would read the body of a redirect with no limit.
+        reply = send(request, None, deadline, MAX_DOCUMENT_BYTES)
+        response = reply.response
+        if response.is_success:
+            return bytes(reply.content), str(response.url.copy_with(userinfo=b"", query=None))
+        if response.next_request is None:
             raise ValueError(
                 f"HTTP {response.status_code}. If it needs a login, download it and give the path."
             )
-        for chunk in response.iter_bytes():
-            content += chunk
-            if len(content) > MAX_DOCUMENT_BYTES:
-                break
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"it did not arrive within {_FETCH_SECONDS} s")
-    return bytes(content), str(response.url.copy_with(userinfo=b"", query=None))
+        request = response.next_request
+    raise ValueError(f"it is redirected more than {_MAX_REDIRECTS} times")
 
 
 def _parse(content: bytes, location: str) -> Any:

@@ -11,7 +11,7 @@ import logging
 import os
 import ssl
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -52,20 +52,50 @@ class _NoCookies(CookieJar):
         pass
 
 
-def send(request: httpx.Request, auth: httpx.Auth | None, deadline: float) -> Reply:
+class _BoundedStream(httpx.SyncByteStream, httpx.AsyncByteStream):
+    """A response's bytes before they are unpacked. zlib keeps, and never yields, what follows gzip's end."""
+
+    def __init__(self, stream: Any, limit: int, deadline: float) -> None:
+        self._stream, self._room, self._deadline = stream, limit, deadline
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self._stream:
+            yield chunk
+            self._count(chunk)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            yield chunk
+            self._count(chunk)
+
+    def close(self) -> None:
+        self._stream.close()
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+    def _count(self, chunk: bytes) -> None:
+        self._room -= len(chunk)
+        if self._room < 0:
+            raise httpx.DecodingError("the reply is larger than the limit")
+        if time.monotonic() > self._deadline:
+            raise TimeoutError("the reply did not arrive in time")
+
+
+def send(request: httpx.Request, auth: httpx.Auth | None, deadline: float, limit: int | None = None) -> Reply:
     """Send `request`, and follow no redirect. `deadline` is a time of `time.monotonic`."""
+    limit = limit or MAX_REPLY_BYTES
     _set_timeout(request, deadline)
-    with private_urls():
+    with _private_urls():
         response = _sync_client().send(request, auth=auth, stream=True)
     reply = Reply(response)
     try:
         _check_encoding(response)
+        response.stream = _BoundedStream(response.stream, limit, deadline)
         for chunk in response.iter_bytes():
             reply.content += chunk
-            if reply.is_too_large:
+            if len(reply.content) > limit:
                 break
-            if time.monotonic() > deadline:
-                raise TimeoutError
     finally:
         response.close()
     return reply
@@ -77,11 +107,12 @@ async def asend(request: httpx.Request, auth: httpx.Auth | None, deadline: float
     client = await _async_client()
     # A little over, so that a failure to connect is reported as such.
     async with asyncio.timeout(seconds + 0.1):
-        with private_urls():
+        with _private_urls():
             response = await client.send(request, auth=auth, stream=True)
         reply = Reply(response)
         try:
             _check_encoding(response)
+            response.stream = _BoundedStream(response.stream, MAX_REPLY_BYTES, deadline)
             async for chunk in response.aiter_bytes():
                 reply.content += chunk
                 if reply.is_too_large:
@@ -149,7 +180,7 @@ def _forget_connections() -> None:
 
 
 @contextmanager
-def private_urls() -> Iterator[None]:
+def _private_urls() -> Iterator[None]:
     """Within the block, httpx logs only the origin of a URL. Its path or query may hold a key."""
     token = _is_private.set(True)
     try:
@@ -167,6 +198,12 @@ def _shorten_urls(record: logging.LogRecord) -> bool:
     return True
 
 
+def _is_public(record: logging.LogRecord) -> bool:
+    """httpcore logs all headers of a reply, and `Link`, `Location` or `Set-Cookie` may repeat a key."""
+    return not _is_private.get()
+
+
 logging.getLogger("httpx").addFilter(_shorten_urls)
+logging.getLogger("httpcore.http11").addFilter(_is_public)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_connections)

@@ -27,7 +27,15 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[str, Any]:
         self.flatten_mapping(node)
-        return {self.construct_scalar(key): self.construct_object(value, deep) for key, value in node.value}
+        children = {self.construct_scalar(key): value for key, value in node.value}
+        mapping = {key: self.construct_object(child, deep) for key, child in children.items()}
+        if mapping.get("type") == "string" and isinstance(children.get("enum"), yaml.SequenceNode):
+            mapping["enum"] = list(map(self._as_written, children["enum"].value))
+        return mapping
+
+    def _as_written(self, node: yaml.Node) -> Any:
+        """A choice among strings. As a number, the version `1.10` would become `1.1`."""
+        return node.value if node.tag.endswith(":float") else self.construct_object(node)
 
 
 for _tag, _pattern, _first_characters in _SCALARS:
@@ -43,6 +51,8 @@ def parse_yaml(content: bytes) -> Any:
         return yaml.load(content, _Loader)
     except yaml.YAMLError as error:
         raise ValueError(" ".join(str(error).split())) from None
+    except (KeyError, AttributeError):
+        raise ValueError("a value does not fit its tag, such as !!bool or !!timestamp") from None
 
 
 def _check_limits(content: bytes) -> None:
