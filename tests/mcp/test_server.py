@@ -1,6 +1,7 @@
 import asyncio
 import base64
 from datetime import date
+from decimal import Decimal
 from io import BytesIO
 
 import pytest
@@ -169,3 +170,14 @@ def test_action_that_is_not_available_to_the_servers_deps_is_hidden_and_refused(
     assert [each.name for each in ask(tools).tools] == ["stock"]
     assert "close_till" not in ask(tools, "misspelt").content[0].text
     assert ask(tools, "close_till").is_error and ran == []
+
+
+def test_a_long_decimal_that_arrives_as_a_float_is_refused(ask):
+    @action
+    def book(amount: Decimal) -> str:
+        """Book an amount."""
+        return str(amount)
+
+    assert ask(Toolkit([book]), "book", {"amount": 1234567890.123456789}).is_error
+    for amount in (10.5, "1234567890.123456789"):
+        assert ask(Toolkit([book]), "book", {"amount": amount}).content[0].text == str(amount)

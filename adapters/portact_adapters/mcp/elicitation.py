@@ -30,6 +30,7 @@ class ApprovalAsked(Exception):
 class ClientOrigin(Origin):
     """The MCP request that a served call comes from."""
 
+    rounds_numbers = True
     has_progress = _is_cancelled = False
     _sender: ProgressSender | None = None
 
