@@ -10,6 +10,7 @@ import json
 from contextvars import ContextVar
 from dataclasses import dataclass
 from http import HTTPStatus
+from typing import Any
 
 import httpx2
 from mcp import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError, types
@@ -52,11 +53,13 @@ class Delivery:
 
     Attributes:
         error_status: The HTTP status of the reply, if it is known and is no success.
+        has_begun: The server has answered a request of the call. Some calls take several, and work in each.
         on_progress: Takes the server's progress notifications. Without it, none is asked for.
     """
 
     error_status: int | None = None
     on_progress: ProgressFnT | None = None
+    has_begun: bool = False
 
 
 current_delivery: ContextVar[Delivery | None] = ContextVar("portact_mcp_delivery", default=None)
@@ -74,11 +77,21 @@ async def note_status(response: httpx2.Response) -> None:
         delivery.error_status = None if response.is_success else response.status_code
 
 
+async def note_answer(message: Any, call_next: Any) -> Any:
+    """A middleware of the SDK's client that notes when a server has begun on a call."""
+    result = await call_next(message)
+    if message.method == "tools/call" and (delivery := current_delivery.get()) is not None:
+        delivery.has_begun = True
+    return result
+
+
 def failure_for(action: BaseAction, error: Exception, delivery: Delivery, timeout: float | None) -> Exception:
     """The exception that tells the core how a call ended, for the `error` that the SDK raised."""
     no_answer = f"{action.name} got no valid answer from its MCP server"
     if isinstance(error, TimeoutError) and timeout:
         return _unknown(action, TimeoutError(f"{action.name} timed out after {timeout:g} s."))
+    if delivery.has_begun:  # That a later request was refused says nothing of the earlier ones.
+        return _unknown(action, ConnectionError(f"{no_answer} ({describe_error(error)})."))
     if isinstance(error, Unreachable):
         return _unreachable(action, f"{action.name} did not run: {error}.")
     if isinstance(error, NotSent):
@@ -108,6 +121,8 @@ def may_be_stale_session(error: MCPError, delivery: Delivery) -> bool:
     Many servers answer an unknown session with 400, where the specification says 404. A server may also
     come back with another version of the protocol.
     """
+    if delivery.has_begun:
+        return False
     if delivery.error_status is None:
         return error.code == types.UNSUPPORTED_PROTOCOL_VERSION
     return delivery.error_status == HTTPStatus.BAD_REQUEST and error.code != types.INVALID_PARAMS
@@ -117,6 +132,8 @@ def describe_error(error: BaseException) -> str:
     """The first line of an error's message. The SDK's task groups wrap every error, often twice."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    if isinstance(error, httpx2.HTTPStatusError):  # Its message quotes the URL, which may hold a key.
+        return f"HTTP {error.response.status_code} {error.response.reason_phrase}"
     return (str(error).partition("\n")[0] or type(error).__name__).rstrip(".")
 
 

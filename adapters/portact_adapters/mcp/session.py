@@ -31,6 +31,7 @@ from portact_adapters.mcp.failures import (
     describe_error,
     ends_session,
     may_be_stale_session,
+    note_answer,
 )
 from portact_adapters.mcp.listing import Listing
 
@@ -66,7 +67,7 @@ class Session:
         self._is_remote = not isinstance(client.server, Server | MCPServer)
         middleware = client.middleware
         if self._is_remote:  # The SDK's own servers send no malformed page, and middleware slows each call.
-            middleware = [listing, *(middleware or ())]
+            middleware = [listing, note_answer, *(middleware or ())]
         self._client = replace(
             client,
             middleware=middleware,
@@ -162,7 +163,9 @@ class Session:
             if loop_went_on.is_set():
                 raise
         except SessionNotFoundError:
-            pass
+            if delivery.has_begun:
+                self.retire()
+                raise
         except MCPError as error:
             if not may_be_stale_session(error, delivery) or not await self._refuses_listing():
                 raise
