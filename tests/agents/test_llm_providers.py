@@ -182,6 +182,33 @@ def test_the_text_protocol_works_where_litellm_refuses_stop(model, name):
     assert (result.output, [request.stop for request in model.requests]) == ("90", [[], []])
 
 
+HI = {"index": 0, "message": {"role": "assistant", "content": "Done."}, "finish_reason": "stop"}
+WHOLE = {"choices": [HI], "usage": {"prompt_tokens": 100, "completion_tokens": 10}}
+
+
+@pytest.mark.parametrize(
+    ("to_a_stream", "tokens"),
+    [
+        (Reply(status=400, text="Unrecognized request argument supplied: stream_options"), 110),
+        (Reply(body=json.dumps(WHOLE).encode()), 220),
+    ],
+    ids=["refuses", "ignores"],
+)
+def test_a_server_that_cannot_stream_is_asked_to_once(model, to_a_stream, tokens):
+    model.play(lambda request: to_a_stream if request.body.get("stream") else say("Done."))
+    guard = SafeReactAgent(ReActAgent(llm_on(model, "openai"), [rotate]))
+    results = [list(guard.stream("Go."))[-1].result for _ in range(2)]
+    assert [(each.output, each.usage.tokens) for each in results] == [("Done.", tokens), ("Done.", 110)]
+    assert len(model.requests) == 3
+
+
+def test_a_fallback_is_not_judged_by_the_reply_that_failed(model):
+    model.play([Reply(body={"choices": [], "error": {"message": "The upstream server is down."}})])
+    not_over_http = LLM("gpt-4o-mini", api_key="unused", mock_response="Done.")
+    completion = llm_on(model, "openai", fallbacks=[not_over_http]).complete("Hi")
+    assert (completion.text, completion.truncated) == ("Done.", False)
+
+
 def test_a_server_that_refuses_stop_is_sent_it_once(model):
     refusal = Reply(status=400, text="Unsupported parameter: 'stop' is not supported with this model.")
     model.play(lambda request: refusal if request.stop else say("Done."))

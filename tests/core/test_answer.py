@@ -93,6 +93,19 @@ def test_the_word_that_litellm_replaced_counts():
     assert "Not run" in KIT.answer(reply)[-1]["content"]
 
 
+@pytest.mark.parametrize(("native", "result"), [("max_tokens", "Error: Not run"), ("FINISHED", "2")])
+def test_a_gateways_word_from_upstream_counts_if_it_is_known_to_be_bad(native, result):
+    reply = chat(("c1", "add", '{"a": 1}'))
+    reply["choices"][0]["native_finish_reason"] = native
+    assert KIT.answer(reply)[-1]["content"].startswith(result)
+
+
+def test_an_error_in_place_of_a_reply_is_the_providers():
+    with pytest.raises(ModelError, match="Out of credit") as raised:
+        KIT.answer({"error": {"code": 402, "message": f"Out of credit: sk-{'a' * 20}"}})
+    assert "sk-a" not in str(raised.value)
+
+
 def test_a_custom_tool_call_gets_a_failure():
     reply = chat()
     reply["choices"][0]["message"]["tool_calls"] = [

@@ -79,6 +79,22 @@ def test_a_drivers_bad_ending_stands(run, post, word, ending):
     assert run.last_reply.ending == ending
 
 
+@pytest.mark.parametrize(("word", "tokens"), [("stopstop", None), ("FINISHED", 10)])
+def test_a_word_that_a_driver_garbled_gives_way_to_the_providers(run, post, word, tokens):
+    with run.model_request("gpt-4o", "Hi") as request:
+        post()
+        request.reply(Report(text="done", finish_reason=word, output_tokens=tokens))
+    assert run.last_reply.finish_reason == "stop"
+
+
+@pytest.mark.parametrize("path", ["/messages", "/responses", "/completions", "/api/chat", "/api/generate"])
+def test_a_request_about_another_kind_of_model_is_sent_after_a_stop(run, path):
+    run.stop("timeout", "no answer in time")
+    with httpx.Client(transport=httpx.MockTransport(lambda request: httpx.Response(201))) as http:
+        for body in ({"make": "Ford", "model": "Ka"}, {"field": "model", "messages": [], "input": 1}):
+            assert http.post(f"http://127.0.0.1{path}", json=body).status_code == 201
+
+
 def test_counts_that_the_provider_never_sent_are_an_estimate(run, model, post):
     model.play([replace(say("done"), usage=None)])
     with run.model_request("gpt-4o", "Hi") as request:

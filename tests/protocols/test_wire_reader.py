@@ -16,10 +16,16 @@ ANTHROPIC, GEMINI, BEDROCK = protocols.anthropic, protocols.gemini, protocols.be
 TEXT = {"choices": [{"index": 0, "delta": {"content": "Hé\u2028"}}]}
 START = {"type": "message_start", "message": {"usage": {"input_tokens": 5, "output_tokens": 1}}}
 CREATED = {"type": "response.created", "response": {}}
+COMPLETED = {"status": "completed"}
+HALF_A_CALL = {"type": "function_call", "status": "incomplete"}
 
 
-def finish(reason, index=0):
-    return {"choices": [{"index": index, "delta": {}, "finish_reason": reason}]}
+def finish(reason, index=0, **more):
+    return {"choices": [{"index": index, "delta": {}, "finish_reason": reason, **more}]}
+
+
+def candidate(reason):
+    return {"candidates": [{"finishReason": reason}]}
 
 
 def sse(*events, end="\n\n"):
@@ -64,6 +70,19 @@ ENDINGS = {
     "another choice": (CHAT, sse(finish("length", index=1), finish("stop")), "stop"),
     "stop after length": (CHAT, sse(finish("length"), finish("stop")), "length"),
     "an error in mid-stream": (CHAT, sse(TEXT, {"error": {"code": 502}}, "[DONE]"), "error"),
+    "llama.cpp's error": (CHAT, sse(TEXT) + b'error: {"code": 500}\n\n' + sse("[DONE]"), "error"),
+    "an event named error": (CHAT, sse(TEXT) + b"event: error\n" + sse({"message": "x"}, "[DONE]"), "error"),
+    "vLLM's error": (CHAT, sse(TEXT, {"object": "error"}, "[DONE]"), "error"),
+    "null as text": (CHAT, sse(finish("null"), finish("stop")), "stop"),
+    "only null as text": (CHAT, sse(finish("null")), "no_final_event"),
+    "a bad native word": (CHAT, sse(finish("tool_calls", native_finish_reason="max_tokens")), "max_tokens"),
+    "a new native word": (CHAT, sse(finish("stop", native_finish_reason="FINISHED")), "stop"),
+    "response.done": (RESPONSES, sse(CREATED, {"type": "response.done", "response": COMPLETED}), "completed"),
+    "half a call": (RESPONSES, whole({**COMPLETED, "output": [HALF_A_CALL]}), "incomplete"),
+    "unspecified": (GEMINI, sse(candidate("FINISH_REASON_UNSPECIFIED"), candidate("STOP")), "STOP"),
+    "Mistral on Vertex AI": (protocols.anthropic_or_chat, sse(TEXT, finish("length")), "length"),
+    "Claude on Vertex AI": (protocols.anthropic_or_chat, sse(START), "no_final_event"),
+    "Ollama gave up": (protocols.ollama, whole({"done": False}), "no_final_event"),
     "a refusal": (CHAT, sse({"choices": [{"delta": {"refusal": "No"}}]}, finish("stop")), "refusal"),
     "odd fields": (CHAT, whole({"choices": [3, {"message": 1}], "usage": "x", "model": []}), None),
     "[DONE] closes no response": (RESPONSES, sse(CREATED, "[DONE]"), "no_final_event"),
@@ -129,6 +148,29 @@ def test_reasoning_that_only_the_total_holds_is_output():
         "prompt_cache_hit_tokens": 60,
     }
     assert counts(read(CHAT, whole({"choices": [], "usage": usage}))) == (100, 60, 0, 0, 50, 40)
+
+
+PLAIN = {"prompt_tokens": 100, "completion_tokens": 10}
+CACHED = {**PLAIN, "cached_tokens": 60}
+USAGES = {
+    "Groq": [{"x_groq": {"usage": CACHED}}],
+    "Moonshot": [finish("stop", usage=CACHED)],
+    "zeros afterwards": [{"usage": CACHED}, {"usage": dict.fromkeys(CACHED, 0)}],
+    "no details afterwards": [{"usage": CACHED}, {"usage": PLAIN}],
+    "the cache only in the total": [
+        {"usage": {**PLAIN, "prompt_tokens": 40, "cache_read_input_tokens": 60, "total_tokens": 110}}
+    ],
+}
+
+
+@pytest.mark.parametrize("name", USAGES)
+def test_counts_are_found_wherever_a_server_puts_them(name):
+    assert counts(read(CHAT, sse(TEXT, *USAGES[name]))) == (100, 60, 0, 0, 10, 0)
+
+
+def test_a_reply_that_is_all_reasoning_has_output():
+    usage = {"prompt_tokens": 100, "completion_tokens": 0, "total_tokens": 150}
+    assert counts(read(CHAT, whole({"choices": [], "usage": usage}))) == (100, 0, 0, 0, 50, 50)
 
 
 def test_ollama_streams_lines_of_json():

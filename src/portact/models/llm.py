@@ -22,7 +22,7 @@ from portact.models.fitting import ReplySchema, Request
 from portact.models.provider import CallsIn, Completion, Provider, check_settings
 from portact.models.streams import OnText
 from portact.models.wire import install_hooks
-from portact.run.exchanges import logged_exchanges
+from portact.run.exchanges import logged_exchanges, own_exchanges
 from portact.run.run import Run, active_run
 from portact.run.usage import load_prices, measure
 from portact.schema.payload import decode
@@ -124,6 +124,7 @@ class LLM:
             stop_hint: Texts at which the model should stop, if it takes `stop`.
         """
         check_settings(settings)
+        install_hooks()  # A run has done so, but perhaps before LiteLLM was imported.
         request = Request(_as_messages(messages), list(tools), settings, reply_schema, stop_hint)
         if (run := active_run()) is None:
             return await self._complete_outside_run(request, wait, calls_in)
@@ -155,7 +156,6 @@ class LLM:
         self, request: Request, wait: Waiter, calls_in: CallsIn | None
     ) -> Completion:
         """LiteLLM loses some endings and counts, so they are read from the HTTP reply, as a run would."""
-        install_hooks()
         with logged_exchanges() as log:
             model, completion = await self._first_to_reply(request, wait, None, calls_in)
         log.correct(completion._reply)
@@ -212,14 +212,18 @@ class LLM:
         for llm in models:
             # While a fallback is ready, waiting out a Retry-After would only spend the deadline.
             should_retry = is_transient if llm is models[-1] else _is_short_retry
+            of_failed_models = len(own_exchanges())
             try:
                 ask = partial(llm._provider.ask, request, wait, on_text, calls_in)
-                return llm.model, await retrying(ask, llm._retries, wait, should_retry)
+                completion = await retrying(ask, llm._retries, wait, should_retry)
             except ModelError as error:
                 logger.warning("%s failed (%s)", llm.model, error.status_code or "no usable reply")
                 failures.append(error)
                 if error.spoke:
                     break
+            else:
+                del own_exchanges()[:of_failed_models]  # Their endings say nothing of this reply.
+                return llm.model, completion
         if len(failures) > 1:
             summary = ModelError("Every model failed:\n" + "\n".join(f"- {each}" for each in failures))
             vars(summary).update(vars(failures[-1]))

@@ -18,6 +18,7 @@ from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError, MissingExtra, ModelError
 from portact.models.fitting import Fitter, Request
 from portact.models.streams import OnText, StreamReader
+from portact.run.exchanges import add_counts, own_exchanges
 from portact.text.secrets import masker
 from portact.tools.sdks.openai import chat_finish_reason
 from portact.tools.sdks.reply import field as field_of
@@ -31,6 +32,7 @@ _REMEDIES = {
     "stream": "Use an agent's stream()",
 }
 _SECRET_NAME = re.compile("(?:key|token|secret|password|authorization)$", re.IGNORECASE)
+_NAMES_STREAMING = re.compile(r"\bstream", re.IGNORECASE)
 _FOR_ONE_PROVIDER = ("headers", "extra_headers", "api_version", "organization")
 
 
@@ -95,7 +97,7 @@ class Provider:
         self._label, self._api_base, self._timeout = model, api_base, timeout
         self._api_key = (api_key or "").strip() or None  # One read from a file ends in a newline.
         self._model, self._kind = _route(model, api_base)
-        self._settings = dict(settings)
+        self._settings, self._can_stream = dict(settings), True
         self._fitter = Fitter(self._model, self._kind, has_own_endpoint=api_base is not None)
 
     def settings_for(self, model: str) -> dict[str, Any]:
@@ -110,8 +112,30 @@ class Provider:
     ) -> Completion:
         """Send a request, and return the reply. Raises `ModelError`.
 
-        If the model refuses a setting that the request can do without, it is sent again without that.
+        A server that turns out to refuse or to ignore streaming is asked for whole replies from then on.
         """
+        if on_text is None or not self._can_stream:
+            return await self._ask(request, wait, None, calls_in)
+        lost = Reply()
+        try:
+            completion = await self._ask(request, wait, on_text, calls_in)
+        except ModelError as error:
+            if error.status_code not in (400, 422) or not _NAMES_STREAMING.search(str(error)):
+                raise
+        else:
+            exchanges = own_exchanges()
+            if completion.text or completion.calls or not exchanges or not exchanges[-1].came_whole:
+                return completion
+            lost = exchanges[-1].reply  # LiteLLM found no events in it, but it is paid for.
+        completion = await self._ask(request, wait, None, calls_in)
+        self._can_stream = False
+        add_counts(completion._reply, lost)
+        return completion
+
+    async def _ask(
+        self, request: Request, wait: Waiter, on_text: OnText | None, calls_in: CallsIn | None
+    ) -> Completion:
+        """If the model refuses a setting that the request can do without, it is sent again without that."""
         while True:
             try:
                 response = await self._send(request, wait, on_text)

@@ -30,6 +30,7 @@ class Exchange:
     Attributes:
         is_understood: Some of it had the form of the protocol.
         has_final_event: It came whole, or its stream got to the event that closes a reply.
+        came_whole: It was no stream, even if one was asked for.
         has_ended: No more of it will come.
         provider_calls: The ids of calls that the provider ran itself, which some clients ask for again.
     """
@@ -37,6 +38,7 @@ class Exchange:
     reply: Reply = field(default_factory=Reply)
     is_understood: bool = False
     has_final_event: bool = False
+    came_whole: bool = False
     has_ended: bool = False
     provider_calls: tuple[str, ...] = ()
 
@@ -73,7 +75,7 @@ class ExchangeLog:
         matching = [each for each in candidates if _has_same_output(each, reply)]
         exchange = (matching or candidates)[-1]
         sent = exchange.reply
-        if not reply.truncated or sent.truncated:
+        if not reply.truncated or sent.truncated or _has_garbled_ending(exchange, reply):
             reply.finish_reason = exchange.finish_reason or reply.finish_reason
         reply.calls = [call for call in reply.calls if call.id not in exchange.provider_calls]
         reply.model = reply.model or sent.model
@@ -103,6 +105,12 @@ current_log: ContextVar[ExchangeLog | None] = ContextVar("portact_exchange_log",
 """The log of the latest model request that the calling code has reported."""
 
 
+def own_exchanges() -> list[Exchange]:
+    """The HTTP replies so far to the model request that the calling code has open."""
+    log = current_log.get()
+    return log.own if log is not None and log.is_open else []
+
+
 @contextmanager
 def logged_exchanges() -> Iterator[ExchangeLog]:
     """Log the HTTP replies to a model request that is no part of a run."""
@@ -115,9 +123,27 @@ def logged_exchanges() -> Iterator[ExchangeLog]:
         current_log.reset(token)
 
 
+def add_counts(reply: Reply, earlier: Reply) -> None:
+    """Count in `reply` the tokens of an earlier reply to the same request."""
+    for name in _COUNTS:
+        if count := getattr(earlier, name):
+            setattr(reply, name, (getattr(reply, name) or 0) + count)
+
+
 def _has_same_output(exchange: Exchange, reply: Reply) -> bool:
     is_counted = exchange.has_final_event and bool(reply.output_tokens)
     return is_counted and exchange.reply.output_tokens == reply.output_tokens
+
+
+def _has_garbled_ending(exchange: Exchange, reply: Reply) -> bool:
+    """Whether a driver's unknown word stands for the one that the provider sent.
+
+    LangChain joins the words of all chunks, as in `stopstop`. LiteLLM passes on OpenRouter's native one.
+    """
+    word = exchange.finish_reason
+    if not word or reply.ending != "unknown":
+        return False
+    return word in str(reply.finish_reason) or _has_same_output(exchange, reply)
 
 
 def _may_be(exchange: Exchange, reply: Reply) -> bool:

@@ -34,6 +34,11 @@ def ending_of(finish_reason: str | None) -> Ending:
     return _ENDINGS.get(str(word).lower(), "unknown")
 
 
+def is_known_bad(word: Any) -> bool:
+    """Whether `word` is known to mean a bad ending. It is for a second opinion, beside the finish reason."""
+    return ending_of(word) not in ("complete", "unknown")
+
+
 class _AskedCallFields(NamedTuple):
     name: str
     arguments: Any

@@ -10,14 +10,17 @@ from collections.abc import Callable
 from typing import Any
 
 from portact.run.exchanges import Exchange
+from portact.types.replies import is_known_bad
 
 Event = dict[str, Any]
 Protocol = Callable[[Event, Exchange], None]
 
+# What some servers write in place of `null` while a stream goes on: Alibaba's, IBM's and Google's.
+_NOT_FINISHED = ("null", "not_finished", "FINISH_REASON_UNSPECIFIED")
+
 
 def chat_completions(event: Event, exchange: Exchange) -> None:
     """OpenAI's Chat Completions. Gateways omit `[DONE]`, so a finish reason closes a stream too."""
-    reply = exchange.reply
     if "choices" in event:
         _understood(exchange, event.get("model"))
     for choice in _objects(event.get("choices")):
@@ -25,21 +28,39 @@ def chat_completions(event: Event, exchange: Exchange) -> None:
             continue
         if _at(choice, "message", "refusal") or _at(choice, "delta", "refusal"):
             _note_ending(exchange, "refusal")
-        if choice.get("finish_reason"):
+        if is_known_bad(choice.get("native_finish_reason")):  # OpenRouter may word it as `tool_calls`.
+            _note_ending(exchange, choice["native_finish_reason"])
+        if _is_a_reason(choice.get("finish_reason")):
             _close(exchange, choice["finish_reason"])
-    if event.get("error"):
+        _chat_usage(choice.get("usage"), exchange)  # Where Moonshot puts it.
+    if event.get("error") or event.get("object") == "error":
         _close(exchange, "error")
-    if usage := event.get("usage"):
-        sent, details = _count(usage, "prompt_tokens"), _at(usage, "prompt_tokens_details")
-        # Gemini's and xAI's endpoints count reasoning in the total alone.
-        written = _count(usage, "completion_tokens")
-        uncounted = max(_count(usage, "total_tokens") - sent - written, 0) if sent and written else 0
-        reply.input_tokens, reply.output_tokens = sent, written + uncounted
-        reply.cached_tokens = _count(details, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens")
-        reply.cache_write_tokens = _count(details, "cache_write_tokens") or _count(
-            usage, "cache_creation_input_tokens"
-        )
-        reply.reasoning_tokens = _count(usage, "completion_tokens_details", "reasoning_tokens") or uncounted
+    _chat_usage(event.get("usage") or _at(event, "x_groq", "usage"), exchange)
+
+
+def _chat_usage(usage: Any, exchange: Exchange) -> None:
+    """A stream may give its counts several times. Later ones may be zero, or lack the details."""
+    sent, written = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
+    if not sent:
+        return
+    reply, details = exchange.reply, _at(usage, "prompt_tokens_details")
+    reply.cached_tokens = (
+        _count(details, "cached_tokens")
+        or _first_count(usage, "prompt_cache_hit_tokens", "cache_read_input_tokens", "cached_tokens")
+        or reply.cached_tokens
+    )
+    reply.cache_write_tokens = (
+        _count(details, "cache_write_tokens")
+        or _count(usage, "cache_creation_input_tokens")
+        or reply.cache_write_tokens
+    )
+    # Only the total has the cache's tokens at some gateways to Claude, and the reasoning at Google and xAI.
+    uncounted = max(_count(usage, "total_tokens") - sent - written, 0)
+    if uncounted == reply.cached_tokens + reply.cache_write_tokens:
+        sent, uncounted = sent + uncounted, 0
+    reply.input_tokens, reply.output_tokens = sent, written + uncounted
+    reasoning = _count(usage, "completion_tokens_details", "reasoning_tokens")
+    reply.reasoning_tokens = reasoning or uncounted or reply.reasoning_tokens
 
 
 def responses(event: Event, exchange: Exchange) -> None:
@@ -54,6 +75,8 @@ def responses(event: Event, exchange: Exchange) -> None:
     elif kind in ("response.completed", "response.incomplete", "response.failed"):
         _whole_response(event.get("response") or {}, exchange)
         _close(exchange, kind.removeprefix("response."))
+    elif kind == "response.done":  # OpenRouter's name for all three.
+        _whole_response(event.get("response") or {}, exchange)
     elif "output" in event or event.get("object") == "response":
         is_polled_later = event.get("background") and event.get("status") in ("queued", "in_progress")
         if not is_polled_later:
@@ -66,6 +89,9 @@ def _whole_response(response: Event, exchange: Exchange) -> None:
         if any(part.get("type") == "refusal" for part in _objects(item.get("content"))):
             _note_ending(exchange, "refusal")
     _close(exchange, _at(response, "incomplete_details", "reason") or response.get("status"))
+    for item in _objects(response.get("output")):
+        if item.get("type") == "function_call" and item.get("status") == "incomplete":
+            _note_ending(exchange, "incomplete")
     reply, usage = exchange.reply, response.get("usage")
     reply.input_tokens, reply.output_tokens = _count(usage, "input_tokens"), _count(usage, "output_tokens")
     reply.cached_tokens = _count(usage, "input_tokens_details", "cached_tokens")
@@ -105,12 +131,20 @@ def _anthropic_usage(usage: Any, exchange: Exchange) -> None:
     reply.reasoning_tokens = thinking or reply.reasoning_tokens
 
 
+def anthropic_or_chat(event: Event, exchange: Exchange) -> None:
+    """What Bedrock and Vertex AI pass on in its maker's form: Claude's, or Mistral's and OpenAI's."""
+    if "choices" in event:
+        chat_completions(event, exchange)
+    else:
+        anthropic(event, exchange)
+
+
 def gemini(event: Event, exchange: Exchange) -> None:
     """Google's `generateContent`. Each event of a stream has the form of a whole reply."""
     if event.keys() & {"candidates", "promptFeedback", "usageMetadata"}:
         _understood(exchange, event.get("modelVersion"))
     for candidate in _objects(event.get("candidates")):
-        if candidate.get("finishReason") and not candidate.get("index"):
+        if _is_a_reason(candidate.get("finishReason")) and not candidate.get("index"):
             _close(exchange, candidate["finishReason"])
     if _at(event, "promptFeedback", "blockReason"):
         _close(exchange, "content_filter")
@@ -165,6 +199,10 @@ def _note_ending(exchange: Exchange, word: Any) -> None:
         exchange.reply.finish_reason = str(word)[:64]
 
 
+def _is_a_reason(word: Any) -> bool:
+    return bool(word) and word not in _NOT_FINISHED
+
+
 def _close(exchange: Exchange, word: Any) -> None:
     _note_ending(exchange, word)
     exchange.has_final_event = True
@@ -180,6 +218,10 @@ def _at(data: Any, *keys: str) -> Any:
 def _count(data: Any, *keys: str) -> int:
     value = _at(data, *keys)
     return value if isinstance(value, int) and 0 < value < 2**53 else 0
+
+
+def _first_count(data: Any, *names: str) -> int:
+    return next(filter(None, (_count(data, name) for name in names)), 0)
 
 
 def _objects(items: Any) -> list[Event]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from base64 import b64decode
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
 from typing import Any
@@ -13,6 +14,8 @@ from portact.run.exchanges import Exchange
 
 _PRELUDE, _CHECKSUM = 12, 4  # The bytes before the headers of an AWS frame, and those after its payload.
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+# llama.cpp's and gateways' ways to fail in mid-stream. OpenAI's SDK skips both, and `[DONE]` may follow.
+_ERROR_LINE = re.compile(rb"error:|event: ?error$")
 
 
 class BodyReader:
@@ -92,6 +95,8 @@ class BodyReader:
         if not line and self._data_lines:
             self._take(_parse(b"\n".join(self._data_lines)))
             self._data_lines.clear()
+        if _ERROR_LINE.match(line):
+            self._take({"type": "error", "error": True})
         if not line.startswith((b"data:", b"{")):
             return
         data = line.removeprefix(b"data:").lstrip()
@@ -126,9 +131,10 @@ class BodyReader:
         if isinstance(body, list):  # Gemini streams an array, unless it is asked for events.
             for event in body:
                 self._take(event)
-        else:
+        elif isinstance(body, dict):
             self._take(body)
-            self._exchange.has_final_event = True
+            self._exchange.came_whole = True
+            self._exchange.has_final_event = body.get("done") is not False  # Ollama gave up on the model.
 
     def _take(self, event: Any) -> None:
         if isinstance(event, dict):

@@ -24,25 +24,26 @@ class Endpoint(NamedTuple):
     Attributes:
         path: Matches the end of the path. Its group, if it has one, is the model.
         provider: Who serves it, unless the host tells.
-        is_common: Other services have such paths too, so the request must also name a model.
+        prompt_key: Set where other services have such paths too. The body must then have it, and `model`.
     """
 
     path: re.Pattern[str]
     protocol: Protocol
     provider: str | None = None
-    is_common: bool = False
+    prompt_key: bytes = b""
 
 
 _ENDPOINTS = [
     Endpoint(re.compile("/chat/completions$"), protocols.chat_completions),
-    Endpoint(re.compile("/completions$"), protocols.chat_completions, is_common=True),
-    Endpoint(re.compile("/responses$"), protocols.responses, is_common=True),
-    Endpoint(re.compile("/messages$"), protocols.anthropic, "anthropic", is_common=True),
+    Endpoint(re.compile("/completions$"), protocols.chat_completions, prompt_key=b"prompt"),
+    Endpoint(re.compile("/responses$"), protocols.responses, prompt_key=b"input"),
+    Endpoint(re.compile("/messages$"), protocols.anthropic, "anthropic", prompt_key=b"messages"),
     Endpoint(re.compile("/([^/]+):(?:streamG|g)enerateContent$"), protocols.gemini, "gemini"),
-    Endpoint(re.compile("/models/([^/]+):(?:streamR|r)awPredict$"), protocols.anthropic, "vertex_ai"),
+    Endpoint(re.compile("/models/([^/]+):(?:streamR|r)awPredict$"), protocols.anthropic_or_chat, "vertex_ai"),
     Endpoint(re.compile("/model/(.+)/converse(?:-stream)?$"), protocols.bedrock, "aws"),
-    Endpoint(re.compile("/model/(.+)/invoke(?:-with-response-stream)?$"), protocols.anthropic, "aws"),
-    Endpoint(re.compile("/api/(?:chat|generate)$"), protocols.ollama, "ollama", is_common=True),
+    Endpoint(re.compile("/model/(.+)/invoke(?:-with-response-stream)?$"), protocols.anthropic_or_chat, "aws"),
+    Endpoint(re.compile("/api/chat$"), protocols.ollama, "ollama", prompt_key=b"messages"),
+    Endpoint(re.compile("/api/generate$"), protocols.ollama, "ollama", prompt_key=b"prompt"),
 ]
 
 in_httpx: ContextVar[bool] = ContextVar("portact_in_httpx", default=False)
@@ -58,7 +59,9 @@ class Destination(NamedTuple):
 
     def is_model(self, body: bytes = b"") -> bool:
         """Whether a request with this body surely goes to a model."""
-        return not self.endpoint.is_common or b'"model"' in body
+        if not self.endpoint.prompt_key:
+            return True
+        return all(re.search(rb'"%b"\s*:' % key, body) for key in (b"model", self.endpoint.prompt_key))
 
     def reader(self, content_type: str = "") -> BodyReader | None:
         """The reader for a successful reply, if a model request that is open may be waiting for it."""

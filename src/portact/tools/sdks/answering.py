@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from portact.calls.output import ActionOutput
 from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError, ModelError
+from portact.text.secrets import masker
 from portact.tools.sdks.anthropic import AnthropicReply
 from portact.tools.sdks.bedrock import BedrockReply
 from portact.tools.sdks.gemini import GeminiReply
@@ -54,6 +55,9 @@ def read_reply(reply: Any) -> SDKReply:
             "into the dict that converse returns, with its output and stopReason."
         )
     kind = _kind_of(reply)
+    if kind is None and (sent := field(reply, "error")):  # Gateways send some with the status 200.
+        cause = masker()(str(field(sent, "message") or sent))
+        raise ModelError(f"The provider sent an error in place of a reply: {cause:.300}")
     if kind is None:
         raise DefinitionError(
             f"This {type(reply).__name__} is no whole reply of a model. Pass what the openai, anthropic, "

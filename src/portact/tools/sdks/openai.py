@@ -12,6 +12,7 @@ from portact.text.rendering import render
 from portact.tools.sdks.reply import IMAGES, NO_ENDING, PDF, Json, Results, SDKReply, as_json, field
 from portact.types.media import Media
 from portact.types.messages import Message, MessageCall
+from portact.types.replies import is_known_bad
 from portact.types.tool_results import with_tool_media_shown
 
 _CHAT_FILES = IMAGES | {PDF, "audio/wav", "audio/mpeg"}
@@ -21,6 +22,9 @@ def chat_finish_reason(choice: Any) -> str | None:
     """Why a Chat Completions choice ended, in the provider's own word."""
     if field(field(choice, "message"), "refusal"):
         return "refusal"
+    upstream = field(choice, "native_finish_reason")
+    if is_known_bad(upstream):  # OpenRouter may word a cut-off reply as `tool_calls`.
+        return str(upstream)
     # LiteLLM turns each word that it does not know into "stop", and keeps the original here.
     native = field(field(choice, "provider_specific_fields"), "native_finish_reason")
     reason: str | None = native or field(choice, "finish_reason")
