@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, Unpack
 
@@ -20,6 +20,7 @@ from portact_actions.sql.describe import describe, explain, nearest
 from portact_actions.sql.engine import Engine, QueryError
 from portact_actions.sql.results import Result
 from portact_actions.sql.schema import Table, quote
+from portact_actions.sql.selection import Selection, Tables
 from portact_actions.tables.report import LoadReport
 
 if TYPE_CHECKING:
@@ -42,7 +43,11 @@ class SQLExecutor(BaseAction):
 
     Args:
         mode: The embedded engine. DuckDB also serves "pandas" and "polars".
-        url: A SQLAlchemy URL of a PostgreSQL or SQLite database, to query instead.
+        url: A SQLAlchemy URL of a PostgreSQL, SQLite or DuckDB database, to query instead.
+        tables: The only tables that exist for the model, or a dict that gives each its only columns.
+            In this and the next two options, case is ignored and `*` stands for any text.
+        exclude_tables: Tables that do not exist for the model.
+        exclude_columns: Columns that do not exist for it: "users.email", or "email" for every table.
         max_rows: The most rows that a query returns. The model is told when there were more.
         max_memory: The engine's working memory, in bytes or as text. A result may take half as much.
         timeout: Seconds after which a query is interrupted. `None` for no limit.
@@ -57,6 +62,9 @@ class SQLExecutor(BaseAction):
         mode: Mode = "duckdb",
         *,
         url: str | None = None,
+        tables: Tables | None = None,
+        exclude_tables: Sequence[str] = (),
+        exclude_columns: Sequence[str] = (),
         max_rows: int = 100_000,
         max_memory: int | str = "384MB",
         timeout: float | None = 30,
@@ -71,7 +79,9 @@ class SQLExecutor(BaseAction):
         self.max_rows = max_rows
         self.timeout = timeout
         self._memory = _bytes(max_memory)
-        self._engine = _open(mode, url, self._memory)
+        self._selection = Selection(tables, exclude_tables, exclude_columns)
+        self._has_url = url is not None
+        self._engine = _open(mode, url, self._memory, self._selection)
         self._measured: dict[str, tuple[Table, Table]] = {}
         self._closed = threading.Event()
 
@@ -127,13 +137,13 @@ class SQLExecutor(BaseAction):
         """
         from portact_actions.sql.scratch_dir import ScratchEngine
 
-        if not isinstance(self._engine, ScratchEngine):
+        if self._has_url or not isinstance(self._engine, ScratchEngine):
             raise DefinitionError("A database given by url is never written to. Use SQLExecutor() for files.")
         if not isinstance(name, str) or not name.strip() or not name.isprintable():
             raise DefinitionError(f"The table's name is {name!r}. Give some text, such as 'sales'.")
         if self._closed.is_set():
             raise DefinitionError("This executor is closed. Make a new one.")
-        report = self._engine.add(name, source, description, overrides)
+        report = self._engine.add(name, source, description, overrides, self._selection)
         for warning in report.warnings:
             warnings.warn(f"Table {name!r}: {warning}", stacklevel=2)
         return report
@@ -227,12 +237,12 @@ def _bytes(size: int | str) -> int:
     return amount
 
 
-def _open(mode: Mode, url: str | None, memory: int) -> Engine:
+def _open(mode: Mode, url: str | None, memory: int, selection: Selection) -> Engine:
     try:
         if url is not None:
             from portact_actions.sql.server import open_url
 
-            return open_url(url, memory)
+            return open_url(url, memory, selection)
         if mode == "sqlite":
             from portact_actions.sql.sqlite import SQLite
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,11 +13,15 @@ from portact.calls.output import ActionOutput
 from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.errors import DefinitionError, MissingExtra, ModelError
 from portact.models.llm import LLM
+from portact.search.embeddings import Embed
 from portact.tools.action import BaseAction
 from portact_actions.executor import SQLExecutor
 from portact_actions.generating import prompt, reply
+from portact_actions.generating.examples import Examples, ExampleSource
+from portact_actions.generating.joins import with_evident_keys
+from portact_actions.generating.relevance import TableRanker
 from portact_actions.generating.repair import requote, respell
-from portact_actions.generating.schema_prompt import SchemaPrompt, by_relevance
+from portact_actions.generating.schema_prompt import SchemaPrompt
 from portact_actions.generating.values import ValueCache
 
 FAILED, ANSWER, SQL = 0, 1, 2
@@ -41,12 +47,22 @@ class SQLGeneratorAction(BaseAction):
     read_only = True
 
     def __init__(
-        self, llm: LLM, executor: SQLExecutor | None = None, *, metadata: Metadata | None = None
+        self,
+        llm: LLM,
+        executor: SQLExecutor | None = None,
+        *,
+        metadata: Metadata | None = None,
+        examples: ExampleSource = (),
+        embed: Embed | None = None,
+        today: date | None = None,
     ) -> None:
         """
         Args:
             executor: The model is shown its tables, and the query is checked against it.
             metadata: A YAML file or a dict, of any shape, that the model is shown as well.
+            examples: Verified questions with their SQL, as a YAML file or a list. The nearest are shown.
+            embed: Gives a vector for each of a list of texts, to find tables and examples by meaning too.
+            today: The date that the model is told. By default, that of each question.
         """
         if not isinstance(llm, LLM):
             raise DefinitionError(
@@ -56,7 +72,12 @@ class SQLGeneratorAction(BaseAction):
             raise DefinitionError(
                 f"executor is a {type(executor).__name__}. Give a SQLExecutor, or pass metadata= by name."
             )
+        if embed is not None and not callable(embed):
+            raise DefinitionError("embed is no function. Give one that turns a list of texts into vectors.")
         self.llm = llm
+        self._today = today
+        self._examples = Examples(examples, embed)
+        self._ranker = TableRanker(embed)
         self.executor = executor
         self._metadata = "" if metadata is None else _as_yaml(metadata)
         self._values = None if executor is None else ValueCache(executor)
@@ -76,7 +97,8 @@ class SQLGeneratorAction(BaseAction):
         if not question.strip() or len(question) > MAX_QUESTION_CHARS:
             return self._output(f"Ask a question of 1 to {MAX_QUESTION_CHARS:,} characters.", FAILED)
         schema_prompt: SchemaPrompt = await wait.call(self._schema_prompt, question)
-        messages = prompt.messages(schema_prompt, self._metadata)
+        verified = await wait.call(self._examples.nearest, question, self.executor)
+        messages = prompt.messages(schema_prompt, self._metadata, verified)
         usable: ActionOutput | None = None  # A valid query with a warning, in case the retry does worse.
         fault = None
         for _ in range(2):
@@ -96,9 +118,14 @@ class SQLGeneratorAction(BaseAction):
         return usable or self._output(f"No valid query was written. {fault}", FAILED)
 
     def _schema_prompt(self, question: str) -> SchemaPrompt:
-        tables = by_relevance(self.executor.tables(), question) if self.executor else []
-        stored = self._values.of(tables) if self._values else {}
-        return SchemaPrompt(question, tables, stored, self.executor.dialect if self.executor else None)
+        today = self._today or date.today()
+        if self.executor is None or self._values is None:
+            return SchemaPrompt(question, [], {}, None, [], today)
+        own = {table.sql_name: table for table in self.executor.tables()}
+        ranked, concerned = self._ranker.rank(with_evident_keys(list(own.values())), question)
+        unread = SchemaPrompt(question, ranked, {}, self.executor.dialect, concerned, today)
+        # The cache knows a table by its identity, so it is given the executor's own.
+        return replace(unread, stored=self._values.of([own[table.sql_name] for table in unread.shown()]))
 
     def _check(self, sql: str, schema_prompt: SchemaPrompt) -> _Checked:
         if not sql:
@@ -106,7 +133,9 @@ class SQLGeneratorAction(BaseAction):
         if self.executor is None:
             return _Checked(sql, None if reply.is_query(sql) else "That is not a SELECT statement.")
         if fault := self.executor.check(sql):
-            repaired = requote(sql, schema_prompt.tables, schema_prompt.stored)
+            repaired = requote(sql, schema_prompt.tables, schema_prompt.stored, schema_prompt.dialect)
+            # A value in another case is an error where the column is an enum.
+            repaired, _ = respell(repaired, schema_prompt.tables, schema_prompt.stored)
             if repaired == sql or (fault := self.executor.check(repaired)):
                 return _Checked(sql, fault)
             sql = repaired

@@ -1,10 +1,17 @@
 """The prompt for writing SQL. The question comes last, so that a server can cache all that is before it."""
 
+from portact_actions.generating.examples import Example
 from portact_actions.generating.schema_prompt import SchemaPrompt
 
 Messages = list[dict[str, str]]
 
-_DIALECTS = {"duckdb": " for DuckDB", "sqlite": " for SQLite", "postgresql": " for PostgreSQL", None: ""}
+_DIALECTS = {
+    "duckdb": " for DuckDB",
+    "sqlite": " for SQLite",
+    "postgresql": " for PostgreSQL",
+    "mysql": " for MySQL",
+    None: "",
+}
 
 _INSTRUCTIONS = """\
 You translate questions into SQL{dialect}. Reply with one SELECT statement and nothing else.
@@ -61,7 +68,7 @@ _EXAMPLES = {
 }
 
 
-def messages(schema_prompt: SchemaPrompt, metadata: str) -> Messages:
+def messages(schema_prompt: SchemaPrompt, metadata: str, verified: list[Example]) -> Messages:
     """The messages that ask for a query: instructions, examples, the tables and the question."""
     turns = [{"role": "system", "content": _INSTRUCTIONS.format(dialect=_DIALECTS[schema_prompt.dialect])}]
     for number, (asked, sql) in enumerate(_EXAMPLES.items()):
@@ -71,7 +78,9 @@ def messages(schema_prompt: SchemaPrompt, metadata: str) -> Messages:
         "\n".join(filter(None, [schema_prompt.schema(), metadata]))
         or "Use the tables that the question names."
     )
-    last = "\n".join([tables, "", *schema_prompt.hints(), f"Question: {schema_prompt.question}"])
+    known = [f"Verified example: {example.question}\n{example.sql}" for example in verified]
+    facts = [*schema_prompt.context(), *known, *schema_prompt.hints()]
+    last = "\n".join([tables, "", *facts, f"Question: {schema_prompt.question}"])
     return [*turns, {"role": "user", "content": last}]
 
 

@@ -18,12 +18,14 @@ _COMPARISON = re.compile(
 )
 
 
-def requote(sql: str, tables: Sequence[Table], stored: Stored) -> str:
+def requote(sql: str, tables: Sequence[Table], stored: Stored, dialect: str | None) -> str:
     """The query with the quotes that its names and values need: `Unit_price` becomes `"Unit price"`."""
     for value in (v for values in stored.values() for v in values.all if "'" in v):
         sql = sql.replace(f"'{value}'", literal(value))
     names = {name for table in tables for name in (table.name, *(column.name for column in table.columns))}
     known = {name.casefold() for name in names}
+    # PostgreSQL reads a bare name in lower case, and a quoted one only as it is stored.
+    stored_as = {name.casefold(): name for name in sorted(names)} if dialect == "postgresql" else {}
     awkward = sorted((name for name in names if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)), key=len)
     by_key: dict[str, list[str]] = {}
     for name in awkward:
@@ -33,6 +35,10 @@ def requote(sql: str, tables: Sequence[Table], stored: Stored) -> str:
         bare = token[0].strip('`"')
         if token[0].startswith("'") or bare.isdigit():
             return token[0]
+        if bare.casefold() in stored_as and not sql.startswith("(", token.end()):
+            exact = bare if bare in names else stored_as[bare.casefold()]
+            if token[0] != bare or exact != bare.lower():
+                return quote(exact)
         if bare.casefold() in known:
             return token[0] if bare.isidentifier() and token[0] == bare else quote(bare)
         fitting = by_key.get(_key(bare), [])

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 
+from portact_actions.generating.secrets import is_secret_column
 from portact_actions.generating.values import WHOLE, Stored
 from portact_actions.generating.words import words
 from portact_actions.sql.schema import Column, Table, literal, quote
@@ -15,49 +17,68 @@ _MAX_COLUMNS = 60
 _MAX_NAMED_TABLES = 200
 _MAX_HINTS = 12
 _LISTED_WHOLE = 8
+_RESERVED_IN_MYSQL = re.compile(
+    "change|condition|groups|interval|keys?|lines|match|range|rank|read|rows?|usage"
+)
+_DATED = re.compile("date|time|year|ann[ée]e|month|_at\\b", re.IGNORECASE)
 _RESERVED = re.compile(
     "all|and|as|asc|case|check|column|default|desc|end|from|group|in|index|limit|offset|on|or|order|primary"
-    "|references|select|table|to|union|unique|user|values|when|where|window",
+    "|references|select|table|to|union|unique|user|values|when|where|window"
+    "|analyse|analyze|any|array|both|cast|collate|constraint|create|cross|current_date|current_user|distinct"
+    "|do|else|except|fetch|for|foreign|full|grant|having|inner|into|is|join|leading|left|like|natural|not"
+    "|null|only|outer|returning|right|some|then|trailing|using|with",
     re.IGNORECASE,
 )
 
 
-def by_relevance(tables: Sequence[Table], question: str) -> list[Table]:
-    """The tables, with those that share the most words with the question first."""
-    asked = _stems(question)
-
-    def relevance(table: Table) -> int:
-        about = " ".join([table.description or "", *(column.name for column in table.columns)])
-        return 3 * len(asked & _stems(table.name)) + len(asked & _stems(about))
-
-    return sorted(tables, key=relevance, reverse=True)
-
-
 @dataclass(frozen=True)
 class SchemaPrompt:
-    """The part of a prompt that describes the data. `tables` has the most relevant first."""
+    """The part of a prompt that describes the data.
+
+    Attributes:
+        tables: The most relevant first.
+        concerned: The tables that the question is about. Only their values are given as samples.
+    """
 
     question: str
     tables: list[Table]
     stored: Stored
     dialect: str | None
+    concerned: list[Table]
+    today: date
 
     def schema(self) -> str:
         """The tables, in an order that no question changes. Past the budget, they are only named."""
-        shown, named, room = [], [], _SCHEMA_CHARS
-        for table in self.tables:
-            if room > 0:
-                shown.append(self._table(table))
-                room -= len(shown[-1])
-            else:
-                named.append(self._table_name(table))
+        shown = [self._table(table) for table in self.shown()]
+        named = [self._table_name(table) for table in self.tables[len(shown) :]]
         others = [f"-- Other tables: {', '.join(named[:_MAX_NAMED_TABLES])}"] if named else []
         return "\n".join([*sorted(shown), *others])
+
+    def shown(self) -> list[Table]:
+        """The tables that fit the budget, and are shown with their columns."""
+        shown, room = [], _SCHEMA_CHARS
+        for table in self.tables:
+            if room <= 0:
+                break
+            shown.append(table)
+            room -= len(self._table(table))
+        return shown
+
+    def context(self) -> Iterator[str]:
+        """Lines for the samples of the tables that the question concerns, and for today's date."""
+        shown = self.shown()
+        for table in shown:
+            if len(self.tables) > 1 and table in self.concerned:  # An only table has them by its columns.
+                for column in self._columns(table):
+                    if samples := self._samples(table, column):
+                        yield f"-- {self._table_name(table)}.{self._name(column.name)}: {samples}"
+        if any(_DATED.search(f"{c.name} {c.type}") for table in shown for c in table.columns):
+            yield f"Today: {self.today}"
 
     def hints(self) -> Iterator[str]:
         """A line for the quoted names, and one for the stored values, that resemble words of the question."""
         asked = _stems(self.question)
-        names = [self._name(c.name) for t in self.tables for c in t.columns if asked & _stems(c.name)]
+        names = [self._name(c.name) for t in self.shown() for c in t.columns if asked & _stems(c.name)]
         if quoted := list(dict.fromkeys(name for name in names if name.startswith('"'))):
             yield f"Quoted names: {', '.join(quoted[:_MAX_HINTS])}"
         if conditions := list(dict.fromkeys(text for _, text in sorted(self._conditions()))):
@@ -65,9 +86,12 @@ class SchemaPrompt:
 
     def _conditions(self) -> Iterator[tuple[float, str]]:
         """Each as a query would write it, after its rank."""
-        for (_, column), values in self.stored.items():
+        concerned = {table.sql_name for table in self.concerned}
+        for (table, column), values in self.stored.items():
             name, matches = self._name(column), values.resembling(self.question)[:_MAX_HINTS]
             whole = [match for match in matches if match.likeness >= WHOLE]
+            if concerned and table not in concerned:
+                matches = whole  # The question itself holds these.
             if len(whole) > 1:
                 yield -whole[0].likeness, f"{name} IN ({', '.join(literal(m.value) for m in whole)})"
                 matches = matches[len(whole) :]
@@ -76,7 +100,10 @@ class SchemaPrompt:
     def _table(self, table: Table) -> str:
         columns = self._columns(table)
         lines = [f"CREATE TABLE {self._table_name(table)} ({_comment(table.description)}"]
-        lines += [f"  {self._name(c.name)} {c.type},{_comment(self._facts(table, c))}" for c in columns]
+        lines += [
+            f"  {self._name(c.name)} {c.type}{self._reference(c)},{_comment(self._facts(table, c))}"
+            for c in columns
+        ]
         if left_out := len(table.columns) - len(columns):
             lines.append(f"  -- and {left_out} more columns")
         return "\n".join([*lines, ");"])
@@ -90,15 +117,30 @@ class SchemaPrompt:
         kept = set(ranked[:_MAX_COLUMNS])
         return [column for column in table.columns if column in kept]
 
+    def _reference(self, column: Column) -> str:
+        if column.references is None:
+            return ""
+        target, name = column.references
+        table = next(table for table in self.tables if table.sql_name == target)
+        return f" REFERENCES {self._table_name(table)}({self._name(name)})"
+
     def _facts(self, table: Table, column: Column) -> str:
-        facts, values = [column.note], self.stored.get((table.sql_name, column.name))
-        if column.minimum is not None:
+        facts = [column.note]
+        if column.minimum is not None and not is_secret_column(table, column):
             facts.append(f"{_bound(column.minimum)} to {_bound(column.maximum)}")
-        elif values is not None and values.complete and len(values.all) <= _LISTED_WHOLE:
-            facts.append(f"one of {', '.join(map(literal, values.all))}")
-        elif values is not None and values.all:
-            facts.append(f"such as {', '.join(map(literal, values.all[:2]))}")
+        elif len(self.tables) == 1:
+            facts.append(self._samples(table, column))
         return "; ".join(filter(None, facts))
+
+    def _samples(self, table: Table, column: Column) -> str:
+        values = self.stored.get((table.sql_name, column.name))
+        if values is None:
+            return ""
+        if values.keys:
+            return f"JSON with the keys {', '.join(values.keys)}"
+        if values.complete and len(values.all) <= _LISTED_WHOLE:
+            return f"one of {', '.join(map(literal, values.all))}"
+        return f"such as {', '.join(map(literal, values.all[:2]))}" if values.all else ""
 
     def _table_name(self, table: Table) -> str:
         return ".".join(self._name(part) for part in (table.schema, table.name) if part)
@@ -106,6 +148,8 @@ class SchemaPrompt:
     def _name(self, name: str) -> str:
         """Quoted only where it has to be. PostgreSQL alone turns a bare name to lower case."""
         bare = re.fullmatch(r"[a-z_][a-z0-9_]*", name if self.dialect == "postgresql" else name.lower())
+        if self.dialect == "mysql" and _RESERVED_IN_MYSQL.fullmatch(name.lower()):
+            return quote(name)
         return name if bare and not _RESERVED.fullmatch(name) else quote(name)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import threading
 import time
@@ -13,14 +14,17 @@ from typing import NamedTuple
 from portact.concurrency.cancel_scope import check_cancelled
 from portact.errors import ActionError
 from portact_actions.executor import SQLExecutor
+from portact_actions.generating.secrets import is_secret_column, is_secret_value
 from portact_actions.generating.words import fold, sound, spelling, words
-from portact_actions.sql.schema import Table
+from portact_actions.sql.schema import Column, Table, quote
 
 MAX_VALUES = 50_000
 WHOLE = 0.8
 """The likeness from which a value counts as named."""
 _PARTLY = 0.25
 _MAX_SHARING = 4
+_JSON_ROWS = 100
+_MAX_KEYS = 30
 _COMMON = 2_000
 _MAX_VALUE_CHARS = 100
 _MAX_WORDS = 100
@@ -28,7 +32,7 @@ _READING_SECONDS = 5.0
 _FRESH_SECONDS = 600.0
 _NOT_TEXT = re.compile(
     r"(?:u?(?:tiny|small|big|huge)?int(?:eger|erval)?|float|double|real|decimal|numeric|date|datetime"
-    r"|time(?:stamp)?(?:tz)?|bool(?:ean)?|blob|bytea|jsonb?|uuid|struct|map)\b.*|.*\]",
+    r"|time(?:stamp)?(?:tz)?|bool(?:ean)?|blob|bytea|uuid|struct|map)\b.*|.*\]",
     re.IGNORECASE,
 )
 
@@ -41,10 +45,16 @@ class Match(NamedTuple):
 
 
 class Values:
-    """The values of one column, the most frequent first. `complete` if there is no other."""
+    """The values of one column, the most frequent first. `complete` if there is no other.
+
+    Of JSON objects, only the `keys` are kept. Values that look like secrets are not kept.
+    """
 
     def __init__(self, found: Sequence[object]) -> None:
-        self.all = [value for value in found if isinstance(value, str) and len(value) <= _MAX_VALUE_CHARS]
+        paths = (path for value in found[:_JSON_ROWS] for path in _json_keys(value))
+        self.keys = list(dict.fromkeys(paths))[:_MAX_KEYS]
+        texts = (value for value in found if isinstance(value, str) and len(value) <= _MAX_VALUE_CHARS)
+        self.all = [text for text in texts if not text.startswith(('{"', "[{")) and not is_secret_value(text)]
         self.complete = 0 < len(self.all) == len(found) < MAX_VALUES
         self._by_word: dict[str, list[str]] = defaultdict(list)
         self._by_sound: dict[str, list[str]] = defaultdict(list)
@@ -90,6 +100,22 @@ class Values:
         return [(other, WHOLE + 0.05) for other in close if len(other) > 3]
 
 
+def _json_keys(value: object, depth: int = 3) -> list[str]:
+    """The paths in a JSON object, such as `address.city`. A key that is no plain word may be data."""
+    if isinstance(value, str) and value.startswith("{"):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            return []
+    if not isinstance(value, dict) or not depth:
+        return []
+    paths = []
+    for key, item in value.items():
+        if re.fullmatch(r"[^\W\d][\w -]{0,39}", key) and not is_secret_value(key):
+            paths += [f"{key}.{path}" for path in _json_keys(item, depth - 1)] or [key]
+    return paths
+
+
 def _inside_another(matches: list[Match]) -> list[Match]:
     """The matches whose words are all part of a longer match, as "Sudan" is of "South Sudan"."""
     parts = {match: set(words(match.value)) for match in matches}
@@ -125,27 +151,37 @@ class ValueCache:
         deadline = time.monotonic() + _READING_SECONDS
         for table in tables:
             for column in table.columns:
-                if not _NOT_TEXT.fullmatch(column.type):
+                if not _NOT_TEXT.fullmatch(column.type) and not is_secret_column(table, column):
                     with self._lock:
-                        if values := self._column(table, column.name, deadline):
+                        if values := self._column(table, column, deadline):
                             stored[table.sql_name, column.name] = values
         return stored
 
-    def _column(self, table: Table, column: str, deadline: float) -> Values | None:
-        seen, when, values = self._known.get((table.sql_name, column), (None, 0.0, None))
+    def _column(self, table: Table, column: Column, deadline: float) -> Values | None:
+        seen, when, values = self._known.get((table.sql_name, column.name), (None, 0.0, None))
         now = time.monotonic()
         if seen is table and (now < when + _FRESH_SECONDS or now > deadline):
             return values
         if now > deadline:
             return None
         try:
-            executor = self._executor.with_options(timeout=_READING_SECONDS)
-            values = Values(executor.distinct_values(table.sql_name, column, MAX_VALUES))
+            values = Values(self._read(table, column))
         except ActionError:
             check_cancelled()  # It was the run that ended, and the column is not to blame.
             values = Values([])
-        self._known[table.sql_name, column] = table, now, values
+        self._known[table.sql_name, column.name] = table, now, values
         return values
+
+    def _read(self, table: Table, column: Column) -> list[object]:
+        executor = self._executor.with_options(timeout=_READING_SECONDS)
+        if column.type.lower() not in ("json", "jsonb"):
+            return executor.distinct_values(table.sql_name, column.name, MAX_VALUES)
+        name = quote(column.name)
+        sql = f"SELECT {name} AS v FROM {table.sql_name} WHERE {name} IS NOT NULL LIMIT {_JSON_ROWS}"
+        output = executor.execute(sql)
+        if not output.ok:
+            raise ActionError(output.text)
+        return [row["v"] for row in output.output_value if str(row["v"]).startswith("{")]
 
     def __deepcopy__(self, memo: dict[int, object]) -> ValueCache:
         """Frameworks copy their tools, and a lock cannot be copied."""

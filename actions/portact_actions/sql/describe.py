@@ -49,10 +49,19 @@ def explain(error: QueryError, sql: str, tables: Sequence[Table]) -> str:
         return f"{message} There are no tables."
     if not re.search(r"\bcolumn\b", message, re.IGNORECASE):
         return f"{message} Nearest tables: {nearest(error.missing, {t.name: t.sql_name for t in tables})}."
+    if owners := _owners(error.missing, tables):
+        return (
+            f"{message} {quote(error.missing)} is a column of {', '.join(owners[:5])}. "
+            "Take it from there, and join that table if the query lacks it."
+        )
     used = [table for table in tables if table.name.lower() in sql.lower()] or tables
     columns = {column.name: quote(column.name) for table in used for column in table.columns}
     hint = " A text value goes in single quotes." if quote(error.missing) in sql else ""
     return f"{message} Nearest columns: {nearest(error.missing, columns)}.{hint}"
+
+
+def _owners(column: str, tables: Sequence[Table]) -> list[str]:
+    return [table.sql_name for table in tables if any(c.name == column for c in table.columns)]
 
 
 def nearest(wanted: str, names: dict[str, str]) -> str:

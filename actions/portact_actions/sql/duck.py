@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -27,6 +27,8 @@ class DuckDB(ScratchEngine):
     """The engine that queries loaded tables with DuckDB."""
 
     dialect = "duckdb"
+    _setup = "BEGIN TRANSACTION READ ONLY"
+    _refused: Collection[str] = ()
 
     def __init__(self, memory: int) -> None:
         super().__init__(memory)
@@ -79,8 +81,8 @@ class DuckDB(ScratchEngine):
             cursor, tables = db.cursor(), self._tables
         try:
             with closing(cursor), canceller.interrupting(cursor.interrupt):
-                guard(cursor, sql, tables)
-                cursor.execute("BEGIN TRANSACTION READ ONLY")
+                guard(cursor, sql, tables, self._refused)
+                cursor.execute(self._setup)
                 yield cursor
         except duckdb.Error as error:
             raise self._translate(error) from None

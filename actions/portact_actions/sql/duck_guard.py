@@ -21,8 +21,11 @@ _FUNCTIONS = {"current_setting", "getenv", "json_serialize_plan", "nextval", "se
 _SCHEMA_VIEWS = {"tables", "columns"}
 
 
-def guard(cursor: DuckDBPyConnection, sql: str, tables: Collection[str]) -> None:
-    """Raise `QueryError` unless `sql` is one query that reads only `tables`, which are given by key."""
+def guard(cursor: DuckDBPyConnection, sql: str, tables: Collection[str], refused: Collection[str]) -> None:
+    """Raise `QueryError` unless `sql` is one query that reads only `tables`, which are given by key.
+
+    `refused` names more functions that it may not call.
+    """
     [(text,)] = cursor.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
     try:
         tree = json.loads(text)
@@ -40,6 +43,8 @@ def guard(cursor: DuckDBPyConnection, sql: str, tables: Collection[str]) -> None
     nodes = list(_nodes(tree))
     named = {key(e["key"]) for node in nodes for e in (node.get("cte_map") or {}).get("map", ())}
     for node in nodes:
+        if (name := node.get("function_name", "")).lower() in refused:
+            raise refusal(f"the function {name} is not allowed")
         _admit(node, {*tables, *named} if node.get("type") == "BASE_TABLE" else ())
 
 

@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import Any
 
 import psycopg
+from psycopg.types.string import TextLoader
 from sqlalchemy import URL, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -18,11 +19,16 @@ from portact.errors import DefinitionError
 from portact_actions.sql.cancellation import QueryCanceller
 from portact_actions.sql.engine import Fetch, QueryError
 from portact_actions.sql.postgres_guard import FUNCTIONS, called_names, guard, guard_functions
-from portact_actions.sql.schema import Column, Table
+from portact_actions.sql.schema import Column, Table, with_references
 
 _CATALOG = """
     SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN n.nspname END, c.relname,
-        obj_description(c.oid, 'pg_class'), a.attname, format_type(a.atttypid, a.atttypmod),
+        obj_description(c.oid, 'pg_class'), c.relkind NOT IN ('r', 'p'), a.attname,
+        coalesce(
+            (SELECT 'ENUM(' || string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder) || ')'
+                FROM pg_enum WHERE enumtypid = a.atttypid),
+            format_type(a.atttypid, a.atttypmod)
+        ),
         col_description(c.oid, a.attnum)
     FROM pg_class c
     JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -32,6 +38,19 @@ _CATALOG = """
         AND has_column_privilege(c.oid, a.attnum, 'SELECT')
     ORDER BY 1 NULLS FIRST, 2, a.attnum
 """
+_FOREIGN_KEYS = """
+    SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN n.nspname END, c.relname, a.attname,
+        CASE WHEN NOT pg_table_is_visible(tc.oid) THEN tn.nspname END, tc.relname, ta.attname
+    FROM pg_constraint k
+    CROSS JOIN unnest(k.conkey, k.confkey) AS pair(source, target)
+    JOIN pg_class c ON c.oid = k.conrelid
+    JOIN pg_namespace n ON n.oid = c.relnamespace
+    JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = pair.source
+    JOIN pg_class tc ON tc.oid = k.confrelid AND NOT tc.relispartition
+    JOIN pg_namespace tn ON tn.oid = tc.relnamespace
+    JOIN pg_attribute ta ON ta.attrelid = tc.oid AND ta.attnum = pair.target
+    WHERE k.contype = 'f'
+"""
 _MISSING = re.compile(r'(?:column|relation) "?(?:\w+\.)?(.+?)"? does not exist')
 
 
@@ -40,7 +59,8 @@ class Postgres:
 
     dialect = "postgresql"
 
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, restricted: bool) -> None:
+        self._restricted = restricted
         self._secrets = [s for s in (url.password, *url.normalized_query.get("password", ())) if s]
         defaults = {"connect_timeout": 10, "application_name": "portact"}
         self._engine = create_engine(
@@ -75,9 +95,11 @@ class Postgres:
             # The server's own limit comes a little later than ours, and holds if this process dies.
             limit = 0 if canceller.seconds is None else min(int(canceller.seconds * 1000) + 500, 2**31 - 1)
             db.execute(f"{self._setup}; SET LOCAL statement_timeout = {limit}".encode(), prepare=False)
-            guard_functions(db.execute(FUNCTIONS, [called_names(sql)]).fetchall())
+            guard_functions(db.execute(FUNCTIONS, [called_names(sql)]).fetchall(), self._restricted)
             # A cursor takes one statement, and none that writes. Without parameters, % and : are only text.
             with db.cursor("portact") as cursor:
+                # A timedelta has no months: it would turn "1 mon" into 30 days.
+                cursor.adapters.register_loader("interval", TextLoader)
                 cursor.execute(sql.encode(db.info.encoding))
                 yield [column.name for column in cursor.description or ()], cursor.fetchmany
 
@@ -90,10 +112,14 @@ class Postgres:
             if db.info.parameter_status("is_superuser") == "on":
                 self._give_up_superuser(db)
             rows = db.execute(_CATALOG).fetchall()
-        return [
-            Table(name, comment, tuple(Column(row[3], row[4], note=row[5]) for row in columns), schema=schema)
-            for (schema, name, comment), columns in groupby(rows, lambda row: row[:3])
+            keys = db.execute(_FOREIGN_KEYS).fetchall()
+        tables = [
+            Table(
+                name, comment, tuple(Column(row[4], row[5], note=row[6]) for row in group), None, schema, view
+            )
+            for (schema, name, comment, view), group in groupby(rows, lambda row: row[:4])
         ]
+        return with_references(tables, keys)
 
     def _give_up_superuser(self, db: psycopg.Connection[Any]) -> None:
         remedy = "Connect as a role that may only SELECT from the tables that the model needs."
@@ -105,7 +131,7 @@ class Postgres:
         # Without row_security off, a policy would hide rows from this role and nothing would say so.
         self._setup += "; SET LOCAL ROLE pg_read_all_data; SET LOCAL row_security = off"
         self._setup += f"; SET LOCAL search_path = {path}" if path else ""
-        warnings.warn(f"url names a superuser, so queries run as pg_read_all_data. {remedy}", stacklevel=7)
+        warnings.warn(f"url names a superuser, so queries run as pg_read_all_data. {remedy}", stacklevel=8)
 
     @contextmanager
     def _connection(self) -> Iterator[psycopg.Connection[Any]]:

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
-from itertools import pairwise
 
-import sqlglot
 from sqlglot import exp
-from sqlglot.tokenizer_core import TokenType
 
-from portact_actions.sql.engine import QueryError, refusal
+from portact_actions.sql.engine import refusal
+from portact_actions.sql.parsing import parse_query
 
-_WRITING = (exp.DML, exp.DDL, exp.Into, exp.Lock, exp.Command)
-_STARTS = {TokenType.SELECT, TokenType.WITH, TokenType.VALUES, TokenType.L_PAREN}
 _HARMLESS = {"random", "random_normal", "clock_timestamp", "timeofday", "gen_random_uuid", "pg_sleep"}
 # Not marked volatile, but they show settings or whole tables, or take a transaction id.
 _REFUSED = re.compile(
@@ -23,7 +19,9 @@ _REFUSED = re.compile(
 _CALLS = re.compile(r'(?<![\w$])([\w$]+)"?\s*(?=\(|/\*|--)|(?:\.|\*/|--.*[\r\n])\s*"?(?=([\w$]+))')
 
 FUNCTIONS = """
-    SELECT proname, provolatile = 'v' FROM pg_catalog.pg_proc
+    SELECT proname, provolatile = 'v',
+        proname ~ '_description$' OR (pronamespace <> 'pg_catalog'::regnamespace AND probin IS NULL)
+    FROM pg_catalog.pg_proc
     WHERE proname = ANY(%s) AND NOT 'internal'::regtype = ANY(proargtypes)
 """
 
@@ -32,21 +30,7 @@ def guard(sql: str, tables: Collection[str]) -> None:
     """Refuse all but one reading query."""
     if re.search(r'u&"', sql, re.IGNORECASE):
         raise refusal("a name is written in Unicode escapes")
-    dialect = sqlglot.Dialect.get_or_raise("postgres")
-    try:
-        tokens = dialect.tokenize(sql)
-        starts = tokens[:1] + [b for a, b in pairwise(tokens) if a.token_type == TokenType.SEMICOLON]
-        # Checked before parsing, as sqlglot logs the text of any statement that it does not know.
-        if len(starts) != 1:
-            raise refusal(f"this is {len(starts)} statements")
-        if starts[0].token_type not in _STARTS:
-            raise refusal("this is not a SELECT")
-        statement = dialect.parser().parse(tokens, sql)[0]
-    except (sqlglot.errors.SqlglotError, RecursionError) as error:
-        raise QueryError(f"Syntax error: {str(error).splitlines()[0]}") from None
-    if statement is None or statement.find(*_WRITING):
-        raise refusal("the query writes or locks rows")
-    for table in statement.find_all(exp.Table):
+    for table in parse_query(sql, "postgresql").find_all(exp.Table):
         if table.name.lower().startswith("pg_") and table.name not in tables:
             raise refusal(f"{table.name} is a system table")
 
@@ -58,11 +42,12 @@ def called_names(sql: str) -> list[str]:
     return sorted({*words, *map(str.lower, words)} - _HARMLESS)
 
 
-def guard_functions(functions: Iterable[tuple[str, bool]]) -> None:
+def guard_functions(functions: Iterable[tuple[str, bool, bool]], restricted: bool) -> None:
     """Raise `QueryError` if the query calls a function that is not allowed.
 
     `functions` is the answer to `FUNCTIONS`. Whatever has side effects must be declared volatile.
+    If `restricted`, the database's own functions are refused too, since they may read any table.
     """
-    for name, is_volatile in functions:
-        if is_volatile or _REFUSED.fullmatch(name):
+    for name, is_volatile, may_read in functions:
+        if is_volatile or (restricted and may_read) or _REFUSED.fullmatch(name):
             raise refusal(f"the function {name} is volatile, or shows more than the tables")

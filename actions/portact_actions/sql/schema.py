@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -12,6 +13,7 @@ class Column:
     """A column of a table.
 
     `minimum` and `maximum` are known for numbers and dates. `note` has a unit, or a caveat.
+    `references` is a declared foreign key: the `sql_name` of a table, and the name of its column.
     """
 
     name: str
@@ -19,6 +21,7 @@ class Column:
     minimum: Any = None
     maximum: Any = None
     note: str | None = None
+    references: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,35 @@ class Table:
     columns: tuple[Column, ...]
     rows: int | None = None
     schema: str | None = None
+    is_view: bool = False
 
     @property
     def sql_name(self) -> str:
         """The name as a query writes it."""
         return ".".join(quote(part) for part in (self.schema, self.name) if part)
+
+
+def with_references(tables: Sequence[Table], keys: Iterable[Sequence[Any]]) -> list[Table]:
+    """The tables with their foreign keys. A key is a schema, table and column, then those it refers to."""
+    places = {
+        (table.schema, table.name.lower(), column.name.lower()): (table.sql_name, column.name)
+        for table in tables
+        for column in table.columns
+    }
+    targets = {}
+    for schema, name, column, to_schema, to_name, to_column in keys:
+        source = places.get((schema, name.lower(), column.lower()))
+        targets[source] = places.get((to_schema, to_name.lower(), (to_column or "").lower()))
+    linked = []
+    for table in tables:
+        columns = [replace(c, references=targets.get((table.sql_name, c.name))) for c in table.columns]
+        linked.append(replace(table, columns=tuple(columns)))
+    return linked
+
+
+def backquoted(token: re.Match[str]) -> str:
+    """A token in backquotes, if its first group is the inside of a name in double quotes."""
+    return token[0] if token[1] is None else "`" + token[1].replace('""', '"').replace("`", "``") + "`"
 
 
 def quote(name: str) -> str:

@@ -9,11 +9,15 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from portact_actions.sql.schema import Table
+from portact.errors import DefinitionError
+from portact_actions.sql.duck_settings import connect
+from portact_actions.sql.schema import Table, quote
+from portact_actions.sql.selection import Selection
 from portact_actions.tables.load import load
 from portact_actions.tables.report import LoadReport
 
@@ -29,14 +33,34 @@ class ScratchEngine(ABC):
         self._lock = threading.Lock()
 
     def add(
-        self, name: str, source: object, description: str | None, overrides: Mapping[str, Any]
+        self,
+        name: str,
+        source: object,
+        description: str | None,
+        overrides: Mapping[str, Any],
+        selection: Selection,
     ) -> LoadReport:
         """Load a table. One of the same name is replaced, but only once the new one has loaded."""
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             file = Path(scratch, "loaded.duckdb")
             table, report = load(name, source, overrides, file, self._memory)
+            if selection:
+                table = self._narrow(table, file, selection)
             self._keep(replace(table, description=description), file)
         return report
+
+    def _narrow(self, table: Table, file: Path, selection: Selection) -> Table:
+        """Drop the hidden columns from the copy, so that no query can reach them."""
+        selection.check_names([table], complete=False)
+        selected = selection.apply([table])
+        if not selected:
+            raise DefinitionError(
+                f"Table {table.name!r} is hidden by tables, exclude_tables or exclude_columns. Change them."
+            )
+        with closing(connect(str(file), file.parent, self._memory)) as db:
+            for column in set(table.columns) - set(selected[0].columns):
+                db.execute(f"ALTER TABLE t DROP COLUMN {quote(column.name)}")
+        return selected[0]
 
     def catalog(self) -> list[Table]:
         """The tables that have been added."""

@@ -5,16 +5,23 @@ from __future__ import annotations
 import sqlite3
 from pathlib import Path
 
-from sqlalchemy import make_url
+from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from portact.errors import DefinitionError
 from portact_actions.sql.engine import Engine
+from portact_actions.sql.restricted import Restricted
+from portact_actions.sql.selection import Selection
 from portact_actions.sql.sqlite import SQLiteFile
 
 
-def open_url(text: str, memory: int) -> Engine:
-    """The engine for a PostgreSQL or SQLite URL. Raises `DefinitionError` for any other."""
+def open_url(text: str, memory: int, selection: Selection) -> Engine:
+    """The engine for the selected part of a database. Raises `DefinitionError` if it cannot be used."""
+    engine = _connect(_parse(text), memory, bool(selection))
+    return Restricted(engine, selection) if selection else engine
+
+
+def _parse(text: str) -> URL:
     try:
         url = make_url(text)
     except (ArgumentError, ValueError):
@@ -25,15 +32,23 @@ def open_url(text: str, memory: int) -> Engine:
             "url cannot be parsed. Write it as postgresql://user:password@host:5432/database, "
             "with %40 for an @ in the password."
         )
+    return url
+
+
+def _connect(url: URL, memory: int, restricted: bool) -> Engine:
     backend = url.get_backend_name()
     if backend in ("postgresql", "postgres"):
         from portact_actions.sql.postgres import Postgres
 
-        return Postgres(url.set(drivername="postgresql+psycopg"))
+        return Postgres(url.set(drivername="postgresql+psycopg"), restricted)
+    if backend == "duckdb":
+        from portact_actions.sql.duck_file import DuckDBFile
+
+        return DuckDBFile(Path(url.database or ""), memory, restricted)
     if backend != "sqlite":
         raise DefinitionError(
-            f"url is for {backend}, which portact cannot hold read-only. Give a postgresql:// or sqlite:/// "
-            "URL, or read the data into a frame and pass that to add_table."
+            f"url is for {backend}, which portact cannot hold read-only. Give a postgresql://, sqlite:/// "
+            "or duckdb:/// URL, or read the data into a frame and pass that to add_table."
         )
     engine = SQLiteFile(Path(url.database or ""), memory)
     try:

@@ -14,12 +14,17 @@ from portact.errors import DefinitionError
 from portact_actions.sql.cancellation import QueryCanceller
 from portact_actions.sql.duck_settings import connect
 from portact_actions.sql.engine import Fetch, QueryError, refusal
-from portact_actions.sql.schema import Column, Table, quote
+from portact_actions.sql.schema import Column, Table, backquoted, quote, with_references
 from portact_actions.sql.scratch_dir import ScratchEngine, key
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE, sqlite3.SQLITE_FUNCTION}
 _FUNCTIONS = {"load_extension", "fts3_tokenizer"}
 _TOKENS = re.compile(r"""'[^']*'|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?(?:\*/|$)|"((?:[^"]|"")*)\"""", re.DOTALL)
+_FOREIGN_KEYS = """
+    SELECT NULL, t.name, k."from", NULL, k."table",
+        coalesce(k."to", (SELECT name FROM pragma_table_info(k."table") WHERE pk = k.seq + 1))
+    FROM sqlite_master t, pragma_foreign_key_list(t.name) k WHERE t.type = 'table'
+"""
 
 
 class SQLiteFile:
@@ -30,18 +35,15 @@ class SQLiteFile:
     def __init__(self, path: Path, memory: int) -> None:
         self._uri = f"{path.absolute().as_uri()}?mode=ro"
         self._memory = memory
+        self._listed: tuple[int, list[Table]] = (-1, [])
 
     def catalog(self) -> list[Table]:
         """The tables of the file."""
-        listing = (
-            "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
-        )
-        columns = "SELECT name, type FROM pragma_table_xinfo(?) WHERE hidden <> 1"
         with closing(sqlite3.connect(self._uri, uri=True)) as db:
-            return [
-                Table(name, None, tuple(Column(*column) for column in db.execute(columns, [name])))
-                for (name,) in db.execute(listing).fetchall()
-            ]
+            [(version,)] = db.execute("PRAGMA schema_version")
+            if version != self._listed[0]:
+                self._listed = version, _inspect(db)
+        return list(self._listed[1])
 
     def check(self, sql: str, canceller: QueryCanceller) -> None:
         """Raise `QueryError` if the query is refused or cannot be planned."""
@@ -69,7 +71,7 @@ class SQLiteFile:
                 db.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
                 db.set_authorizer(_authorize)
                 # SQLite takes a misspelt "column" for a string, but never a misspelt `column`.
-                db.execute(f"EXPLAIN {_TOKENS.sub(_backquoted, sql)}").close()
+                db.execute(f"EXPLAIN {_TOKENS.sub(backquoted, sql)}").close()
                 yield db
         except sqlite3.Error as error:
             raise _translate(str(error)) from None
@@ -116,6 +118,21 @@ class SQLite(SQLiteFile, ScratchEngine):
             self._tables = {**self._tables, key(table.name): replace(table, columns=columns)}
 
 
+def _inspect(db: sqlite3.Connection) -> list[Table]:
+    listing = db.execute(
+        "SELECT name, type, rootpage FROM sqlite_master "
+        "WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
+    ).fetchall()
+    # A full-text index, with the tables that it stores itself in, repeats other tables as a view does.
+    virtual = tuple(f"{name}_" for name, kind, page in listing if kind == "table" and not page)
+    tables = []
+    for name, _, page in listing:
+        found = db.execute("SELECT name, type FROM pragma_table_xinfo(?) WHERE hidden <> 1", [name])
+        columns = tuple(Column(*column) for column in found)
+        tables.append(Table(name, None, columns, is_view=not page or name.startswith(virtual)))
+    return with_references(tables, db.execute(_FOREIGN_KEYS))
+
+
 def _converted(column: Column) -> tuple[Column, str]:
     """SQLite's column, and the SQL that reads it from DuckDB. Untyped, `year >= '2020'` finds nothing."""
     name, kind = quote(column.name), column.type
@@ -149,10 +166,6 @@ def _pragma_tables() -> set[str]:
     """A recent SQLite asks about such a table's pragma only when the query runs, too late for `check`."""
     with closing(sqlite3.connect(":memory:")) as db:
         return {f"pragma_{name}" for (name,) in db.execute("PRAGMA pragma_list")}
-
-
-def _backquoted(token: re.Match[str]) -> str:
-    return token[0] if token[1] is None else "`" + token[1].replace('""', '"').replace("`", "``") + "`"
 
 
 def _translate(message: str) -> QueryError:

@@ -1,0 +1,141 @@
+"""Holding the queries on a database to a `Selection`.
+
+Each table in a query is replaced by a subquery of its chosen columns, so that `*` and whole-row values hold
+nothing else. The text that runs is written from the parse tree, so the database reads what was checked.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import sqlglot
+from sqlglot import exp
+
+from portact_actions.sql.cancellation import QueryCanceller
+from portact_actions.sql.engine import Engine, Fetch, QueryError, refusal
+from portact_actions.sql.parsing import parse_query
+from portact_actions.sql.schema import Table
+from portact_actions.sql.selection import Selection
+
+_CTE_PREFIX = "with "
+_TABLE_FUNCTIONS = ("json_", "jsonb_", "generate_series", "range", "unnest", "regexp_", "string_to_table")
+
+
+class Restricted:
+    """An engine that shows only the selected part of another."""
+
+    def __init__(self, engine: Engine, selection: Selection) -> None:
+        self.dialect = engine.dialect
+        self._engine = engine
+        self._selection = selection
+        everything = engine.catalog()
+        selection.check_names(everything, complete=True)
+        self._tables = selection.apply(everything)
+        self._row_types = {table.name.casefold() for table in everything}
+
+    def catalog(self) -> list[Table]:
+        """The selected tables."""
+        return list(self._tables)
+
+    def check(self, sql: str, canceller: QueryCanceller) -> None:
+        """Raise `QueryError` if the query is refused or cannot be planned."""
+        self._engine.check(self._rewritten(sql), canceller)
+
+    @contextmanager
+    def query(self, sql: str, canceller: QueryCanceller) -> Iterator[tuple[list[str], Fetch]]:
+        """Start the query. Gives the column names, and a function that fetches rows."""
+        with self._engine.query(self._rewritten(sql), canceller) as started:
+            yield started
+
+    def close(self) -> None:
+        """Close the engine."""
+        self._engine.close()
+
+    def _rewritten(self, sql: str) -> str:
+        statement = parse_query(sql, self.dialect)
+        renamed: list[exp.Expr] = [cte.args["alias"] for cte in statement.find_all(exp.CTE)]
+        for node in list(statement.walk()):
+            if isinstance(node, exp.Table) and self._is_cte(node):
+                node.set("alias", node.args.get("alias") or exp.TableAlias(this=node.this.copy()))
+                renamed.append(node)
+            elif isinstance(node, exp.Table):
+                self._replace(node)
+            elif isinstance(node, exp.Column) and self.dialect != "duckdb":  # There, it may be a struct.
+                node.set("db", None)
+            elif isinstance(node, exp.Describe | exp.Show | exp.Summarize):
+                raise refusal("this is not a plain SELECT")
+            elif isinstance(node, exp.In) and node.args.get("field") and self.dialect == "sqlite":
+                raise refusal("IN needs a list or a subquery")
+            elif isinstance(node, exp.DataType) and self.dialect == "postgresql":
+                self._refuse_row_type(node)
+        # Should the database not see a WITH query where portact does, its new name is still no table's.
+        for node in renamed:
+            node.set("this", exp.to_identifier(_CTE_PREFIX + self._written(node.this), quoted=True))
+        try:
+            dialect = self.dialect.replace("postgresql", "postgres")
+            return statement.sql(dialect, comments=False, unsupported_level=sqlglot.ErrorLevel.RAISE)
+        except (sqlglot.errors.SqlglotError, RecursionError):
+            raise QueryError("The query cannot be checked. Write it more simply.") from None
+
+    def _refuse_row_type(self, node: exp.DataType) -> None:
+        """In PostgreSQL, `(NULL::users).*` lists a table's columns without reading it."""
+        kind = node.args.get("kind")
+        name = (kind.name if isinstance(kind, exp.Expr) else str(kind or "")).casefold()
+        if {name, name.removeprefix("_")} & self._row_types:
+            raise refusal("a table is used as a type")
+
+    def _replace(self, node: exp.Table) -> None:
+        if isinstance(node.this, exp.Func):
+            name = node.this.name if isinstance(node.this, exp.Anonymous) else "unnest"
+            if not name.lower().startswith(_TABLE_FUNCTIONS):
+                raise refusal(f"the table function {name} is not allowed")
+            return
+        table = self._find(node)
+        alias = node.args.get("alias") or exp.TableAlias(this=node.this.copy())
+        source = exp.table_(table.name, db=table.schema, quoted=True)
+        if not self._selection.limits_columns(table):
+            for part in ("this", "db", "catalog"):
+                node.set(part, source.args.get(part))
+            node.set("alias", alias)
+            return
+        columns = [exp.column(column.name, table.name, quoted=True) for column in table.columns]
+        source.set("sample", node.args.get("sample"))
+        rest = {part: node.args.get(part) for part in ("joins", "pivots", "laterals")}
+        node.replace(exp.Subquery(this=exp.select(*columns).from_(source), alias=alias, **rest))
+
+    def _find(self, node: exp.Table) -> Table:
+        schemas = {node.db.casefold()}
+        if schemas & {"public", "main"}:
+            schemas.add("")
+        found = [
+            table
+            for table in self._tables
+            if table.name.casefold() == node.name.casefold() and (table.schema or "").casefold() in schemas
+        ]
+        if not found or not isinstance(node.this, exp.Identifier):
+            raise QueryError(f'Table "{node.name}" does not exist', node.name)
+        return next((table for table in found if table.name == self._written(node.this)), found[0])
+
+    def _is_cte(self, node: exp.Table) -> bool:
+        is_bare = isinstance(node.this, exp.Identifier) and not node.db
+        return is_bare and self._written(node.this) in self._ctes_in_scope(node)
+
+    def _ctes_in_scope(self, node: exp.Expr) -> Iterator[str]:
+        """The names that WITH clauses define where `node` stands. Elsewhere, such a name is a table's."""
+        while (parent := node.parent) is not None:
+            ctes = []
+            if isinstance(parent, exp.With):
+                ctes = parent.expressions[: (node.index or 0) + bool(parent.args.get("recursive"))]
+            elif not isinstance(node, exp.With) and parent.args.get("with_"):
+                ctes = parent.args["with_"].expressions
+            yield from (self._written(cte.args["alias"].this) for cte in ctes)
+            node = parent
+
+    def _written(self, name: exp.Expr | None) -> str:
+        """A name as the database compares it. Only ASCII letters are folded."""
+        if name is None:
+            return ""
+        if self.dialect == "mysql" or (self.dialect == "postgresql" and name.args.get("quoted")):
+            return name.name
+        return name.name.encode().lower().decode()
