@@ -43,7 +43,7 @@ class SQLExecutor(BaseAction):
 
     Args:
         mode: The embedded engine. DuckDB also serves "pandas" and "polars".
-        url: A SQLAlchemy URL of a PostgreSQL, SQLite or DuckDB database, to query instead.
+        url: A SQLAlchemy URL of a PostgreSQL, MySQL, SQLite or DuckDB database, to query instead.
         tables: The only tables that exist for the model, or a dict that gives each its only columns.
             In this and the next two options, case is ignored and `*` stands for any text.
         exclude_tables: Tables that do not exist for the model.
@@ -97,7 +97,7 @@ class SQLExecutor(BaseAction):
 
     @property
     def dialect(self) -> str:
-        """One of "duckdb", "sqlite" and "postgresql"."""
+        """One of "duckdb", "sqlite", "postgresql" and "mysql"."""
         return self._engine.dialect
 
     def execute(self, sql_query: str) -> ActionOutput:
@@ -251,4 +251,5 @@ def _open(mode: Mode, url: str | None, memory: int, selection: Selection) -> Eng
 
         return DuckDB(memory)
     except ImportError as error:
-        raise MissingExtra.naming("data" if url is None else "postgres", error) from error
+        extra = "mysql" if str(url).startswith(("mysql", "mariadb")) else "postgres"
+        raise MissingExtra.naming("data" if url is None else extra, error) from error

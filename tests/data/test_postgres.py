@@ -14,7 +14,7 @@ from portact_actions import SQLExecutor
         ("postgresql://reader@127.0.0.1:{port}/postgres?password=wrong-word", "authentication failed"),
         ("postgresql://reader:a@wrong-word@127.0.0.1:{port}/postgres", "%40"),
         ("postgresql://reader:wrong-word/postgres", "cannot be parsed"),
-        ("mysql://reader:wrong-word@127.0.0.1:{port}/postgres", "cannot hold read-only"),
+        ("mssql://reader:wrong-word@127.0.0.1:{port}/postgres", "cannot hold read-only"),
     ],
 )
 def test_a_password_is_never_shown(postgres, caplog, url, expected):

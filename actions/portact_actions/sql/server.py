@@ -41,14 +41,18 @@ def _connect(url: URL, memory: int, restricted: bool) -> Engine:
         from portact_actions.sql.postgres import Postgres
 
         return Postgres(url.set(drivername="postgresql+psycopg"), restricted)
+    if backend in ("mysql", "mariadb"):
+        from portact_actions.sql.mysql import MySQL
+
+        return MySQL(url.set(drivername="mysql+pymysql"))
     if backend == "duckdb":
         from portact_actions.sql.duck_file import DuckDBFile
 
         return DuckDBFile(Path(url.database or ""), memory, restricted)
     if backend != "sqlite":
         raise DefinitionError(
-            f"url is for {backend}, which portact cannot hold read-only. Give a postgresql://, sqlite:/// "
-            "or duckdb:/// URL, or read the data into a frame and pass that to add_table."
+            f"url is for {backend}, which portact cannot hold read-only. Give a postgresql://, mysql://, "
+            "sqlite:/// or duckdb:/// URL, or read the data into a frame and pass that to add_table."
         )
     engine = SQLiteFile(Path(url.database or ""), memory)
     try:
