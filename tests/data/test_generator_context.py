@@ -10,6 +10,9 @@ from portact.errors import DefinitionError
 from portact.testing import ScriptedModel, say
 from portact_actions import SQLExecutor, SQLGeneratorAction, data_router
 from portact_actions.generating import reply
+from portact_actions.generating.joins import with_evident_keys
+from portact_actions.generating.relevance import TableRanker
+from portact_actions.sql.schema import Column, Table
 
 SQL = "SELECT name FROM rivers"
 HASH = "$2b$12$abcdefghijklmnopqrstuv"
@@ -62,6 +65,15 @@ def test_embed_finds_a_table_by_its_meaning(llm, model, data):
 
     SQLGeneratorAction(llm, data, embed=embed).execute("Qui travaille ici ?")
     assert "'ada'" in shown(model)
+
+
+def test_a_joined_table_comes_before_the_rest():
+    tables = [Table(f"log_{n}", None, (Column("line", "TEXT"),)) for n in range(150)]
+    tables.append(Table("customers", None, (Column("id", "INT"),)))
+    tables.append(Table("orders", None, (Column("customer_id", "INT"), Column("amount", "INT"))))
+    ranked, concerned = TableRanker(None).rank(with_evident_keys(tables), "The largest amount")
+    assert [table.name for table in ranked[:2]] == ["orders", "customers"]
+    assert (len(ranked), concerned) == (152, ranked[:1])
 
 
 def test_the_nearest_examples_are_shown(llm, model, data):

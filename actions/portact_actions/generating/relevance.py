@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 
 from portact.search.embeddings import Embed
@@ -12,6 +11,7 @@ from portact_actions.sql.schema import Table
 _WEIGHTS = (3.0, 1.0, 1.0)  # A table's name, its description, and its columns.
 _CONCERNED = 3
 _WITH_JOINS = 6
+_MOST_CHILDREN = 10
 
 
 class TableRanker:
@@ -28,18 +28,8 @@ class TableRanker:
         # In a conversation, the question is at the end.
         positions = self._index(tables).rank(question[-LONGEST_QUERY:], self._embed)
         found = [tables[position].sql_name for position in positions]
-        parents = {
-            table.sql_name: [column.references[0] for column in table.columns if column.references]
-            for table in tables
-        }
-        concerned, best = found[:_CONCERNED], found[:_WITH_JOINS]
-        links = [name for name in parents if len(set(parents[name]) & set(best)) > 1]
-        referred_to = [parent for name in (*best, *links) for parent in parents[name]]
-        children = [name for name in parents if set(parents[name]) & set(concerned)]
-        # Where the question's words find too little, the tables with the most joins are the best guess.
-        joins = Counter(name for child in parents for parent in parents[child] for name in (child, parent))
-        central = sorted(parents, key=lambda name: -joins[name])
-        order = [*best, *links, *referred_to, *found[: 2 * _WITH_JOINS], *children, *found, *central]
+        order = _with_joined(found, tables)
+        concerned = found[:_CONCERNED]
         by_name = {table.sql_name: table for table in tables}
         return [by_name[name] for name in dict.fromkeys(order)], [by_name[name] for name in concerned]
 
@@ -53,6 +43,27 @@ class TableRanker:
     def __deepcopy__(self, memo: dict[int, object]) -> TableRanker:
         """Frameworks copy their tools, and an index cannot be copied."""
         return self
+
+
+def _with_joined(found: list[str], tables: Sequence[Table]) -> list[str]:
+    """The names of all tables, with repeats: the best matches, those joined to them, and the rest."""
+    parents = {t.sql_name: [c.references[0] for c in t.columns if c.references] for t in tables}
+    children: dict[str, list[str]] = {name: [] for name in parents}
+    for child in parents:
+        for parent in parents[child]:
+            children[parent].append(child)
+
+    def children_of(names: list[str]) -> list[str]:
+        # That a table refers to `users` says nothing, where most tables do.
+        return [child for name in names if len(children[name]) <= _MOST_CHILDREN for child in children[name]]
+
+    best = found[:_WITH_JOINS]
+    links = [name for name in parents if len(set(parents[name]) & set(best)) > 1][:_WITH_JOINS]
+    referred_to = [parent for name in (*best, *links) for parent in parents[name]]
+    near = [*best, *links, *referred_to, *found[: 2 * _WITH_JOINS], *children_of(found[:_CONCERNED])]
+    # Where the question's words find too little, the tables that others refer to are the best guess.
+    central = sorted(filter(children.get, children), key=lambda name: -len(children[name]))[:_WITH_JOINS]
+    return [*near, *central, *children_of(central), *found, *parents]
 
 
 def _document(table: Table) -> tuple[str, str, str]:
