@@ -5,10 +5,11 @@ from typing import Any
 
 from portact.adapter import PrivateDetails
 
-PRIVATE_NAMES = ("_call_tool", "_parse_tool_output")
+PRIVATE_NAMES = ("_call_tool", "_get_aclient", "_parse_tool_output")
 TOOL_CALLER = "_call_tool"
 
 _private = PrivateDetails("llama-index-core", tested="0.14")
+_private_of_openai = PrivateDetails("llama-index-llms-openai", tested="0.8")
 
 
 def tolerating_any_value(tool: Any) -> Any:
@@ -39,3 +40,8 @@ def text_of(value: Any) -> str:
 def tool_caller(agent_class: type, *, needed_for: str) -> Any:
     """The method through which an agent calls every tool. To wrap it, replace the attribute `TOOL_CALLER`."""
     return _private.get(agent_class, TOOL_CALLER, needed_for=needed_for)
+
+
+def async_client(model: Any) -> Any:
+    """The client of an OpenAI model, which makes it on first use."""
+    return _private_of_openai.get(model, "_get_aclient", needed_for="guarding an OpenAI model")()

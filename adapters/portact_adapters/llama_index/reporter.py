@@ -64,6 +64,7 @@ class _Requests:
         self._model, self._tools, self._run = model, agent.tools or (), run
         self._is_openai = any(cls.__module__ == "llama_index.llms.openai.base" for cls in type(model).__mro__)
         if self._is_openai and model.reuse_client:
+            _compat.async_client(model)  # Made now, so that it is kept, and has the retries of the original.
             self._model = model.model_copy(update={"max_retries": 0})  # Its client retries already.
 
     async def whole(self, method: str, /, *args: Any, **kwargs: Any) -> ChatResponse:

@@ -90,12 +90,14 @@ class SavedRequest(Request):
                 start_store_op(self._storage.store, lease.release)
 
     async def _run_once(self, claim: Claim, lease: Lease, wait: Waiter) -> RunResult:
+        started = time.monotonic()
         try:
             opened = await self._open(claim, lease, wait)
         except StoreUnavailable:
             if claim.pause is not None:
                 raise
             logger.warning("The store is unavailable, so this request may have no side effects")
+            self._seconds_spent = min(time.monotonic() - started, self._storage.store_timeout)
             return await self._run_from(Journal(_no_state(), self.run.caller, _refuse_to_write), wait)
         if isinstance(opened, RunResult):
             self._announce(opened)
