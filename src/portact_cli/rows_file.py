@@ -61,7 +61,7 @@ def _write_xlsx(rows: Rows, path: Path) -> None:
 
     with xlsxwriter.Workbook(path) as book:
         sheet = book.add_worksheet()
-        for line, values in enumerate([rows[0].keys(), *(row.values() for row in rows)]):
+        for line, values in enumerate([list(rows[0]), *(list(row.values()) for row in rows)]):
             for column, value in enumerate(values):
                 if isinstance(value, str) or (isinstance(value, int) and abs(value) >= 10**_EXCEL_DIGITS):
                     failed = sheet.write_string(line, column, str(value))
