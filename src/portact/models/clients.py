@@ -78,7 +78,19 @@ def prepare_pools(http: Any) -> None:
         elif pool not in _sync_pools:
             if _is_forked:  # The parent may have used it outside any run.
                 transport._pool = pool = _empty_copy(pool)
+            _allow_reentry(pool)
             _sync_pools.add(pool)
+
+
+def _allow_reentry(pool: Any) -> None:
+    """Let a thread take a pool's lock again.
+
+    The garbage collector closes a stream that was given up, and that takes the lock. It may do so in the
+    thread that holds the lock, which would block every later request of the client.
+    """
+    holder = _attributes(pool).get("_optional_thread_lock")
+    if holder is not None and type(_attributes(holder).get("_lock")) is type(threading.Lock()):
+        pool._optional_thread_lock = threading.RLock()
 
 
 def shorten_timeouts(request: Any) -> None:
