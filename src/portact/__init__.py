@@ -21,7 +21,6 @@ from portact.errors import (
 )
 from portact.tools.action import BaseAction
 from portact.tools.function import action
-from portact.tools.toolkit import Toolkit
 from portact.types.media import Media
 
 if TYPE_CHECKING:
@@ -36,10 +35,11 @@ if TYPE_CHECKING:
     from portact.guard.safe_agent import SafeReactAgent
     from portact.models.llm import LLM
     from portact.run.run import current_run
+    from portact.tools.toolkit import Toolkit
     from portact.tracing import instrument
     from portact.types.results import RunResult
 
-# Someone who only writes tools does not pay for importing agents.
+# Someone who only writes tools does not pay for importing agents, search or the plain SDKs' formats.
 _LAZY = {
     "CircuitBreaker": "portact.guard.breaker",
     "LLM": "portact.models.llm",
@@ -52,6 +52,7 @@ _LAZY = {
     "RouterAgent": "portact.agents.router",
     "RunResult": "portact.types.results",
     "SafeReactAgent": "portact.guard.safe_agent",
+    "Toolkit": "portact.tools.toolkit",
     "current_run": "portact.run.run",
     "instrument": "portact.tracing",
 }
