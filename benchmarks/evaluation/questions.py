@@ -21,13 +21,22 @@ class Question:
 
 
 def load() -> list[Question]:
-    parts = yaml.safe_load(Path(__file__).with_name("questions.yaml").read_text(encoding="utf-8"))
+    parts = _read("questions.yaml") | _read("joins.yaml")
     return [
         Question(part, database, **question)
         for part, databases in parts.items()
         for database, questions in databases.items()
         for question in questions
     ]
+
+
+def load_examples() -> dict[str, list[dict[str, str]]]:
+    """The verified pairs of question and SQL, for each database that has some."""
+    return _read("examples.yaml")
+
+
+def _read(name: str) -> dict[str, Any]:
+    return dict(yaml.safe_load(Path(__file__).with_name(name).read_text(encoding="utf-8")))
 
 
 def same_rows(found: list[Row], expected: list[Row], ordered: bool) -> bool:

@@ -1,4 +1,4 @@
-"""The evaluation's databases: Gapminder's table, and made-up ones drawn from a fixed seed."""
+"""The evaluation's databases: Gapminder's table, made-up ones drawn from a fixed seed, and two real ones."""
 
 import csv
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from importlib.metadata import files
 from pathlib import Path
 from random import Random
 
+from benchmarks.evaluation.real_databases import COLUMNS, open_real_database
 from portact_actions import SQLExecutor
 
 Rows = Iterator[tuple[object, ...]]
@@ -82,6 +83,8 @@ _MADE = {make.__name__: make for make in (products, orders, personnel, flights, 
 
 
 def open_database(name: str, folder: Path) -> SQLExecutor:
+    if name in COLUMNS:
+        return open_real_database(name, folder)
     executor = SQLExecutor()
     for table, description in DATABASES[name].items():
         executor.add_table(table, _file(table, folder), description)
