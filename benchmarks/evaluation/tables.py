@@ -71,7 +71,7 @@ def recoltes(random: Random) -> Rows:
 
 
 # Unrelated tables share a database, so that the model has to pick the right one.
-DATABASES = {
+DATABASES: dict[str, dict[str, str | None]] = {
     "office": {
         "gapminder": "Life expectancy, population and GDP per head, by country, every five years",
         "personnel": "Les salariés de l'entreprise, un par ligne",
