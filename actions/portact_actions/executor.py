@@ -182,10 +182,10 @@ class SQLExecutor(BaseAction):
         """Frameworks copy their tools, and a database connection cannot be copied."""
         return self.with_options()
 
-    def _fetch(self, sql: str, max_rows: int, timeout: float | None) -> Result:
+    def _fetch(self, sql: str, max_rows: int, timeout: float | None, keep_originals: bool = False) -> Result:
         def work(canceller: QueryCanceller) -> Result:
             with self._engine.query(sql, canceller) as (names, fetch):
-                return Result(names, fetch, canceller, max_rows, self._memory // 2)
+                return Result(names, fetch, canceller, max_rows, self._memory // 2, keep_originals)
 
         return self._attempt(sql, work, timeout)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -19,24 +19,40 @@ _BATCH_BYTES = 4_000_000
 
 
 class Result:
-    """The rows of a query, fetched when this is made, up to the limits."""
+    """The rows of a query, fetched when this is made, up to the limits.
+
+    Attributes:
+        originals: With `keep_originals`, each row as the driver gave it, with its dates and decimals.
+        cut_by: The limit that left rows out: "row", "memory" or `None`.
+    """
 
     def __init__(
-        self, names: list[str], fetch: Fetch, canceller: QueryCanceller, max_rows: int, max_bytes: int
+        self,
+        names: list[str],
+        fetch: Fetch,
+        canceller: QueryCanceller,
+        max_rows: int,
+        max_bytes: int,
+        keep_originals: bool = False,
     ) -> None:
+        self.names = distinct_names(names)
+        self.originals: list[Sequence[Any]] = []
+        self.cut_by: str | None = None
         self.rows: list[dict[str, Any]] = []
         self._notes: dict[str, None] = {}
         self._size = 0
-        names, wanted = distinct_names(names), 16
+        wanted = 16
         while batch := fetch(min(wanted, max_rows + 1 - len(self.rows))):
             canceller.check()
             for values in batch:
-                row = dict(zip(names, map(self._plain, values), strict=True))
+                row = dict(zip(self.names, map(self._plain, values), strict=True))
                 self._size += sys.getsizeof(row)
                 if len(self.rows) == max_rows or self._size > max_bytes:
                     self._note_cap("row" if len(self.rows) == max_rows else "memory")
                     return
                 self.rows.append(row)
+                if keep_originals:
+                    self.originals.append(values)
             wanted = max(1, min(4 * wanted, _BATCH_BYTES * len(self.rows) // self._size))
 
     @property
@@ -45,6 +61,7 @@ class Result:
         return " ".join(self._notes) or None
 
     def _note_cap(self, limit: str) -> None:
+        self.cut_by = limit
         self._notes[
             f"Only the first {len(self.rows):,} rows are returned: the result has more, and was truncated at "
             f"the {limit} limit. Aggregate, filter or select less."
