@@ -21,7 +21,7 @@ class Template:
     """
 
     def __init__(self, text: str, label: str) -> None:
-        self._text = text
+        self._text, self._label = text, label
         self.names: set[str] = set()
         try:
             for _, field, spec, conversion in Formatter().parse(text):
@@ -34,7 +34,14 @@ class Template:
 
     def fill(self, values: Mapping[str, Any]) -> str:
         """The text, with `values` in its fields."""
-        return self._text.format_map(values)
+        try:
+            return self._text.format_map(values)
+        except AttributeError as error:
+            if not isinstance(error.obj, Mapping):
+                raise
+            raise AttributeError(
+                f"{self._label} reads .{error.name} of a dict. Write [{error.name}] for a key."
+            ) from None
 
 
 def _name_of(field: str, spec: str, conversion: str | None) -> str:

@@ -14,6 +14,8 @@ from portact.tools.searchable import CallTool, SearchTools
 from portact.tools.toolkit import Toolkit
 from portact.types.records import Step, ToolCall
 
+_OTHER_NAMES_FOR_ARGUMENTS = ("args", "input", "parameters", "params")
+
 
 class MadeCall(NamedTuple):
     """A call that succeeded, with its arguments as the model sent them."""
@@ -30,13 +32,24 @@ def logged_calls(calls: Any, actions: Toolkit) -> list[MadeCall]:
         raise DefinitionError(f"calls is a {type(calls).__name__}. {form}")
     made = []
     for number, call in enumerate(calls, 1):
+        if isinstance(call, Mapping) and isinstance(call.get("function"), Mapping):  # OpenAI's form.
+            call = {**call, **call["function"]}
         if not isinstance(call, Mapping) or not isinstance(call.get("name"), str) or not call["name"]:
             raise DefinitionError(f"Call {number} has no name. {form}")
+        misnamed = [key for key in _OTHER_NAMES_FOR_ARGUMENTS if call.get(key)]
+        if misnamed and "arguments" not in call:
+            raise DefinitionError(f'Call {number} has "{misnamed[0]}". Rename that to "arguments".')
+        name, payload = call["name"], call.get("arguments")
+        if name == SearchTools.name and name not in actions:  # A plan needs no search.
+            continue
         try:
-            arguments = _as_sent(call["name"], call.get("arguments"), actions)
+            if name == CallTool.name and name not in actions:
+                sent = parse_arguments(payload)
+                name, payload = str(sent.get("name", name)), sent.get("arguments")
+            arguments = _as_sent(name, payload, actions)
         except ActionError as error:
             raise DefinitionError(f"The arguments of call {number} cannot be read: {error} {form}") from None
-        made.append(MadeCall(call["name"], arguments, call.get("result")))
+        made.append(MadeCall(name, arguments, call.get("result")))
     return made
 
 

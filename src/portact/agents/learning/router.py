@@ -18,7 +18,7 @@ from portact.agents.learning.memory import Terms
 from portact.agents.learning.scopes import Scopes, report
 from portact.agents.learning.serving import PlanRunner
 from portact.agents.learning.tracing import definition_hash
-from portact.agents.learning.visit import NOT_SURE, LearnedDriver, Setup, Visit
+from portact.agents.learning.visit import LearnedDriver, Setup, Visit
 from portact.agents.learning.words import is_learnable
 from portact.agents.planning.plan import Plan
 from portact.agents.route_reply import Wording
@@ -79,7 +79,7 @@ class LearnedRouter(Agent, Learner):
         refuse_unknown({"store": store, "scope": scope})
         if not isinstance(name, str):
             raise DefinitionError(f"name is a {type(name).__name__}. Give text.")
-        self.actions = toolkit = as_toolkit(actions)
+        self.actions = toolkit = as_toolkit(actions)._unwrapped()  # A plan needs no search.
         self.precision = precision
         llm = None if llm is None else checked_llm("llm", llm)
         runner = PlanRunner(toolkit, reply or {}, llm)
@@ -103,7 +103,8 @@ class LearnedRouter(Agent, Learner):
 
         Args:
             calls: Each has `name` and `arguments`, and a `result` if a later call or the answer used it.
-                With none, the question is learned as one that no route may answer.
+                OpenAI's form, with those two under `function`, is read too. With no calls, the question is
+                learned as one that no route may answer.
             answer: What the agent said, from which its wording is learned.
             deps: The caller's, for `scope`.
         """
@@ -143,6 +144,8 @@ class LearnedRouter(Agent, Learner):
             containing: Only the runs whose question has this text, in any letter case.
             deps: Only in this caller's scope. By default, in every scope that this process has met.
         """
+        if containing is not None and not containing.strip():
+            raise DefinitionError("containing is blank. Give some text, or leave it out to forget every run.")
         memories = self._scopes.chosen_by(deps)
         if isinstance(route, LearnedRoute):
             memories, route = {route.scope: self._scopes.memory(route.scope)}, route.id
@@ -202,7 +205,11 @@ class LearnedRouter(Agent, Learner):
     async def _answer_alone(self, run: Run, question: Question, wait: Waiter) -> Outcome:
         visit = self._shortcut(replace(question, deps=run.deps), wants_text=True)
         if visit is None:
-            run.refuse("rejected", NOT_SURE)
+            try:
+                self._scopes.scope_of(run.deps)
+            except DefinitionError as error:
+                run.refuse("rejected", str(error))
+            run.refuse("rejected", "the query is empty or too long, or has history or files")
         return await visit.answer_alone(run, question, wait)
 
 
