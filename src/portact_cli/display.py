@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Annotated, Any
 
 import typer
@@ -20,6 +21,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for another pr
 
 _LONGEST_CELL = 200
 _NARROWEST_COLUMN = 10
+_GAP = 3
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.+-]{5,21})?")
 
 
 def plain(value: Any, style: str = "") -> Text:
@@ -49,18 +52,43 @@ def print_rows(console: Console, rows: list[dict[str, Any]], most: int) -> None:
         console.print(" No rows.")
         return
     shown = rows[:most]
-    max_columns = max(4, console.width // _NARROWEST_COLUMN)
-    names = list(rows[0])[:max_columns]
+    widths = _fitting_columns(shown, console.width)
+    names = list(widths)
     grid = table()
-    for name in names:
+    for name, width in widths.items():
         numeric = all(row[name] is None or type(row[name]) in (int, float) for row in shown)
-        grid.add_column(plain(name), justify="right" if numeric else "left", overflow="fold")
+        grid.add_column(plain(name), justify="right" if numeric else "left", overflow="fold", width=width)
     for row in shown:
         grid.add_row(*(_cell(row[name]) for name in names))
     console.print(grid)
     for noun, part, whole in (("rows", shown, rows), ("columns", names, rows[0])):
         if len(part) < len(whole):
             console.print(plain(f" The first {len(part):,} of {len(whole):,} {noun}.", "dim"))
+
+
+def _fitting_columns(rows: list[dict[str, Any]], room: int) -> dict[str, int]:
+    """The width of each of the first columns that fit. Text may wrap, but no number or date is split."""
+    least: dict[str, int] = {}
+    wanted: dict[str, int] = {}
+    spare = room + 1  # The last column has no rule after it.
+    for name in list(rows[0])[: max(4, room // _NARROWEST_COLUMN)]:
+        lengths = [plain(name).cell_len, *(_cell(row[name]).cell_len for row in rows)]
+        unsplit = [_cell(row[name]).cell_len for row in rows if _stays_whole(row[name])]
+        width = max([1, min(max(lengths), _NARROWEST_COLUMN), *unsplit])
+        if least and width + _GAP > spare:
+            break
+        least[name], wanted[name] = width, max(lengths)
+        spare -= width + _GAP
+    widths = dict(least)
+    for place, name in enumerate(sorted(least, key=lambda name: wanted[name] - least[name])):
+        more = max(0, min(wanted[name] - least[name], spare // (len(least) - place)))
+        widths[name] += more
+        spare -= more
+    return widths
+
+
+def _stays_whole(value: Any) -> bool:
+    return isinstance(value, int | float) or (isinstance(value, str) and bool(_DATE.fullmatch(value)))
 
 
 def _cell(value: Any) -> Text:

@@ -15,7 +15,7 @@ from portact import RunResult
 from portact.testing import Endpoint, ScriptedModel
 from portact.view import RunView
 from portact_actions import PlotAction, SQLExecutor
-from portact_cli.ask import print_answer
+from portact_cli.ask_session import print_answer
 from portact_cli.charts import ChartFile
 from portact_cli.demo import script
 from portact_cli.demo.job import FRAMEWORKS, Job
