@@ -1,93 +1,154 @@
-"""Reading an agent's past runs for `portact learn`, from a recording or from a JSON Lines log."""
+"""Reading an agent's past runs for `portact learn` from a JSON Lines log."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from portact import DefinitionError
-from portact.stores.keys import Scope
-from portact.testing.recording import file as recordings
-from portact.testing.recording.values import decode
+from portact import DefinitionError, Toolkit
+from portact.agents.learning.made_calls import logged_calls
+from portact.models.conversation import read_history
+from portact.testing.recording.file import HEADER
+from portact.types.messages import Message
+from portact_cli.past_run import LeftOut, PastRun, Reason, calls_of_turns
+from portact_cli.recorded_runs import read_recording
 
-_FORM = '{"query": "...", "calls": [{"name": "...", "arguments": {...}}]}'
-
-
-class LoggedRun(NamedTuple):
-    """One run to learn from. `place` says where it was read, for an error."""
-
-    place: str
-    query: str
-    calls: list[dict[str, Any]]
-    answer: Any = None
-    scope: Scope | None = None
+_FORMS = (
+    'Write each run on one line, as {"query": "...", "calls": [{"name": "...", "arguments": {...}}]} '
+    'or as {"messages": [...]}.'
+)
+_GOOD_STATUSES = ("ok", "success", "succeeded", "completed")
 
 
-def read_runs(path: Path) -> list[LoggedRun | None]:
-    """The runs of a file, with `None` for each that nothing should be learned from."""
+def read_runs(path: Path, actions: Toolkit, *, skip_bad_lines: bool) -> Iterator[PastRun | LeftOut]:
+    """The runs of a log, or of a recording if the file's first line says that it is one."""
+    lines = _lines_of(path)
+    if (first := next(lines, None)) is None:
+        return
+    if _is_header(first[1]):
+        yield from read_recording(path, actions)
+        return
+    for number, line in chain([first], lines):
+        place = f"Line {number} of {path}"
+        try:
+            yield _run(place, _parsed(line), actions)
+        except DefinitionError as error:
+            if not skip_bad_lines:
+                raise DefinitionError(f"{place}: {error} Or add --skip-bad-lines.") from None
+            yield LeftOut(place, Reason.BAD_LINE)
+
+
+def _lines_of(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, each with its number."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            lines = [(number, line) for number, line in enumerate(file, 1) if line.strip()]
+            yield from ((number, line.rstrip()) for number, line in enumerate(file, 1) if line.strip())
     except OSError as error:
         raise DefinitionError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
     except UnicodeError:
         raise DefinitionError(f"{path} is not in UTF-8. Save it in that encoding.") from None
-    if lines and _parsed(lines[0][1]).get("format") == recordings.HEADER["format"]:
-        with recordings.reading(f"An event of {path}"):
-            return list(_recorded_runs(path))
-    return [_logged_run(f"Line {number} of {path}", _parsed(line)) for number, line in lines]
+
+
+def _is_header(line: str) -> bool:
+    with suppress(DefinitionError):
+        return bool(_parsed(line).get("format") == HEADER["format"])
+    return False
 
 
 def _parsed(line: str) -> dict[str, Any]:
     try:
         entry = json.loads(line)
+    except json.JSONDecodeError as error:
+        raise DefinitionError(f"It is not JSON ({error.msg}: column {error.colno}). {_FORMS}") from None
     except (ValueError, RecursionError):
-        return {}
-    return entry if isinstance(entry, dict) else {}
+        raise DefinitionError("It is nested too deeply, or has too long a number. Remove it.") from None
+    if not isinstance(entry, dict):
+        raise DefinitionError(f"It is not a JSON object. {_FORMS}")
+    return entry
 
 
-def _logged_run(place: str, entry: dict[str, Any]) -> LoggedRun | None:
-    if "query" not in entry or "calls" not in entry:
-        raise DefinitionError(f"{place} is no run. Write each on one line, as {_FORM}.")
+def _run(place: str, entry: dict[str, Any], actions: Toolkit) -> PastRun | LeftOut:
+    scope = entry.get("scope")
+    if isinstance(scope, bool | list | dict):
+        raise DefinitionError(f'Its "scope" is a {type(scope).__name__}. Give text or a number.')
     if entry.get("history"):
-        return None
-    return LoggedRun(place, entry["query"], entry["calls"], entry.get("answer"), entry.get("scope"))
+        return LeftOut(place, Reason.HISTORY)
+    if entry.get("learned") is True:  # The router would check its guesses against its own answers.
+        return LeftOut(place, Reason.NO_ANSWER)
+    if "messages" in entry and "calls" not in entry:
+        run = _run_of_messages(place, _read_messages(entry["messages"]), actions)
+    else:
+        run = _run_of_calls(place, entry, actions)
+    return run._replace(scope=scope) if isinstance(run, PastRun) else run
 
 
-def _recorded_runs(path: Path) -> Iterator[LoggedRun | None]:
-    """A recording does not say which request a call belongs to, so requests that overlap are left out."""
-    under_way: dict[int, list[recordings.Entry]] = {}
-    overlapping: set[int] = set()
-    for entry in recordings.read(path):
-        if entry["event"] == "run" and entry["outermost"]:
-            under_way[entry["id"]] = []
-            overlapping.update(under_way if len(under_way) > 1 else ())
-        for events in list(under_way.values())[:1]:
-            events.append(entry)
-        if entry["event"] == "result":
-            events = under_way.pop(entry["id"])
-            yield None if entry["id"] in overlapping else _recorded_run(f"A run in {path}", events)
+def _run_of_calls(place: str, entry: dict[str, Any], actions: Toolkit) -> PastRun | LeftOut:
+    if not isinstance(entry.get("query"), str):
+        raise DefinitionError(f'It has no text under "query". {_FORMS}')
+    if "calls" not in entry and "tool_calls" not in entry:
+        raise DefinitionError('It has no "calls". Add them, or "calls": [] if the agent made none.')
+    calls = entry.get("calls", entry.get("tool_calls") or [])
+    made = logged_calls(calls, actions)
+    if any(map(_has_failed, calls)):
+        return LeftOut(place, Reason.FAILED_CALL)
+    return PastRun(place, entry["query"], made, entry.get("answer"))
 
 
-def _recorded_run(place: str, events: list[recordings.Entry]) -> LoggedRun | None:
-    start, result = events[0], events[-1]["result"]
-    outcomes = {entry["id"]: entry for entry in events if entry["event"] == "outcome"}
-    tools = [entry for entry in events if entry["event"] == "tool"]
-    is_usual = (
-        result["status"] == "answered"
-        and not start["history"]
-        and all(name != "LearnedRouter" for name, _ in result["attempts"])
-        and not any(entry["event"] in ("stop", "fallback") for entry in events)
-        and all(status == "ok" for _, status in result["tool_calls"])
+def _read_messages(messages: Any) -> list[Message]:
+    """The messages of a line, less the agent's instructions."""
+    with suppress(DefinitionError):
+        if isinstance(messages, list):
+            return [message for message in read_history(messages) if message.role != "system"]
+    raise DefinitionError(
+        'Its "messages" are not in the form of Chat Completions. '
+        'Give a list such as [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}].'
     )
-    if not is_usual:
-        return None
-    calls = []
-    for tool in tools:
-        returned = decode(outcomes[tool["id"]]["returned"])
-        is_action = isinstance(returned, dict) and {"action_name", "output_value"} <= returned.keys()
-        value = returned["output_value"] if is_action else returned
-        calls.append({"name": tool["name"], "arguments": tool["arguments"], "result": value})
-    return LoggedRun(place, start["query"], calls, decode(result["output"]))
+
+
+def _run_of_messages(place: str, messages: list[Message], actions: Toolkit) -> PastRun | LeftOut:
+    if all(message.role != "user" for message in messages):
+        raise DefinitionError('Its "messages" have no question. Add the message of the user.')
+    question, *later = messages
+    # Another protocol's calls and results are parts of the content, and must not be taken for no calls.
+    if any(message.role == "assistant" and message.attachments for message in later):
+        raise DefinitionError('Its "messages" have parts other than text. Write calls as "tool_calls".')
+    if question.attachments or any(message.role == "user" for message in later):
+        return LeftOut(place, Reason.HISTORY)
+    if not later or later[-1].role != "assistant" or later[-1].calls:
+        return LeftOut(place, Reason.NO_ANSWER)
+    turns = list(_turns(later))
+    if any(call["result"] is None or _has_failed(call) for turn in turns for call in turn):
+        return LeftOut(place, Reason.FAILED_CALL)
+    return PastRun(place, question.text, calls_of_turns(turns, actions), later[-1].text)
+
+
+def _turns(messages: list[Message]) -> Iterator[list[dict[str, Any]]]:
+    """The calls of each assistant's message, with their results. Some models use an id again in each turn."""
+    turns: list[tuple[Message, list[Message]]] = [(messages[0], [])]
+    for message in messages[1:]:
+        if message.role == "assistant":
+            turns.append((message, []))
+        else:
+            turns[-1][1].append(message)
+    for asking, answers in turns:
+        by_id = {str(answer.call_id): {**answer.extra, "result": answer.text} for answer in answers}
+        if len(by_id) < len(answers):
+            raise DefinitionError('Two of its results have the same "tool_call_id". Give each call its own.')
+        yield [
+            {**by_id.get(str(call.id), {"result": None}), "name": call.name, "arguments": call.arguments}
+            for call in asking.calls
+        ]
+
+
+def _has_failed(call: dict[str, Any]) -> bool:
+    """Whether a logged call is marked as failed, or its result is the text in which a model is told so."""
+    status, result = call.get("status"), call.get("result")
+    return (
+        bool(call.get("error") or call.get("is_error"))
+        or (isinstance(status, str) and status.lower() not in _GOOD_STATUSES)
+        or (isinstance(result, str) and result.startswith("Error:"))
+    )

@@ -28,14 +28,14 @@ def command(
     console = Console()
     for route in routes:
         print_route(console, route)
-    return console.print(plain(summary(routes)))
+    saved = sum(route.requests_saved for route in routes)
+    return console.print(plain(f"{summary(routes)} Model requests saved: {saved:,}."))
 
 
 def summary(routes: list[LearnedRoute]) -> str:
-    """One line of totals."""
+    """How many routes there are, and how many are served."""
     served = sum(route.why_not_served is None for route in routes)
-    saved = sum(route.requests_saved for route in routes)
-    return f"Routes: {len(routes):,}. Being served: {served:,}. Model requests saved: {saved:,}."
+    return f"Routes: {len(routes):,}. Being served: {served:,}."
 
 
 def print_route(console: Console, route: LearnedRoute) -> None:
@@ -43,17 +43,19 @@ def print_route(console: Console, route: LearnedRoute) -> None:
     scope = "" if route.scope is None else f", in scope {route.scope}"
     console.print(plain(route.name, "bold cyan") + plain(f"  {route.id}{scope}", "dim"))
     is_served = route.why_not_served is None
+    record = _counted(route.runs, "run")
+    if route.checks:
+        record += f"; {route.agreed:,} of {route.checks:,} guesses agreed with the agent"
+    saved = f"{_counted(route.requests_saved, 'model request')}, on {_counted(route.served, 'question')}"
     rows = {
         "status": [
             plain("served", "green") if is_served else plain(f"not served: {route.why_not_served}", "yellow")
         ],
         "examples": [plain(example, "italic") for example in route.examples],
         "plan": [plain(_step_text(step)) for step in route.plan.steps],
-        "answer": [plain(route.answer)] if route.answer else [],
-        "record": [
-            plain(f"{route.runs:,} runs; {route.agreed:,} of {route.checks:,} guesses agreed with the agent")
-        ],
-        "saved": [plain(f"{route.requests_saved:,} model requests, on {route.served:,} questions")],
+        "answer": [_answer_text(route)],
+        "record": [plain(record)],
+        "saved": [plain(saved)] if route.served else [],
     }
     grid = Table.grid(padding=(0, 2), pad_edge=True)
     grid.add_column(style="dim", no_wrap=True)
@@ -62,6 +64,17 @@ def print_route(console: Console, route: LearnedRoute) -> None:
         if lines:
             grid.add_row(label, Text("\n").join(lines))
     console.print(grid, "")
+
+
+def _answer_text(route: LearnedRoute) -> Text:
+    if route.answer:
+        return plain(route.answer)
+    last = route.plan.steps[-1].action
+    return plain(f"no wording learned: without reply= or llm=, it is the plain value of {last}", "yellow")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _step_text(step: PlanStep) -> str:
