@@ -1,9 +1,11 @@
 """Credentials go where the document says, and nowhere else."""
 
+import html
 import json
 import logging
 from base64 import b64encode
 from contextvars import ContextVar
+from urllib.parse import quote_plus
 
 import httpx
 import pytest
@@ -237,3 +239,35 @@ def test_callers_with_other_credentials_share_no_cached_result(server, sharing):
 def test_two_apis_in_one_store_share_no_cached_result(server, other_server):
     options = {"cache_ttl": 600, "cache_scope": "all", "store": MemoryStore()}
     assert server.sent(api(), **options) and other_server.sent(api(), **options)
+
+
+@pytest.mark.parametrize("status", [200, 401])
+@pytest.mark.parametrize(
+    "written",
+    [
+        "made&#x2F;up&#43;key-123",
+        "made&sol;up&plus;key&#045;123",
+        "made%2fup%2bkey-123",
+        "made\\/up\\u002Bkey-123",
+    ],
+)
+def test_a_key_that_a_page_has_escaped_is_masked(server, status, written):
+    server.answers(reply(status, f"<p>Fish &amp; chips for {written}.</p>".encode(), "text/html"))
+    output = server.action(secured("header"), auth=KEY).invoke()
+    assert output.text.endswith("<p>Fish &amp; chips for [key].</p>")
+
+
+def test_a_password_is_masked_however_it_is_escaped_and_other_escapes_stay(server):
+    password = 'пар <"&"> оль'
+    forms = [password, html.escape(password), quote_plus(password), json.dumps(password)[1:-1]]
+    other = quote_plus('мир <"&"> вам')
+    server.answers(reply(200, "|".join([*forms, other]).encode(), "text/plain; charset=utf-8"))
+    output = server.action(secured("basic"), auth=("me", password)).invoke()
+    assert output.text == f"[key]|[key]|[key]|[key]|{other}"
+
+
+@pytest.mark.parametrize("media_type", ["application/octet-stream", "application/pdf", None])
+def test_a_key_in_a_binary_reply_is_masked_and_the_length_is_kept(server, media_type):
+    server.answers(reply(200, b"\xff\x00" + KEY.encode() + b"\xfe", media_type))
+    output = server.action(secured("header"), auth=KEY).invoke()
+    assert output.output_value == b"\xff\x00" + b"*" * len(KEY) + b"\xfe"

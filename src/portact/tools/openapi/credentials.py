@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import re
 import traceback
 from base64 import b64encode
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote
 
 import httpx
 
@@ -17,52 +15,14 @@ from portact.calls.exceptions import NO_DEPS, is_from_none
 from portact.concurrency.job import is_async
 from portact.errors import ActionError, DefinitionError
 from portact.log import logger
-from portact.text.secret_fields import MASK
 from portact.text.secret_names import is_secret_name
-from portact.text.secrets import SHORTEST_KEY
+from portact.tools.openapi.masking import Secrets
 from portact.tools.openapi.operation import Operation, Requirement
 from portact.tools.openapi.security import BASIC, BEARER, HEADER_NAME, Scheme
 
 CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _SECRET_HEADER = re.compile("(?:(?<!idempotency-)key|token|auth|session|session-id|signature)$")
 _FORMS_OF_AUTH = "a key or token, (user, password), an httpx.Auth, or a dict of those by security scheme"
-
-
-class Secrets:
-    """The credentials of one request, which are masked in whatever comes back."""
-
-    def __init__(self) -> None:
-        self._texts: set[str] = set()
-
-    def add(self, secret: str) -> None:
-        """Add a secret, also as it looks in a URL and in JSON."""
-        if len(secret) >= SHORTEST_KEY:
-            in_json = json.dumps(secret, ensure_ascii=False)[1:-1]
-            self._texts |= {
-                secret,
-                quote(secret),
-                quote(secret, safe=""),
-                in_json,
-                in_json.replace("/", "\\/"),
-            }
-
-    def add_header(self, name: str, value: str) -> None:
-        """Add the secret in a header, without a word such as `Bearer` or the names of cookies."""
-        if name == "cookie":
-            for cookie in value.split(";"):
-                self.add(cookie.partition("=")[2])
-        else:
-            after_word = value.partition(" ")[2]
-            self.add(after_word if len(after_word) >= SHORTEST_KEY else value)
-
-    def mask(self, text: str) -> str:
-        """`text` without the secrets."""
-        for secret in sorted(self._texts, key=len, reverse=True):
-            text = text.replace(secret, MASK)
-        return text
-
-    def __bool__(self) -> bool:
-        return bool(self._texts)
 
 
 @dataclass(slots=True, repr=False)

@@ -12,7 +12,7 @@ from portact.concurrency.retrying import is_transient
 from portact.errors import ActionError, OutcomeUnknown
 from portact.text.rendering import render
 from portact.tools.openapi import media_types
-from portact.tools.openapi.credentials import Secrets
+from portact.tools.openapi.masking import Secrets
 from portact.tools.openapi.transport import MAX_REPLY_BYTES, Reply
 from portact.types.media import Media
 
@@ -75,14 +75,14 @@ def _content(reply: Reply, secrets: Secrets) -> Any:
     media_type = media_types.essence(reply.response.headers.get("content-type", ""))
     if media_type.startswith(_SHOWN_TO_MODELS) and not media_types.is_text(media_type):
         with suppress(ValueError):
-            return Media(bytes(reply.content), media_type)
+            return Media(secrets.mask_bytes(bytes(reply.content)), media_type)
     is_text = media_types.is_text(media_type) or reply.response.charset_encoding is not None
     if media_type and not is_text:
-        return bytes(reply.content)
+        return secrets.mask_bytes(bytes(reply.content))
     try:
         text = reply.content.decode(reply.response.encoding or "utf-8", "replace" if is_text else "strict")
     except (UnicodeError, LookupError):
-        return bytes(reply.content)
+        return secrets.mask_bytes(bytes(reply.content))
     if media_types.is_json(media_type) or not media_type:
         return _from_json(text.removeprefix("\ufeff"), secrets)
     return secrets.mask(text)
