@@ -33,8 +33,8 @@ class _Entry:
 
     def __init__(self, call: Call, run: Run, resumes: int) -> None:
         self.call, self.run, self.resumes = call, run, resumes
-        self.effect = effects.new_effect(call, _keys(call))
-        self.has_own_key = self.effect.keys[0].startswith(f"{canonical_text(call.scope)}:key:")
+        keys, self.has_own_key = _keys(call)
+        self.effect = effects.new_effect(call, keys)
         self.turns = {each: each.turn for each in run.lineage() if each is run or each.reports_tools}
         self.ended: Future[None] = Future()
 
@@ -137,7 +137,8 @@ class Ledger:
             raise
         finally:
             if any(value is not arguments.get(name) for name, value in call.arguments.items()):
-                self._add_keys(entry, _keys(call))  # An approver or a policy has changed them.
+                keys, _ = _keys(call)  # An approver or a policy has changed the arguments.
+                self._add_keys(entry, keys)
             call.on_finished(entry.end)
         await effects.write_outcome(call)
         return output
@@ -197,12 +198,15 @@ def _still_needed(entries: list[_Entry]) -> list[_Entry]:
     return list(latest.values())
 
 
-def _keys(call: Call) -> list[str]:
-    """The keys under which the call is entered. Another call that shares any of them is a repeat."""
+def _keys(call: Call) -> tuple[list[str], bool]:
+    """The keys under which the call is entered, and whether they come from an idempotency key.
+
+    Another call that shares any of the keys is a repeat.
+    """
     scope = canonical_text(call.scope)
     for policy in definition_of(call.action).policies:
         if isinstance(policy, Idempotency) and (given := policy.key_of(call)) is not None:
-            return [f"{scope}:key:{call_key(call.action.name, given)}"]
+            return [f"{scope}:key:{call_key(call.action.name, given)}"], True
     # A second call may also repeat a made-up id that it was shown, or pass a validator that adds one.
     keys = [call.key, call_key(call.action.tool_name, call.arguments), f"sent:{call.sent_key()}"]
-    return [f"{scope}:{key}" for key in dict.fromkeys(keys)]
+    return [f"{scope}:{key}" for key in dict.fromkeys(keys)], False

@@ -92,7 +92,7 @@ class SavedRequest(Request):
     async def _run_once(self, claim: Claim, lease: Lease, wait: Waiter) -> RunResult:
         started = time.monotonic()
         try:
-            opened = await self._open(claim, lease, wait)
+            opened = await self._open(claim, lease, wait, started)
         except StoreUnavailable:
             if claim.pause is not None:
                 raise
@@ -122,10 +122,10 @@ class SavedRequest(Request):
         self._storage.write("result", claim.name, result_to_data(result), self._record_ttl(claim))
 
     async def _open(
-        self, claim: Claim, lease: Lease, wait: Waiter
+        self, claim: Claim, lease: Lease, wait: Waiter, started: float
     ) -> tuple[Journal, ProgressLog] | RunResult:
         """Become the request's worker, or else return the result that its worker gives."""
-        storage, started = self._storage, time.monotonic()
+        storage = self._storage
         head = self._head(claim)
         first = await storage.call(wait, partial(self._add_head, claim.name, head))
         with _bounded(storage.store_timeout):
