@@ -87,6 +87,12 @@ def test_a_model_that_refuses_everything_blames_no_action(check, status, request
     assert "No tools here" in ran.json["model"]["error"]
 
 
+@pytest.mark.parametrize("script", [refusing({"tool_1"}, "Bad {1}"), [Reply(status=401, text="Wrong key")]])
+def test_the_last_line_says_that_the_check_failed(check, script):
+    ran = check(script, count=2)
+    assert ran.code == 1 and "The check with mine failed. 2 actions," in ran.out and "0 faults" not in ran.out
+
+
 def test_the_requests_are_limited(check, model, monkeypatch):
     monkeypatch.setattr("portact_cli.check.model.MAX_REQUESTS", 5)
     ran = check(refusing({f"tool_{n}" for n in range(16)}, "Bad {1}"))

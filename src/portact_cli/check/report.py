@@ -153,14 +153,27 @@ def print_report(console: Console, report: Report) -> None:
         console.print(plain(f"Skipped {name}: {reason}.", "dim"))
     if report.model is not None:
         console.print(plain(_describe_trial(report, report.model), "red" if report.model_failed else "green"))
+    has_failed = report.count("faults") or report.model_failed
+    console.print(plain(_summary(report), "bold red" if has_failed else "bold green"))
+
+
+def _summary(report: Report) -> str:
     counts = {
         "action": len(report.actions),
         "fault": report.count("faults"),
         "warning": report.count("warnings"),
     }
-    summary = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
-    cost_of_all = f" About {report.tokens:,} tokens in each request." if report.tokens else ""
-    console.print(plain(f"{summary}.{cost_of_all}", "bold red" if counts["fault"] else "bold green"))
+    sentences = []
+    if report.model is not None and report.model_failed:
+        sentences.append(f"The check with {report.model.name} failed.")
+        if not counts["fault"]:  # "0 faults" would read as a pass.
+            del counts["fault"]
+    sentences.append(
+        ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items()) + "."
+    )
+    if report.tokens:
+        sentences.append(f"About {report.tokens:,} tokens in each request.")
+    return " ".join(sentences)
 
 
 def _describe_trial(report: Report, trial: ModelTrial) -> str:
