@@ -139,6 +139,15 @@ def test_no_call_of_a_stream_that_broke_off_runs(model, kind):
     assert (refunds, len(model.requests)) == ([], 2)
 
 
+@pytest.mark.parametrize("ending", ["cut_off", "unfinished"])
+def test_arguments_that_anthropics_sdk_has_completed_do_not_run(model, ending):
+    sdk = model.client_of(Anthropic)
+    model.play([replace(call("refund", '{"order": 12'), ending=ending), say("Done.")])
+    messages = loop(sdk, ask=sdk.stream)
+    assert messages[1]["content"][-1]["input"] == {"order": 12}
+    assert refunds == [] and "Not run" in model.requests[1].results[0]
+
+
 def test_what_the_provider_ran_itself_is_only_sent_back(model, sdk):
     model.play([replace(call("refund", order=7), web_search="refund rules"), say("Done.")])
     loop(sdk)
