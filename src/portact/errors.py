@@ -144,11 +144,22 @@ def causes_of(error: BaseException) -> Iterator[BaseException]:
             pending.append(cause.__context__)
 
 
-def closest_name(name: str, known: list[str], cutoff: float) -> str | None:
-    """The known name that `name` may be a slip for, to suggest in an error. `cutoff` is from 0 to 1."""
+def closest_names(name: str, known: list[str], cutoff: float, most: int) -> list[str]:
+    """The known names that are spelt most like `name`, nearest first. `cutoff` is from 0 to 1."""
     from difflib import get_close_matches
 
-    return next(iter(get_close_matches(name, known, n=1, cutoff=cutoff)), None)
+    return get_close_matches(name, known, n=most, cutoff=cutoff)
+
+
+def closest_name(name: str, known: list[str], cutoff: float) -> str | None:
+    """The known name that `name` may be a slip for, if there is one."""
+    return next(iter(closest_names(name, known, cutoff, most=1)), None)
+
+
+def did_you_mean(name: str, known: list[str], cutoff: float) -> str:
+    """A sentence for an error that suggests the closest name. It is empty if none is close."""
+    close = closest_name(name, known, cutoff)
+    return f"Did you mean {close!r}?" if close else ""
 
 
 @contextmanager

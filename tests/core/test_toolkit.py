@@ -31,6 +31,16 @@ def test_calls_by_own_or_exported_name(name):
     )
 
 
+def test_indexing_by_an_unknown_name_gives_the_nearest_names():
+    def nothing() -> None: ...
+
+    kit = Toolkit([action(nothing, name=name) for name in [*"abcdefg", "refund"]])
+    with pytest.raises(KeyError, match=r"no tool called 'refnud'. The nearest are: refund(, \w){4}\."):
+        kit["refnud"]
+    with pytest.raises(KeyError, match=r"no tool called 0\. The nearest are: none"):
+        Toolkit([])[0]
+
+
 def test_unknown_name_lists_the_tools():
     for output in kit.invoke("pong"), asyncio.run(kit.ainvoke("pong")):
         assert (

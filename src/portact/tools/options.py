@@ -10,7 +10,7 @@ from portact.amounts import check_amount
 from portact.calls.call import Policy
 from portact.calls.origin import ApprovalRequest
 from portact.calls.spec import ActionSpec, RetryOn
-from portact.errors import DefinitionError, closest_name
+from portact.errors import DefinitionError, did_you_mean
 from portact.log import logger
 from portact.stores.base import Store
 from portact.stores.keys import Scope
@@ -56,8 +56,7 @@ def refuse_unknown(given: Mapping[str, Any]) -> None:
     known = ["name", "description", *Options.__annotations__]
     for name in given:
         if name not in known:
-            close = closest_name(name, known, 0.6)
-            remedy = f"Did you mean {close!r}?" if close else f"The options are {', '.join(known)}."
+            remedy = did_you_mean(name, known, 0.6) or f"The options are {', '.join(known)}."
             raise DefinitionError(f"{name!r} is not an option. {remedy}")
     if not isinstance(store := given.get("store"), Store | None):
         raise DefinitionError(
@@ -176,6 +175,5 @@ def _misspelt(cls: type) -> Iterator[str]:
             if name in NAMES or not isinstance(value, bool | int | float | str | tuple):
                 continue
             similar = [option for option in NAMES if option[0] == name[0] and option not in _COMMON_NAMES]
-            close = closest_name(name, similar, 0.85)
-            if close:
-                yield f"{name!r} is not an option. Did you mean {close!r}? If not, rename it."
+            if question := did_you_mean(name, similar, 0.85):
+                yield f"{name!r} is not an option. {question} If not, rename it."

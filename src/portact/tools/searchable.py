@@ -99,6 +99,8 @@ class CallTool(CatalogueTool, Dispatcher):
         name = sent.get("name")
         if not isinstance(name, str) or not sent.keys() <= {"name", "arguments"}:
             return None
+        if name not in self.catalogue:
+            return None
         try:
             action: ActionSpec = self.catalogue[name]
             definition_of(action)

@@ -12,7 +12,7 @@ from portact.calls.availability import is_available
 from portact.calls.output import ActionOutput
 from portact.concurrency.job import is_async
 from portact.concurrency.waiting import AWAITING, BLOCKING, complete
-from portact.errors import DefinitionError, MissingExtra, closest_name
+from portact.errors import DefinitionError, MissingExtra, closest_names, did_you_mean
 from portact.frameworks import find_adapter
 from portact.tools.action import Arguments, BaseAction, as_action
 from portact.tools.defaults import is_copy_with_defaults, with_defaults
@@ -278,7 +278,11 @@ class Toolkit:
         return name in self._by_name if isinstance(name, str) else name in self._actions
 
     def __getitem__(self, name: str) -> BaseAction:
-        return self._by_name[name]
+        if (action := self._by_name.get(name)) is None:
+            names = [each.name for each in self]
+            nearest = ", ".join(closest_names(str(name)[:100], names, cutoff=0, most=5))
+            raise KeyError(f"There is no tool called {name!r:.100}. The nearest are: {nearest or 'none'}.")
+        return action
 
     def __repr__(self) -> str:
         return f"Toolkit({self._actions!r})"
@@ -316,8 +320,9 @@ class Toolkit:
         """The action to pin. This toolkit's own copy is taken, as that has the toolkit's options."""
         if isinstance(given, str):
             if given not in self:
-                close = closest_name(given, list(self._by_name), 0.6)
-                remedy = f"Did you mean {close!r}?" if close else "Give the name of one of its actions."
+                remedy = (
+                    did_you_mean(given, list(self._by_name), 0.6) or "Give the name of one of its actions."
+                )
                 raise DefinitionError(f"pinned names {given!r}, which the toolkit lacks. {remedy}")
             return self[given]
         action = _as_action(given)

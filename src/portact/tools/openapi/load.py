@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from portact.errors import DefinitionError, closest_name
+from portact.errors import DefinitionError, did_you_mean
 from portact.log import logger
 from portact.tools.openapi.action import OperationAction, OperationParameters
 from portact.tools.openapi.api import Api
@@ -78,9 +78,8 @@ def _refuse_unknown_fixed(names: list[str], document: ApiDocument, reader: Opera
             known.update(each.fixed or each.name for each in reader.read(entry).inputs)
     for name in names:
         if name not in known:
-            close = closest_name(name, list(known), 0.7)
             remedy = (
-                f"Did you mean {close!r}?" if close else "Give a credential as auth, and a header in headers."
+                did_you_mean(name, list(known), 0.7) or "Give a credential as auth, and a header in headers."
             )
             raise DefinitionError(f"fixed names {name!r}, which is no parameter of any operation. {remedy}")
 

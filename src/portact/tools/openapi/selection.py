@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from fnmatch import translate
 
-from portact.errors import DefinitionError, closest_name
+from portact.errors import DefinitionError, did_you_mean
 from portact.tools.openapi.document import METHODS, Entry, as_text
 
 Patterns = str | Iterable[str] | None
@@ -32,8 +32,9 @@ def _matching(option: str, patterns: str | Iterable[str], positions: dict[str, s
         labels = _labels(pattern, positions)
         # "DELETE *" is a fair precaution for an API that has none. Any other miss is likely a slip.
         if not labels and (option == "include" or "*" not in pattern):
-            close = closest_name(pattern, list(positions), 0.7)
-            remedy = f"Did you mean {close!r}?" if close else 'Give an operation id, a tag or "GET /path".'
+            remedy = (
+                did_you_mean(pattern, list(positions), 0.7) or 'Give an operation id, a tag or "GET /path".'
+            )
             raise DefinitionError(f"{option} holds {pattern!r}, which matches no operation. {remedy}")
         found.update(*(positions[label] for label in labels))
     return found
