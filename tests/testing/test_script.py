@@ -1,9 +1,9 @@
 """What a script reads of a request."""
 
 from portact import Media
-from portact.models.conversation import with_tool_media_shown
 from portact.testing import Request
 from portact.types.messages import Message
+from portact.types.tool_results import with_tool_media_shown
 
 
 def test_the_files_of_tool_calls_are_no_new_query():

@@ -45,6 +45,7 @@ class AgentFrameworkDriver(FrameworkDriver):
     """Runs any agent. Only an `Agent` takes middleware: others are bounded in time and by their actions."""
 
     agent_types = BaseAgent
+    may_refuse_history = True
 
     def __init__(self, agent: BaseAgent) -> None:
         super().__init__(agent)
@@ -138,10 +139,6 @@ class AgentFrameworkDriver(FrameworkDriver):
             return [message for native in stored for message in read_message(native)]
 
         return Job(read)
-
-    def check_question(self, question: Question) -> None:
-        super().check_question(question)
-        self.native_history(question.history)
 
     def from_messages(self, messages: list[Message]) -> Iterable[framework.Message]:
         return map(as_native, messages)

@@ -17,7 +17,7 @@ _UNANSWERED = "Error: This call has not run."
 
 def as_native(message: Message) -> framework.Message:
     """The framework's message. A reply that had reasoning gets that back."""
-    own = message.provider_data.get(_TAG, ()) if isinstance(message.provider_data, dict) else ()
+    own = message.provider_data_under(_TAG, ())
     contents = [Content.from_text(message.text)] if message.text else []
     contents += map(as_content, message.attachments)
     if message.role == "tool":

@@ -24,6 +24,7 @@ class AgnoDriver(FrameworkDriver):
     """Gives each run a copy of the agent, and so a session of its own unless one is named."""
 
     agent_types = Agent, Team
+    may_refuse_history = True
     can_continue = True
     from_message: Any = staticmethod(to_native)
 
@@ -80,10 +81,6 @@ class AgnoDriver(FrameworkDriver):
         if paused.state.active_requirements:
             raise ResumeError("Give True or False as the answer, or first resolve each item of `output`.")
         return replace(question, resume=paused.state)
-
-    def check_question(self, question: Question) -> None:
-        super().check_question(question)
-        self.native_history(question.history)
 
     def to_messages(self, native: Any) -> list[Message]:
         return [to_message(native)]

@@ -37,7 +37,7 @@ def media_fields(media: Sequence[Media], links: Sequence[str] = ()) -> dict[str,
 
 def to_native(message: Message) -> AgnoMessage:
     """A message of any role as Agno's."""
-    ours = message.provider_data.get("agno", {}) if isinstance(message.provider_data, dict) else {}
+    ours = message.provider_data_under("agno", {})
     fields = message.to_dict() | ours | media_fields(message.media, image_links(message))
     return AgnoMessage.model_validate(fields | {"content": message.text})
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from crewai.llms.providers.openai.completion import OpenAICompletion
 
+from portact.adapter.values import FILES_OF_CALL
+
 
 class TextWithFiles(str):
     """A tool's result that keeps its files, as Chat Completions parts, on its way through CrewAI."""
@@ -49,7 +51,7 @@ def with_files_shown(llm: Any, messages: Any) -> Any:
             if files := [
                 part for part in getattr(message.get("content"), "parts", ()) if can_show(llm, part)
             ]:
-                label = f"These files are the result of the tool call {message.get('tool_call_id')}:"
+                label = f"{FILES_OF_CALL}{message.get('tool_call_id')}:"
                 parts += [{"type": "text", "text": label}, *files]
         if parts:
             shown.append({"role": "user", "content": parts})

@@ -38,6 +38,7 @@ class GoogleADKDriver(FrameworkDriver):
     """Runs the agent on a copy of its runner, with one more plugin that reports to the run."""
 
     agent_types = (BaseNode, App, Runner)
+    may_refuse_history = True
     stop_reasons = {LlmCallsLimitExceededError: "max_steps"}
 
     def __init__(self, agent: BaseNode | App | Runner) -> None:
@@ -129,10 +130,6 @@ class GoogleADKDriver(FrameworkDriver):
             return sessions.conversation(session.events) if session else []
 
         return Job(read) if question.options.get("session_id") else None
-
-    def check_question(self, question: Question) -> None:
-        super().check_question(question)
-        self.native_history(question.history)
 
     def settling(self, question: Question, answer: str | None) -> Job[None] | None:
         has_session = question.options.get("session_id")

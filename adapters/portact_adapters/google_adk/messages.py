@@ -67,7 +67,7 @@ def to_events(messages: Iterable[Message], agents: Iterable[str], default_author
             if message.role != "assistant":
                 yield Event(author="user", content=user_content(message))
                 continue
-            ours = message.provider_data.get(_TAG, {}) if isinstance(message.provider_data, dict) else {}
+            ours = message.provider_data_under(_TAG, {})
             author = ours["author"] if ours.get("author") in known else default_author
             names |= {call.id: call.name for call in message.calls}
             yield Event(author=author, content=_model_content(message, ours))
@@ -123,7 +123,7 @@ def _result_part(result: Message, name: str) -> types.Part:
         types.FunctionResponsePart.model_validate(part.model_dump(exclude_none=True))
         for part in _file_parts(result)
     ]
-    response = {"error" if result.text.startswith("Error:") else "result": result.text}
+    response = {"error" if result.is_failure else "result": result.text}
     return types.Part(
         function_response=types.FunctionResponse(
             id=result.call_id, name=name, response=response, parts=files or None

@@ -26,7 +26,7 @@ def to_native(message: Message) -> BaseMessage:
     """LangChain's message for `message`. Its models read the parts of Chat Completions as they are."""
     content = message.content or ""
     if message.role == "tool":
-        status = "error" if message.text.startswith("Error:") else "success"
+        status = "error" if message.is_failure else "success"
         return ToolMessage(content, tool_call_id=message.call_id, status=status)
     if message.role != "assistant":
         kind = SystemMessage if message.role == "system" else HumanMessage

@@ -26,6 +26,7 @@ class LlamaIndexDriver(FrameworkDriver):
     """Runs a copy of the agent that reports to the run."""
 
     agent_types = (BaseWorkflowAgent, AgentWorkflow)
+    may_refuse_history = True
     stop_reasons = {WorkflowTimeoutError: "timeout"}
     can_continue = True
 
@@ -74,10 +75,6 @@ class LlamaIndexDriver(FrameworkDriver):
 
         # LlamaIndex replaces what a memory holds by the history, if there is any.
         return Job(read) if question.options.keys() & {"memory", "ctx"} and not question.history else None
-
-    def check_question(self, question: Question) -> None:
-        super().check_question(question)
-        self.native_history(question.history)
 
     def from_messages(self, turns: list[Message]) -> Iterable[ChatMessage]:
         if isinstance(self.agent, ReActAgent):  # Its model may know no tool calls.

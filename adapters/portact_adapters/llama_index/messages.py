@@ -53,7 +53,8 @@ def provider_data(agent_name: str, reply: ChatMessage) -> dict[str, Any]:
 
 def own_data(message: Message) -> dict[str, Any]:
     """What `provider_data` noted of a message. It is empty for another framework's."""
-    return message.provider_data.get(_TAG, {}) if isinstance(message.provider_data, dict) else {}
+    data: dict[str, Any] = message.provider_data_under(_TAG, {})
+    return data
 
 
 def to_chat_message(message: Message) -> ChatMessage:

@@ -24,7 +24,7 @@ def as_items(message: Message) -> Iterator[Item]:
     if message.role == "tool":
         yield {"type": "function_call_output", "call_id": message.call_id, "output": content}
         return
-    own = message.provider_data.get(_TAG, {}) if isinstance(message.provider_data, dict) else {}
+    own = message.provider_data_under(_TAG, {})
     yield from own.get("items", ())
     if content and not any(item["type"] == "message" for item in own.get("items", ())):
         yield {"role": message.role, "content": content}

@@ -13,7 +13,7 @@ from smolagents.memory import ActionStep, MemoryStep, TaskStep
 
 from portact import DefinitionError, Media
 from portact.adapter import Message, MessageCall
-from portact.adapter.values import as_dict
+from portact.adapter.values import NO_OUTPUT, as_dict
 
 _TAKE_CHAT_PARTS = (OpenAIModel, LiteLLMModel, InferenceClientModel)
 _CODE_IS_GONE = "# A call that was made earlier. No variable of that code is still set."
@@ -96,7 +96,7 @@ def read_step(step: Any) -> Iterator[Message]:
         error = f"Error: {step.error}" if step.error else None
         result = "\n".join(filter(None, [step.observations, error]))
         pictures = [_as_png(image) for image in step.observations_images or ()]
-        yield Message.with_media("tool", result or "(no output)", pictures, calls[0].id)
+        yield Message.with_media("tool", result or NO_OUTPUT, pictures, calls[0].id)
         for call in calls[1:]:
             yield Message("tool", "See the first result of this turn.", call_id=call.id)
 

@@ -15,7 +15,7 @@ from portact.adapter.runtime import prepare_loop
 from portact.adapter.schemas import from_signature
 from portact.adapter.values import render
 from portact_adapters.strands._compat import TOOL_CONTEXT, keeping_objects
-from portact_adapters.strands.messages import FILE_KINDS, file_in
+from portact_adapters.strands.messages import FILE_KINDS, file_in, values_in
 from portact_adapters.strands.tool import ActionTool, current_context
 
 
@@ -89,7 +89,7 @@ def _unwrapped(event: Any) -> Any:
 
 def _result(name: str, result: Any) -> Any:
     blocks = result["content"]
-    values = [block.get("text", block.get("json")) for block in blocks if block.keys() & {"text", "json"}]
+    values = values_in(blocks)
     value = values[0] if len(values) == 1 else "\n".join(map(render, values))
     if result["status"] == "error":
         raise ActionError(render(value).removeprefix("Error: "))

@@ -10,7 +10,7 @@ from strands.types.session import decode_bytes_values, encode_bytes_values
 
 from portact import Media
 from portact.adapter import Message, MessageCall
-from portact.adapter.values import as_dict, render
+from portact.adapter.values import NO_OUTPUT, as_dict, render
 
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 # For each media type that Strands can carry, the kind of block and its format.
@@ -68,6 +68,11 @@ def file_in(block: Any) -> Media | None:
         return None
 
 
+def values_in(blocks: Iterable[Any]) -> list[Any]:
+    """The texts and the JSON values among the blocks of a tool's result."""
+    return [block.get("text", block.get("json")) for block in blocks if block.keys() & {"text", "json"}]
+
+
 def text_of(message: Any) -> str:
     """The text of a Strands message, with any that is cited."""
     blocks = message["content"]
@@ -109,8 +114,8 @@ def from_strands(native: Any) -> list[Message]:
     messages = []
     for result in tool_results(native):
         blocks = result["content"]
-        values = [block.get("text", block.get("json")) for block in blocks if block.keys() & {"text", "json"}]
-        text = "\n".join(map(render, values)) or "(no output)"
+        values = values_in(blocks)
+        text = "\n".join(map(render, values)) or NO_OUTPUT
         messages.append(Message.with_media("tool", text, _files(blocks), result["toolUseId"]))
     content = Message.with_media(native["role"], text_of(native), _files(native["content"])).content
     calls = tuple(
@@ -128,8 +133,8 @@ def _files(blocks: list[Any]) -> list[Media]:
 
 
 def _result(message: Message) -> Any:
-    status = "error" if message.text.startswith("Error:") else "success"
-    content = result_blocks(message.text or "(no output)", message.media)
+    status = "error" if message.is_failure else "success"
+    content = result_blocks(message.text or NO_OUTPUT, message.media)
     return {"toolUseId": message.call_id, "status": status, "content": content}
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from hashlib import sha256
 from itertools import groupby
 from typing import Any
 from uuid import uuid4
@@ -16,10 +15,12 @@ from portact.concurrency.waiting import Waiter
 from portact.errors import DefinitionError
 from portact.frameworks import is_pause
 from portact.guard.driver import Driver, Outcome, Question
-from portact.models.conversation import CallNormalizer, with_tool_media_shown
+from portact.models.conversation import CallNormalizer
 from portact.run.run import Run, active_run
+from portact.stores.keys import short_hash
 from portact.types.messages import ROLES, Message
 from portact.types.records import StopReason
+from portact.types.tool_results import with_tool_media_shown
 
 
 class FrameworkDriver(Driver):
@@ -30,10 +31,13 @@ class FrameworkDriver(Driver):
     Attributes:
         agent_types: The classes of the agents that it can run.
         stop_reasons: For each exception by which the framework reports a limit of its own, the reason.
+        may_refuse_history: `from_messages` raises `DefinitionError` for what the framework cannot take.
+            `history` is then converted before the run too, so that this is not taken for the agent's failure.
     """
 
     agent_types: Any = ()
     stop_reasons: Mapping[type[Exception], StopReason] = {}
+    may_refuse_history = False
 
     async def arun(self, run: Run, question: Question) -> Outcome:
         """Run the agent, and report to `run`. Prefer this to `run`, as it is cancelled at the deadline."""
@@ -78,6 +82,8 @@ class FrameworkDriver(Driver):
                 raise DefinitionError(
                     f"history[{index}] has the role {turn.get('role')!r:.40}. Use one of {', '.join(ROLES)}."
                 )
+        if self.may_refuse_history:
+            self.native_history(question.history)
 
     def native_history(self, history: Sequence[Any]) -> list[Any]:
         """`history` as the framework's own messages. It may also hold `Message` objects."""
@@ -170,4 +176,4 @@ def fresh_call_id() -> str:
         position = (len(run.history), [each.query for each in run.lineage()], run.next_serial())
         if run.journal is not None and run.journal.saved.steps:  # Each worker's serials start again.
             position = (position, len(run.journal.saved.steps))
-    return sha256(ascii(position).encode()).hexdigest()[:9]  # Mistral takes only nine characters.
+    return short_hash(position, 9)  # Mistral takes only nine characters.

@@ -137,7 +137,7 @@ class Call:
         """`arguments`, less the values that validation made up, such as a fresh id."""
         parameters = self._definition.parameters
         sent = parameters.as_sent(self.payload)
-        for keyword, name in zip(parameters.keywords, parameters.names, strict=True):
+        for keyword, name in parameters.name_by_keyword.items():
             if self.arguments.get(keyword) is not self._validated.get(keyword):  # A policy has set it.
                 sent[name] = self.arguments.get(keyword)
         return parameters.comparable(self.arguments, sent, read_only=self.action.read_only)
@@ -150,7 +150,7 @@ class Call:
     def edit(self, changes: Mapping[str, Any]) -> None:
         """Change some arguments, and validate them. Raises `ActionError` if they are not valid."""
         parameters = self._definition.parameters
-        names = dict(zip(parameters.keywords, parameters.names, strict=True))
+        names = parameters.name_by_keyword
         changed = {names.get(keyword, keyword): value for keyword, value in changes.items()}
         # From what the model sent, as a validator must not run twice on one value.
         arguments = parameters.bind(parameters.as_sent(self.payload) | changed, self.scope)

@@ -15,6 +15,10 @@ Deps = TypeVar("Deps", default=Any)
 OnProgress = Callable[[str, float | None, float | None], object]
 
 
+CONTEXT_KEYWORD = "<context>"
+"""The keyword by which an imported tool or an API's operation gets its context. No parameter has it."""
+
+
 class ActionContext(Generic[Deps]):
     """What an action knows of its caller.
 

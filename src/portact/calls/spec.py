@@ -14,7 +14,7 @@ from portact.concurrency.job import is_async
 from portact.errors import ActionError
 from portact.schema import names
 from portact.stores.base import Store
-from portact.stores.keys import Scope
+from portact.stores.keys import Scope, is_scope
 from portact.stores.memory import store_of
 
 RetryOn = type[BaseException] | tuple[type[BaseException], ...] | Callable[[BaseException], bool]
@@ -118,7 +118,7 @@ class Definition:
             if deps is None:
                 note_missing_deps(error)
             raise
-        if isinstance(scope, bool) or not isinstance(scope, str | int | float):
+        if not is_scope(scope):
             raise ActionError(
                 f"It did not run, as its scope gave a {type(scope).__name__} for this caller. "
                 "The application must make scope give text or a number."

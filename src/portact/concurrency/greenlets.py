@@ -11,6 +11,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, WeakSet
 
+from portact.concurrency.forks import after_fork
+
 T = TypeVar("T")
 
 _prepared_hubs: WeakSet[Any] = WeakSet()
@@ -53,8 +55,7 @@ def _stop_inherited_greenlets() -> None:
             sys.modules["gevent"].kill(greenlet)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_stop_inherited_greenlets)
+after_fork(_stop_inherited_greenlets)
 
 
 def _keep_loops_apart(hub: Any) -> None:

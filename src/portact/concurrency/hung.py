@@ -8,10 +8,11 @@ This module only counts. A run's deadline is enforced in `guard/attempt.py`.
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import Counter
 from collections.abc import Hashable
+
+from portact.concurrency.forks import after_fork
 
 MAX_HUNG_THREADS = 200
 MAX_PER_FALLBACK = 20
@@ -26,8 +27,7 @@ class HungThreads:
 
     def __init__(self) -> None:
         self._reset()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._reset)
+        after_fork(self._reset)
 
     def __len__(self) -> int:
         return len(self._owners)

@@ -13,6 +13,7 @@ from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from portact.concurrency.forks import after_fork
 from portact.concurrency.greenlets import thread_target
 from portact.concurrency.hung import NoThread, hung_threads
 
@@ -198,5 +199,4 @@ class _Workers:
 
 
 workers = _Workers()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=workers.reset)
+after_fork(workers.reset)

@@ -13,7 +13,7 @@ from portact.models.conversation import CallNormalizer, clipped, tool_result
 from portact.text.rendering import render
 from portact.types.media import Media
 from portact.types.messages import Message, MessageCall
-from portact.types.records import INTERRUPTED, WAITING, Step, ToolCall
+from portact.types.records import INTERRUPTED, WAITING, Step, ToolCall, raised_text
 
 _LONGEST_RESULT = 50_000
 
@@ -105,8 +105,8 @@ def _result_text(call: ToolCall) -> str:
         return WAITING
     if call.status == "unknown" and call.result is None:
         return INTERRUPTED
-    if isinstance(call.result, BaseException):  # Its message may hold what a model was never meant to read.
-        return f"Error: {call.name} failed ({type(call.result).__name__})."
+    if isinstance(call.result, BaseException):
+        return raised_text(call)
     is_text_for_model = isinstance(call.result, str) and call.result is not call.value
     if call.is_action and call.status == "ok" and not is_text_for_model:
         shown = (

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import asyncio
 import copy
-import os
 import queue
 import sys
 import threading
@@ -21,6 +20,7 @@ from typing import Any
 from weakref import WeakSet
 
 from portact.concurrency.cancel_scope import check_cancelled, time_left
+from portact.concurrency.forks import after_fork
 from portact.run.run import active_run
 
 _MAX_OBJECTS = 20_000
@@ -172,9 +172,8 @@ def _renew_litellms_threads() -> None:
         pool._shutdown_lock, pool._work_queue = threading.RLock(), queue.Queue()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_litellms_threads)
-    os.register_at_fork(after_in_child=_drop_inherited_connections)
+after_fork(_renew_litellms_threads)
+after_fork(_drop_inherited_connections)
 
 
 def _attributes(thing: object) -> dict[str, Any]:

@@ -15,9 +15,7 @@ from portact.schema.payload import as_dict
 from portact.text.rendering import render
 from portact.types.media import Media
 from portact.types.messages import ROLES, Message, MessageCall, Role
-from portact.types.tool_results import FILES_OF_CALL as FILES_OF_CALL
 from portact.types.tool_results import NO_OUTPUT, never_blank
-from portact.types.tool_results import with_tool_media_shown as with_tool_media_shown
 
 _LEAST_SHOWN = 200
 _UNANSWERED = "Error: this call was interrupted. Its outcome is unknown."

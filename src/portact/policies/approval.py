@@ -78,7 +78,7 @@ class Approval:
             return await proceed()
         if self._approver is None and (reason := _why_cannot_pause(call)):
             return call.failure(f"{name} did not run. It needs a person's approval, {reason}")
-        call.refusal = call.failure(f"{name} was not approved, and did not run. Do not call it again.")
+        call.refusal = _not_approved(call)
         if self._approver is None:
             return await _ask_through_pause(call, proceed, is_shown=waiting is not None)
         request, shown = request_for(call), _as_text(call)
@@ -97,7 +97,7 @@ class Approval:
                 answered = None
         if answered is None and not await self.is_needed(call):
             return await proceed()
-        call.refusal = call.failure(f"{name} was not approved, and did not run. Do not call it again.")
+        call.refusal = _not_approved(call)
         request = request_for(call)
         if answered is not None:
             return await _follow(call, proceed, _as_decision(answered.decision), request, _as_text(call))
@@ -156,6 +156,10 @@ def _answer_misplaced(call: Call, question: ShownCall | None) -> ActionOutput:
         note = f"This is the result of the call that a person approved. {name} did not run again."
         return with_note(call.output(question.result), note)
     return call.failure(f"{name} did not run, as the approval was for another call. Call it again to ask.")
+
+
+def _not_approved(call: Call) -> ActionOutput:
+    return call.failure(f"{call.action.name} was not approved, and did not run. Do not call it again.")
 
 
 def _without_running(call: Call, output: ActionOutput) -> ActionOutput:
@@ -270,7 +274,7 @@ def _apply_edits(call: Call, answered: Mapping[str, Any], shown: Mapping[str, st
     except ActionError as error:
         raise ActionError(f"{call.action.name} did not run, as a person's changes failed. {error}") from None
     parameters = parameters_of(call.action)
-    names = dict(zip(parameters.keywords, parameters.names, strict=True))
+    names = parameters.name_by_keyword
     return {
         names.get(key, key): value for key, value in call.arguments.items() if render(value) != shown.get(key)
     }

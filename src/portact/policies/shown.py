@@ -94,7 +94,7 @@ def restore_from_json(call: Call, answer: SavedAnswer) -> bool:
     if not isinstance(shown, Mapping) or shown.keys() != now.keys():
         return is_edited
     parameters = parameters_of(call.action)
-    names = dict(zip(parameters.keywords, parameters.names, strict=True))
+    names = parameters.name_by_keyword
     sent, asked = parameters.as_sent(call.payload), call.comparable_arguments()
     again = now if is_edited else _as_json(parameters.bind(call.payload, call.scope))
     changes = {}

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from portact.types.replies import Reply
+from portact.types.replies import NO_ENDING, Reply
 
 _COUNTS = (
     "input_tokens",
@@ -46,7 +46,7 @@ class Exchange:
     def finish_reason(self) -> str | None:
         """The provider's word for the ending, or ours for a stream that closed too soon."""
         if self.has_ended and not self.has_final_event and not self.reply.truncated:
-            return "no_final_event"
+            return NO_ENDING
         return self.reply.finish_reason
 
 

@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import replace
-from hashlib import sha256
 from itertools import count
 from typing import Any, NoReturn, Self
 
@@ -21,6 +20,7 @@ from portact.run.callers import Caller
 from portact.run.journal import ROOT, Journal, Suspended
 from portact.run.observers import Listener
 from portact.run.state import Effect, RunState
+from portact.stores.keys import short_hash
 from portact.types.messages import Message
 from portact.types.records import Step, StopReason, ToolCall
 
@@ -83,7 +83,7 @@ class RunNode:
             self._inherit(parent, deps)
         if parent is not None and parent._journal is not None:
             outer_path, self._may_pause = parent._position()
-            label = label or sha256(ascii((agent, query)).encode()).hexdigest()[:12]
+            label = label or short_hash((agent, query), 12)
             self._restore(parent._journal, parent._journal.unique_path(outer_path + label))
 
     def _inherit(self, parent: Self, deps: Any) -> None:

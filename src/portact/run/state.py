@@ -10,7 +10,7 @@ from portact.errors import DataError
 from portact.run.budget import Budget, Limits
 from portact.stores.codec import LenientCodec
 from portact.types.messages import Message
-from portact.types.records import CallOutcome, Step, StopReason, ToolCall, Usage
+from portact.types.records import CallOutcome, Step, StopReason, ToolCall, Usage, raised_text
 
 VERSION = 1
 
@@ -153,8 +153,7 @@ def _record_fields(record: Any) -> Any:
     if isinstance(record, Step):
         return _fields(record) | {"usage": _fields(record.usage)}
     if isinstance(record, ToolCall) and isinstance(record.result, BaseException):
-        # Its message may hold a key, or what a model was never meant to read.
-        return _fields(record) | {"result": f"Error: {record.name} failed ({type(record.result).__name__})."}
+        return _fields(record) | {"result": raised_text(record)}
     return _fields(record) if isinstance(record, ToolCall | Effect) else record
 
 

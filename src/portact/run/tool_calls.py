@@ -17,7 +17,7 @@ from portact.run.observers import OnEnd, observers
 from portact.run.open_calls import OpenCall, OpenCalls
 from portact.run.reports import ToolReport
 from portact.schema.payload import as_dict
-from portact.stores.keys import call_key
+from portact.stores.keys import call_key, short_hash
 from portact.stores.references import HANDLE
 from portact.text.rendering import render
 from portact.types.records import FailureText, Step, ToolCall, UnknownOutcomeText
@@ -310,7 +310,7 @@ class ToolCallTracker(RunNode):
             label = f"#{record.step}:{quote(record.id, safe='')}"
         else:  # The call will be made afresh, under another id.
             key = call.keys[0] if call.keys else call_key(record.name, as_dict(record.arguments))
-            label = sha256(ascii(key).encode()).hexdigest()[:12]
+            label = short_hash(key, 12)
         record.path = self._journal.unique_path(path + label)
 
     def _add_call(self, call: OpenCall) -> OpenCall:

@@ -19,7 +19,7 @@ from fractions import Fraction
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import PurePath
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeGuard
 from uuid import UUID
 
 Scope = str | int | float
@@ -42,6 +42,16 @@ class NotData(TypeError):
     def __init__(self, thing: object) -> None:
         self.kind = type(thing).__name__
         super().__init__(f"a {self.kind} cannot be compared by value")
+
+
+def is_scope(value: object) -> TypeGuard[Scope]:
+    """Whether `value` can name a group of callers: text or a number, but not `True` or `False`."""
+    return isinstance(value, str | int | float) and not isinstance(value, bool)
+
+
+def short_hash(value: object, length: int) -> str:
+    """A hash in `length` hex digits of a text, a number, or a tuple or list of those."""
+    return sha256(ascii(value).encode()).hexdigest()[:length]
 
 
 def call_key(name: str, arguments: Any) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
+from portact.concurrency.forks import after_fork
 from portact.concurrency.hung import NoThread
 from portact.concurrency.waiting import Waiter
 from portact.concurrency.workers import workers
@@ -152,7 +153,7 @@ def _keep_renewing(store: Store) -> None:
                 start_store_op(store, lease.release)
 
 
-def _after_fork() -> None:
+def _reset_in_child() -> None:
     """The threads that hold leases stay with the parent, and would never free the child's copies."""
     global _lock
     _lock = threading.RLock()
@@ -165,5 +166,4 @@ def _after_fork() -> None:
             lease.release()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+after_fork(_reset_in_child)

@@ -11,6 +11,7 @@ import os
 import threading
 from typing import Any
 
+from portact.concurrency.forks import after_fork
 from portact.stores.base import Store
 
 KEPT_SECONDS = 86_400.0
@@ -74,5 +75,4 @@ def is_mark(entry: dict[str, Any]) -> bool:
     return "started" in entry
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_being_withdrawn.clear)
+after_fork(_being_withdrawn.clear)

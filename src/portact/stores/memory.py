@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import os
 import threading
 import time
 from collections import OrderedDict
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 from weakref import WeakSet
 
 from portact.amounts import check_amount
+from portact.concurrency.forks import after_fork
 from portact.errors import DefinitionError
 from portact.stores.base import Store
 
@@ -121,14 +121,13 @@ class MemoryStore(Store):
                 self.delete(key)
 
 
-def _after_fork() -> None:
+def _reset_in_child() -> None:
     for store in _all:  # Another thread may have held its lock at that moment.
         store._lock = threading.RLock()
 
 
 DEFAULT = MemoryStore()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+after_fork(_reset_in_child)
 
 
 def store_of(action: Any) -> Store:

@@ -7,7 +7,6 @@ has none. The standard library's pool does neither, and cannot lend a slot to it
 from __future__ import annotations
 
 import atexit
-import os
 import threading
 import time
 from collections import OrderedDict
@@ -17,6 +16,7 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
 
+from portact.concurrency.forks import after_fork
 from portact.concurrency.hung import NoThread
 from portact.concurrency.workers import workers
 
@@ -119,11 +119,10 @@ def _finish_before_exit() -> None:
         time.sleep(0.01)
 
 
-def _after_fork() -> None:
+def _reset_in_child() -> None:
     global _lock
     _lock = threading.RLock()
     _pools.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+after_fork(_reset_in_child)

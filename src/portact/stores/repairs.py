@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections import deque
@@ -11,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from portact.concurrency.forks import after_fork
 from portact.concurrency.hung import NoThread
 from portact.concurrency.workers import workers
 from portact.log import logger
@@ -68,11 +68,10 @@ def _work_off(store: Store) -> None:
             logger.exception("A store raised an error that is not StoreUnavailable")
 
 
-def _after_fork() -> None:
+def _reset_in_child() -> None:
     global _lock
     _lock = threading.Lock()
     _pending.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+after_fork(_reset_in_child)

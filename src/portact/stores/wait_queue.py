@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections import OrderedDict
@@ -10,6 +9,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import Future
 
 from portact.concurrency.cancel_scope import active_scope
+from portact.concurrency.forks import after_fork
 from portact.concurrency.waiting import Waiter
 from portact.stores.base import Store
 
@@ -96,11 +96,10 @@ class WaitQueue:
             self.wake_first()
 
 
-def _after_fork() -> None:
+def _reset_in_child() -> None:
     global _lock
     _lock = threading.Lock()
     _queues.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+after_fork(_reset_in_child)

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, get_args
 
-from portact.models.conversation import FILES_OF_CALL
 from portact.testing.protocols import BY_NAME
 from portact.testing.protocols.base import Ending, signature_of
 from portact.testing.protocols.openai_responses import input_items
+from portact.types.tool_results import FILES_OF_CALL
 
 # The label of a tool's files, which travel in a user's message although the user did not send them.
 _FILES_LABEL = re.compile(rf"\n?^{re.escape(FILES_OF_CALL)}.*:$", re.MULTILINE)

@@ -47,6 +47,12 @@ def as_data(value: Any) -> Any:
         return text
 
 
+def as_json_data(value: Any) -> Any:
+    """`as_data`, with bytes as text too."""
+    data = as_data(value)
+    return render(data) if isinstance(data, bytes) else data
+
+
 def _render_without_pydantic(value: Any) -> str:
     """The text for what Pydantic cannot write: a lone surrogate inside, a cycle, a failing method."""
     try:

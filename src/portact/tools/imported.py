@@ -16,7 +16,7 @@ from portact.calls.arguments.imported import imported_parameters
 from portact.calls.arguments.parameters import Parameters
 from portact.calls.arguments.typed import faults_in
 from portact.calls.call import Call, Policy, Proceed
-from portact.calls.context import ActionContext
+from portact.calls.context import CONTEXT_KEYWORD, ActionContext
 from portact.calls.lazy import InThread
 from portact.calls.output import ActionOutput
 from portact.calls.spec import parameters_of
@@ -27,8 +27,6 @@ from portact.tools.options import Options
 
 Caller = Callable[[dict[str, Any], ActionContext], Any]
 AsyncCaller = Callable[[dict[str, Any], ActionContext], Awaitable[Any]]
-
-_CONTEXT = "<context>"  # No tool's own parameter can have this name.
 
 
 class ImportedAction(BaseAction):
@@ -67,7 +65,7 @@ class ImportedAction(BaseAction):
                 self.description, {}, completed(self.description, docstring_of(function))
             )
         with naming_action(name):
-            self._declared = imported_parameters(schema, function, _CONTEXT)
+            self._declared = imported_parameters(schema, function, CONTEXT_KEYWORD)
         self._source, self._tool = source, tool
         if call is not None or acall is not None:
             run_async = None if acall is None else partial(_run_async, acall, self._declared)
@@ -150,7 +148,7 @@ def with_artifacts(name: str, content: Any, artifacts: list[Any]) -> Any:
 
 
 def _run_sync(call: Caller, parameters: Parameters, /, **arguments: Any) -> Any:
-    context = arguments.pop(_CONTEXT, None) or ActionContext()
+    context = arguments.pop(CONTEXT_KEYWORD, None) or ActionContext()
     try:
         return call(arguments, context)
     except ArgumentsRejected as rejected:
@@ -158,7 +156,7 @@ def _run_sync(call: Caller, parameters: Parameters, /, **arguments: Any) -> Any:
 
 
 async def _run_async(call: AsyncCaller, parameters: Parameters, /, **arguments: Any) -> Any:
-    context = arguments.pop(_CONTEXT, None) or ActionContext()
+    context = arguments.pop(CONTEXT_KEYWORD, None) or ActionContext()
     try:
         value = await call(arguments, context)
     except ArgumentsRejected as rejected:

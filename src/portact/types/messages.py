@@ -103,6 +103,15 @@ class Message:
             part if isinstance(part, str) else part["text"] for part in self.content if _is_text(part)
         )
 
+    @property
+    def is_failure(self) -> bool:
+        """Whether a tool's message reads as a failure. Chat Completions has no field for that."""
+        return self.text.startswith("Error:")
+
+    def provider_data_under(self, key: str, default: Any) -> Any:
+        """What an adapter has kept in `provider_data` under its own key, or else `default`."""
+        return self.provider_data.get(key, default) if isinstance(self.provider_data, dict) else default
+
     @classmethod
     def from_dict(cls, message: Mapping[str, Any]) -> Message:
         """Read a Chat Completions message. Any role that is not in `ROLES` is taken for the user's."""

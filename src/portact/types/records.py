@@ -186,6 +186,11 @@ class UnknownOutcomeText(FailureText):
     __slots__ = ()
 
 
+def raised_text(call: ToolCall) -> str:
+    """The result to keep for a call that raised. The error's message is left out, as it may hold a key."""
+    return f"Error: {call.name} failed ({type(call.result).__name__})."
+
+
 WAITING = FailureText("Error: This call has not run yet. It waits for a person's approval.")
 """The result to put in a conversation for a call that has paused."""
 

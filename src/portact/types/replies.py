@@ -10,6 +10,9 @@ from typing import Any, Literal, NamedTuple, Self
 Ending = Literal["complete", "cut_off", "filtered", "refused", "paused", "failed", "unknown"]
 """Why a reply ended. Only a `"complete"` one is an answer, or has its tool calls run."""
 
+NO_ENDING = "no_final_event"
+"""The finish reason of a reply that lacks one, as when it was put together from a stream that broke off."""
+
 # The words of providers, model servers and frameworks, in lower case. Only the first list decides anything:
 # the others give a clearer message than "unknown".
 _WORDS: dict[Ending, str] = {
@@ -21,7 +24,7 @@ _WORDS: dict[Ending, str] = {
     "refused": "refusal",
     "paused": "pause_turn",
     "failed": "error failed cancelled malformed_function_call malformed_tool_use malformed_model_output "
-    "no_final_event",
+    + NO_ENDING,
 }
 _ENDINGS = {word: ending for ending, words in _WORDS.items() for word in words.split()}
 

@@ -99,6 +99,11 @@ class Parameters(ABC):
         """The keys of what `bind` returns."""
         return self.names
 
+    @property
+    def name_by_keyword(self) -> dict[str, str]:
+        """For each of `keywords`, the parameter's name in the schema."""
+        return dict(zip(self.keywords, self.names, strict=True))
+
     def comparable(self, arguments: dict[str, Any], sent: Mapping[str, Any], *, read_only: bool) -> Any:
         """Validated arguments as they count for "the same call". See `portact.calls.arguments.identity`."""
         return arguments

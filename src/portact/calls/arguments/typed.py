@@ -96,9 +96,7 @@ class TypedParameters(Parameters):
     def comparable(self, arguments: dict[str, Any], sent: Mapping[str, Any], *, read_only: bool) -> Any:
         """The arguments without the values that a default factory generated."""
         sent_by_keyword = {
-            keyword: sent[name]
-            for keyword, name in zip(self._keywords, self.names, strict=True)
-            if name in sent
+            keyword: sent[name] for keyword, name in self.name_by_keyword.items() if name in sent
         }
         return without_generated(arguments, sent_by_keyword, self._factories, read_only=read_only)
 

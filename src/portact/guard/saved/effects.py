@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from copy import deepcopy
-from hashlib import sha256
 from typing import Any
 
 from portact.calls.call import Call, Proceed
@@ -16,6 +15,7 @@ from portact.run.run import Run
 from portact.run.state import Effect
 from portact.stores.base import StoreUnavailable
 from portact.stores.codec import LenientCodec, is_plain_data
+from portact.stores.keys import short_hash
 
 
 def new_effect(call: Call, keys: list[str]) -> Effect:
@@ -23,7 +23,7 @@ def new_effect(call: Call, keys: list[str]) -> Effect:
     effect = Effect(action=call.action.name, keys=keys, is_read=call.action.read_only)
     opened = enclosing_call.get()
     if opened is not None and keys:  # The ledger's key may spell out a scope, which a record must not show.
-        opened.record.effect_key = sha256(ascii(keys[0]).encode()).hexdigest()[:32]
+        opened.record.effect_key = short_hash(keys[0], 32)
     if call.run is not None and call.run.journal is not None and opened is not None:
         effect.path, effect.caller = opened.record.path, call.run.journal.label_of(call.caller)
     return effect

@@ -13,12 +13,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from hashlib import sha256
 from typing import Any, TypeVar
 
 from portact.concurrency.waiting import Waiter
 from portact.errors import DataError, DefinitionError
 from portact.stores.base import Store
+from portact.stores.keys import is_scope, short_hash
 from portact.stores.operations import run_store_op
 from portact.stores.references import register_store
 
@@ -62,7 +62,7 @@ class RequestStore:
             if deps is None:
                 error.add_note("The guard's scope was given no deps. Pass deps= to run, and again to resume.")
             raise
-        if self.scope is not None and (isinstance(scope, bool) or not isinstance(scope, str | int | float)):
+        if self.scope is not None and not is_scope(scope):
             raise DefinitionError(f"scope gave a {type(scope).__name__}. Make it give text or a number.")
         return digest(self.name, scope)
 
@@ -88,4 +88,4 @@ class RequestStore:
 
 def digest(*parts: Any) -> str:
     """A hash of texts and numbers, so that no id, token or query stands in a key."""
-    return sha256(ascii(parts).encode()).hexdigest()[:32]
+    return short_hash(parts, 32)

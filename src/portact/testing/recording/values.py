@@ -22,7 +22,7 @@ from portact.errors import ReplayError
 from portact.stores.codec import LONGEST_INTEGER, Codec
 from portact.stores.references import InlineRef
 from portact.testing.recording import libraries
-from portact.text.rendering import as_data, render
+from portact.text.rendering import as_json_data, render
 from portact.types.media import Media
 
 CLASS = "$class"
@@ -117,7 +117,7 @@ def as_json(value: Any) -> Any:
     """Any value as plain data that is the same in every process, and for an object and its `Opaque`."""
     with suppress(RecursionError):
         value = _ordered(value)
-    return _data(value)
+    return as_json_data(value)
 
 
 def _ordered(value: Any) -> Any:
@@ -129,12 +129,7 @@ def _ordered(value: Any) -> Any:
         return list(map(_ordered, _in_order(value)))
     if isinstance(value, InlineRef):
         return _ordered(value.value)
-    return value.data if isinstance(value, Opaque) else _data(value)
-
-
-def _data(value: Any) -> Any:
-    data = as_data(value)
-    return render(data) if isinstance(data, bytes) else data
+    return value.data if isinstance(value, Opaque) else as_json_data(value)
 
 
 def _in_order(items: Any) -> list[Any]:

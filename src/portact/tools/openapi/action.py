@@ -9,7 +9,7 @@ from typing import Any
 from portact.calls.arguments.declared import DeclaredParameters
 from portact.calls.arguments.parameters import Parameters
 from portact.calls.call import Call, Policy
-from portact.calls.context import ActionContext
+from portact.calls.context import CONTEXT_KEYWORD, ActionContext
 from portact.calls.output import ActionOutput
 from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
 from portact.policies.cache import Cache
@@ -20,8 +20,6 @@ from portact.tools.openapi.api import Api
 from portact.tools.openapi.operation import Operation
 from portact.tools.openapi.schemas import with_definitions
 
-_CONTEXT = "<context>"
-
 
 class OperationParameters(Parameters):
     """The parameters of an operation. The whole schema and its validator are built at first use."""
@@ -31,7 +29,7 @@ class OperationParameters(Parameters):
     def __init__(self, operation: Operation, definitions: dict[str, Node]) -> None:
         super().__init__({"properties": dict.fromkeys(operation.schema["properties"], True)})
         del self.schema
-        self.contexts = [_CONTEXT]
+        self.contexts = [CONTEXT_KEYWORD]
         self.operation, self._definitions = operation, definitions
 
     @cached_property
@@ -95,7 +93,7 @@ class OperationAction(BaseAction):
         return await self._call(arguments, AWAITING)
 
     async def _call(self, arguments: dict[str, Any], wait: Waiter) -> ActionOutput:
-        context = arguments.pop(_CONTEXT, None) or ActionContext()
+        context = arguments.pop(CONTEXT_KEYWORD, None) or ActionContext()
         return await self._api.call(
             self.name, self._parameters.operation, arguments, context.deps, self.timeout, wait
         )

@@ -13,7 +13,7 @@ from typing import Any
 from portact.calls.arguments.validator import may_backtrack
 from portact.log import logger
 from portact.schema.walk import ALL_TYPES, Schema
-from portact.text.rendering import as_data, render
+from portact.text.rendering import as_json_data, render
 from portact.tools.openapi.document import Fault, Json
 
 _TYPE_SPELLINGS = {"file": "string", "int": "integer", "long": "integer", "bool": "boolean", "none": "null"}
@@ -74,7 +74,7 @@ def plain_keywords(node: Json) -> Schema:
         schema["type"] = types[0] if len(types) == 1 else types
     for keyword, value in _with_numeric_bounds(node).items():
         if keyword in ("const", "default"):
-            schema[keyword] = _as_json(value)
+            schema[keyword] = as_json_data(value)
         elif keyword in _CHECKS and _CHECKS[keyword](value):
             schema[keyword] = value
         elif keyword in _CHECKS:
@@ -118,17 +118,11 @@ def _with_numeric_bounds(node: Json) -> Json:
     return node
 
 
-def _as_json(value: Any) -> Any:
-    """A dict that another YAML reader made may hold dates."""
-    data = as_data(value)
-    return render(data) if isinstance(data, bytes) else data
-
-
 def _choice(value: Any, types: list[str]) -> Any:
     """A value of an `enum`. In YAML, the strings `1` and `true` are often written without quotes."""
     if isinstance(value, int | float) and set(types) - {"null"} == {"string"}:
         return render(value)
-    return _as_json(value)
+    return as_json_data(value)
 
 
 def _short_examples(node: Json) -> list[Any]:

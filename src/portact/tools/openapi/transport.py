@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import os
 import ssl
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
@@ -21,6 +20,7 @@ from typing import Any
 
 import httpx
 
+from portact.concurrency.forks import after_fork
 from portact.types.media import MAX_MEDIA_BYTES
 
 MAX_REPLY_BYTES = MAX_MEDIA_BYTES
@@ -205,5 +205,4 @@ def _is_public(record: logging.LogRecord) -> bool:
 
 logging.getLogger("httpx").addFilter(_shorten_urls)
 logging.getLogger("httpcore.http11").addFilter(_is_public)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_connections)
+after_fork(_forget_connections)

@@ -7,7 +7,6 @@ from typing import Any
 from portact.calls.output import ActionOutput
 from portact.tools.sdks.reply import (
     IMAGES,
-    NO_ENDING,
     PDF,
     Json,
     Results,
@@ -19,6 +18,7 @@ from portact.tools.sdks.reply import (
 )
 from portact.types.media import Media
 from portact.types.messages import MessageCall
+from portact.types.replies import NO_ENDING
 
 _FILES = IMAGES | {PDF}
 

@@ -8,7 +8,6 @@ from typing import Any
 from portact.calls.output import ActionOutput
 from portact.tools.sdks.reply import (
     IMAGES,
-    NO_ENDING,
     PDF,
     Json,
     Results,
@@ -18,6 +17,7 @@ from portact.tools.sdks.reply import (
 )
 from portact.types.media import Media
 from portact.types.messages import MessageCall
+from portact.types.replies import NO_ENDING
 
 _DOCUMENT_FORMATS = {
     PDF: "pdf",

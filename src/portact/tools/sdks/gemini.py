@@ -6,7 +6,6 @@ from typing import Any
 
 from portact.tools.sdks.reply import (
     IMAGES,
-    NO_ENDING,
     PDF,
     Json,
     Results,
@@ -16,6 +15,7 @@ from portact.tools.sdks.reply import (
     field,
 )
 from portact.types.messages import MessageCall
+from portact.types.replies import NO_ENDING
 from portact.types.tool_results import FILES_OF_CALL
 
 _FILES = (IMAGES - {"image/gif"}) | {PDF, "image/heic", "image/heif"}

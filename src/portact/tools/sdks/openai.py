@@ -9,10 +9,10 @@ from typing import Any
 from portact.calls.output import ActionOutput
 from portact.schema.payload import as_dict
 from portact.text.rendering import render
-from portact.tools.sdks.reply import IMAGES, NO_ENDING, PDF, Json, Results, SDKReply, as_json, field
+from portact.tools.sdks.reply import IMAGES, PDF, Json, Results, SDKReply, as_json, field
 from portact.types.media import Media
 from portact.types.messages import Message, MessageCall
-from portact.types.replies import is_known_bad
+from portact.types.replies import NO_ENDING, is_known_bad
 from portact.types.tool_results import with_tool_media_shown
 
 _CHAT_FILES = IMAGES | {PDF, "audio/wav", "audio/mpeg"}

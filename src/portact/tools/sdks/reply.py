@@ -15,9 +15,6 @@ from portact.types.messages import MessageCall
 Json = dict[str, Any]
 Results = Sequence[tuple[MessageCall, ActionOutput]]
 
-NO_ENDING = "no_final_event"
-"""The finish reason of a reply that lacks one, as when it was put together from a stream that broke off."""
-
 IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 PDF = "application/pdf"
 
