@@ -9,10 +9,12 @@ _ENGLISH = (
     r"(?:bar|line|pie|scatter|box)?(?:chart|graph|plot)s?|plott(?:ed|ing)|(?:chart|graph)(?:ed|ing)|diagrams?"
     r"|histograms?|heat ?maps?|graphical(?:ly)?|visual(?:ly)?|visuali[sz]\w+"
     r"|as (?:an? )?(?:bars?|lines?|pie|donut|curve|scatter|picture|image|figure|graphic)"
+    r"|stacked (?:bars?|columns|areas?)|stack (?:it|them)|(?:pie|donut|doughnut|scatter) of"
 )
 _FRENCH = (
     r"graphiques?|graphiquement|graphes?|courbes?|camemberts?|nuages? de points|(?:dia|histo)grammes?"
     r"|visuellement|dessine[rz]?|trace[rz]|(?:en|sous forme de) (?:barres|batons|secteurs)"
+    r"|(?:barres|aires) empilees"
 )
 _OTHERS = (
     r"grafic(?:[oa]s?|i|ar)|(?:dia|histo)gramas?|(?:dia|isto)gramm[ai]|dibuja\w*|disegna|desenhe"
@@ -31,6 +33,7 @@ _NEGATED = (
 _OTHER_SENSES = (
     r"(?:cartes?|romans?) graphiques?|plots? (?:of land|size|number|id)|charts? (?:of accounts|position)"
     r"|(?:how many|each|per|which) (?:plot|chart)s?|visual (?:arts?|effects|studio)"
+    r"|(?:pie|donut|doughnut) of the (?:day|week|month|year)"
 )
 _ASKED = re.compile(rf"(?:\b(?:{_CHART})|{_ORDER})\b")
 _NOT_ASKED = re.compile(rf"\b(?:{_NEGATED}|{_OTHER_SENSES})\b")

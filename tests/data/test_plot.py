@@ -332,7 +332,66 @@ def test_long_labels_can_be_told_apart(pattern, query):
 
 def test_a_pie_gives_each_share():
     texts, _ = picture([{"k": "b", "v": 1}, {"k": "c", "v": 0}, {"k": "a", "v": 7}], "pie")
-    assert [text for text in texts if "%" in text] == ["a: 87.5%", "b: 12.5%", "c: 0%"]
+    on_slices, in_legend = ["87.5%", "12.5%"], ["a: 87.5%", "b: 12.5%", "c: 0%"]
+    assert [text for text in texts if "%" in text] == on_slices + in_legend
+
+
+def test_one_row_of_numbers_can_be_a_pie():
+    assert drawn([{"online": 3, "shop": 1}], "pie")[0] == "arc"
+
+
+@pytest.mark.parametrize(
+    ("rows", "reason"),
+    [
+        ([{"k": f"k{n}", "v": n} for n in range(11)], "room for 10 slices"),
+        ([{"k": "a", "v": 1}, {"k": "b", "v": -1}], "negative values"),
+        (SALES, "one series"),
+    ],
+)
+def test_bars_in_place_of_a_pie_say_why(rows, reason):
+    note = PlotAction().execute("pie", rows).note
+    assert note.startswith("Drew a bar chart") and reason in note
+
+
+@pytest.mark.parametrize(
+    ("sales", "shown"), [((5, 9, 7), ["Jan", "Feb", "Mar"]), ((9, 7, 5), ["Feb", "Jan", "Mar"])]
+)
+def test_bars_of_months_follow_the_calendar_unless_they_are_a_ranking(sales, shown):
+    rows = [{"month": month, "sales": n} for month, n in zip(("Feb", "Jan", "Mar"), sales, strict=True)]
+    assert [row["month"] for row in drawn(rows, "bars")[2]] == shown
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("query", ["total by shop as bars", "total by shop, stacked"])
+@pytest.mark.parametrize("periods", [["Jan", "Feb", "Mar"], ["Q1", "Q2", "Q3"]])
+def test_periods_are_in_order_as_series(query, periods):
+    rows = [{"shop": shop, "period": periods[n], "v": n + 1} for shop in "abcd" for n in (1, 0, 2)]
+    with choosing({"chart": "bar", "x": "shop", "y": ["v"], "series": "period", "title": "T"}) as model:
+        svg = PlotAction(LLM("m", api_base=model.base_url)).execute(query, rows, "svg").output_value
+    assert sorted(periods, key=lambda period: svg.index(f">{period}<")) == periods
+
+
+SHOPS = [{"shop": shop, "total_sales": n * 1e6, "order_count": n} for n, shop in enumerate("ab", 1)]
+
+
+@pytest.mark.parametrize(
+    ("query", "both"),
+    [("sales, orders", True), ("ventes et commandes par boutique", True), ("by shop and region", False)],
+)
+def test_two_measures_need_not_be_named_exactly(query, both):
+    assert ("2 panels" in PlotAction().execute(query, SHOPS).note) == both
+
+
+@pytest.mark.parametrize(("query", "y"), [("sales and orders", ["total_sales"]), ("", list(SHOPS[0])[1:])])
+def test_a_second_measure_is_drawn_if_the_query_or_the_model_names_it(query, y):
+    with choosing({"chart": "bar", "x": "shop", "y": y, "title": "T"}) as model:
+        assert "2 panels" in PlotAction(LLM("m", api_base=model.base_url)).execute(query, SHOPS).note
+
+
+@pytest.mark.slow
+def test_panels_come_in_the_order_of_the_columns():
+    texts, _ = picture(SHOPS, "both")
+    assert texts.index("total_sales") < texts.index("order_count")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
@@ -20,10 +20,10 @@ _COMPARABLE = 20
 _MOST_PANELS = 4
 
 _CHARTS: dict[Chart, str] = {
-    "pie": "pie|donut|camembert|circulaire",
+    "pie": "pie|donut|doughnut|camembert|circulaire",
     "scatter": "scatter(plot)?|correlation|nuage de points",
     "histogram": "histogram(me)?",
-    "bar": "bars?|barchart|barres?|batons",
+    "bar": "bars?|barchart|column (chart|graph)|barres?|batons",
     "line": "line (chart|graph|plot)|as (a line|lines)|curves?|courbes?",
     "area": "area (chart|graph|plot)|(en|a) aires",
 }
@@ -36,6 +36,8 @@ _STACKS: dict[Stack, str] = {
 _COMMON_WORDS = {"total", "average", "mean", "count", "number", "year", "month", "each", "with"}
 _NOT_STACKED = re.compile(rf"\b(not|no|non|pas|without|t|instead of|rather than) ({_STACKED})\b")
 _ALL_MEASURES = re.compile(r"\b(both|les deux|(two|dual|second(ary)?|deux) (y )?(ax[ei]s|scales|panels))\b")
+# "Sales and margin by month" asks for two measures, and "sales by shop and month" does not.
+_PAIR = re.compile(r"((?!\b(by|per|for|in|par|pour|en)\b).)* (and|vs|versus|against|et) ")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +52,7 @@ class Choice:
         asked: Whether the measures were asked for, and are not just those that the data has.
         panels: Whether each measure has a panel and a scale of its own.
         left_out: The measures for which the chart has no room.
+        remarks: Why the chart is not of the kind that was asked for.
     """
 
     chart: Chart
@@ -62,6 +65,7 @@ class Choice:
     asked: bool = False
     panels: bool = False
     left_out: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
     title: str = ""
 
 
@@ -88,30 +92,38 @@ def guess(query: str, columns: list[Column]) -> Choice:
         combine=combine,
         groups=named,
         stack=stack,
-        asked=bool(measures or _ALL_MEASURES.search(text)),
+        asked=bool(measures or _ALL_MEASURES.search(text) or (len(numbers) == 2 and _PAIR.match(text))),
     )
 
 
 def _named_measures(numbers: list[Column], named: list[Column], query_words: list[str]) -> list[Column]:
     """The measures that the query names in full, or by one word: "margin" for `margin_pct`."""
-    counts = Counter(word for number in numbers for word in set(words(number.name)))
-    telling = {word for word in query_words if counts[word] == 1 and len(word) > 3} - _COMMON_WORDS
-    found = [number for number in numbers if number in named or telling.intersection(words(number.name))]
+    parts = {number: _singular(words(number.name)) for number in numbers}
+    counts = Counter(word for number in numbers for word in parts[number])
+    said = _singular(word for word in query_words if len(word) > 3)
+    telling = {word for word in said if counts[word] == 1} - _COMMON_WORDS
+    found = [number for number in numbers if number in named or telling & parts[number]]
     return found if len(found) > 1 else [number for number in found if number in named]
 
 
+def _singular(given: Iterable[str]) -> set[str]:
+    return {word.removesuffix("s") for word in given}
+
+
 def reconcile(query: str, chosen: Choice, guessed: Choice) -> Choice:
-    """Correct a model's usual mistakes: an axis with one value, and a line chart for everything."""
+    """Correct a model's usual mistakes: an axis with one value, a line for everything, a measure left out."""
     x = chosen.x
+    y = chosen.y or guessed.y
+    if guessed.asked and set(y) < set(guessed.y):
+        y = tuple(dict.fromkeys((*y, *guessed.y)))
+    guessed = replace(guessed, y=y, asked=guessed.asked or len(chosen.y) > 1, title=chosen.title)
     if x is None or len(x.distinct) == 1 or (x.kind == "number" and chosen.y == (x,)):
-        return replace(guessed, y=chosen.y or guessed.y, title=chosen.title)
+        return guessed
     unordered = chosen.chart in ("line", "area") and x.kind == "text" and not x.is_time
     chart = _named(_CHARTS, words(query.casefold())) or ("bar" if unordered else chosen.chart)
     if guessed.stack and chart not in ("bar", "area"):
         chart = guessed.chart
-    return replace(
-        guessed, chart=chart, x=x, y=chosen.y or guessed.y, series=chosen.series, title=chosen.title
-    )
+    return replace(guessed, chart=chart, x=x, series=chosen.series)
 
 
 def settle(choice: Choice, columns: list[Column]) -> Choice:
@@ -124,7 +136,8 @@ def settle(choice: Choice, columns: list[Column]) -> Choice:
     if y and rows > 1 and (x is None or (choice.chart == "histogram" and _is_sample(x, rows))):
         return replace(choice, chart="histogram", x=y[0], y=(), series=None)
     if x is None:
-        return replace(choice, chart="bar", x=None, y=y, series=None)
+        is_pie = choice.chart == "pie" and len(y) > 1 and all(column.distinct[0] >= 0 for column in y)
+        return replace(choice, chart="pie" if is_pie else "bar", x=None, y=y, series=None)
     series = choice.series
     if series is not None and (series is x or len(series.distinct) == rows == len(x.distinct)):
         series = None
@@ -135,7 +148,7 @@ def settle(choice: Choice, columns: list[Column]) -> Choice:
     y, panels = _fitting_measures(choice, y, series)
     left_out = tuple(column.name for column in choice.y if column not in (x, *y))
     settled = replace(choice, x=x, y=y, series=series, panels=panels, left_out=left_out)
-    return replace(settled, chart=_drawable(settled, x))
+    return _drawable(settled, x)
 
 
 def _fitting_measures(
@@ -155,13 +168,17 @@ def _fitting_measures(
     return sharing, False
 
 
-def _drawable(choice: Choice, x: Column) -> Chart:
+def _drawable(choice: Choice, x: Column) -> Choice:
     chart = choice.chart
-    if chart == "pie" and (choice.series or any(value < 0 for y in choice.y for value in y.distinct)):
-        return "bar"
+    if chart == "pie" and choice.series:
+        return replace(choice, chart="bar", remarks=("A pie shows one series, so bars are drawn.",))
+    if chart == "pie" and any(value < 0 for y in choice.y for value in y.distinct):
+        return replace(
+            choice, chart="bar", remarks=("A pie cannot show negative values, so bars are drawn.",)
+        )
     if chart == "histogram" or (chart in ("line", "area") and len(x.distinct) == 1):
-        return "bar"
-    return chart
+        return replace(choice, chart="bar")
+    return choice
 
 
 def _axis(columns: list[Column], named: list[Column], combine: Combine | None) -> Column | None:

@@ -101,7 +101,9 @@ def compose(choice: Choice, columns: list[Column]) -> Figure:
     if figure.series:
         figure = _largest(figure, figure.series, MAX_COLOURS)
     figure = _thinned(_in_calendar_order(_with_room(figure)))
-    remarks = figure.remarks + (f"Not drawn: {_listed(choice.left_out)}.",) * bool(choice.left_out)
+    remarks = (*choice.remarks, *figure.remarks)
+    if choice.left_out:
+        remarks += (f"Not drawn: {_listed(choice.left_out)}.",)
     title = choice.title or _title(choice)
     return replace(figure, title=title, subtitle=_constants(choice, columns), remarks=remarks)
 
@@ -172,7 +174,8 @@ def _combined(figure: Figure, combine: str) -> Figure:
 
 def _with_room(figure: Figure) -> Figure:
     if figure.chart == "pie" and len(figure.x.distinct) > MAX_COLOURS:
-        figure = replace(figure, chart="bar")
+        remark = f"A pie has room for {MAX_COLOURS} slices, so bars are drawn."
+        figure = replace(figure, chart="bar", remarks=(*figure.remarks, remark))
     if figure.x.kind == "text" and figure.chart not in ("line", "area"):
         return _largest(figure, figure.x, min(MAX_BARS, 3 * MAX_BARS // figure.side_by_side))
     if figure.chart == "bar" and figure.stack:
@@ -185,7 +188,9 @@ def _with_room(figure: Figure) -> Figure:
 
 def _in_calendar_order(figure: Figure) -> Figure:
     """SQL sorts the names of months by the alphabet, and a line through those would show a false trend."""
-    if figure.x.kind != "text" or figure.chart not in ("line", "area"):
+    if figure.x.kind != "text" or figure.chart not in ("line", "area", "bar"):
+        return figure
+    if figure.chart == "bar" and (not figure.x.is_time or _is_ranking(figure)):
         return figure
     names = [name for name in figure.x.distinct if name != _MISSING]
     if (ranks := calendar_ranks([" ".join(words(name)) for name in names])) is None:
@@ -194,6 +199,14 @@ def _in_calendar_order(figure: Figure) -> Figure:
     return figure.take(
         sorted(range(len(figure.x.values)), key=lambda row: places.get(figure.x.values[row], 12))
     )
+
+
+def _is_ranking(figure: Figure) -> bool:
+    """Whether the bars of a single series, or of the first, come in order of size."""
+    first = figure.keys[0][1]
+    rows = zip(figure.keys, figure.y.values, strict=True)
+    sizes = [size for (_, series), size in rows if series == first]
+    return sizes in (sorted(sizes), sorted(sizes, reverse=True))
 
 
 def _largest(figure: Figure, groups: Column, most: int) -> Figure:

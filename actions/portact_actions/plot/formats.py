@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from portact.errors import MissingExtra
 from portact_actions.plot.renderer import convert
-from portact_actions.plot.spec import JOINER, Spec
+from portact_actions.plot.spec import JOINER, Spec, with_slice_labels
 
 Format = Literal["altair", "html", "base64", "svg"]
 
@@ -44,6 +44,7 @@ def to_altair(spec: Spec) -> Any:
     """The chart as an Altair object.
 
     Altair writes `</script>` into its pages and notebooks as it is, so the chart holds none.
+    A pie has no labels on its slices, as a chart with layers is no `altair.Chart`.
     """
     try:
         import altair
@@ -60,17 +61,19 @@ def to_altair(spec: Spec) -> Any:
 
 def to_html(spec: Spec) -> str:
     """The chart as a self-contained HTML page."""
-    return _PAGE.format(title=html.escape(spec["title"]["text"]), vega=_vega(), spec=_inert(spec))
+    title = html.escape(spec["title"]["text"])
+    return _PAGE.format(title=title, vega=_vega(), spec=_inert(with_slice_labels(spec)))
 
 
 def to_base64(spec: Spec) -> str:
     """The chart as a PNG, in base64."""
-    return base64.b64encode(convert("vegalite_to_png", vl_spec=spec, scale=2, allowed_base_urls=[])).decode()
+    png = convert("vegalite_to_png", vl_spec=with_slice_labels(spec), scale=2, allowed_base_urls=[])
+    return base64.b64encode(png).decode()
 
 
 def to_svg(spec: Spec) -> str:
     """The chart as SVG text."""
-    return str(convert("vegalite_to_svg", vl_spec=spec, allowed_base_urls=[]))
+    return str(convert("vegalite_to_svg", vl_spec=with_slice_labels(spec), allowed_base_urls=[]))
 
 
 FORMATS: dict[str, Callable[[Spec], Any]] = {

@@ -7,7 +7,8 @@ import textwrap
 from itertools import pairwise
 from typing import Any
 
-from portact_actions.plot.columns import Column
+from portact_actions.plot.calendar import calendar_ranks
+from portact_actions.plot.columns import Column, words
 from portact_actions.plot.figure import Figure
 from portact_actions.plot.labels import shorten
 
@@ -19,6 +20,9 @@ JOINER = "\u2060"
 FONT = "Helvetica, Arial, Liberation Sans, sans-serif"
 
 _WIDTH, _HEIGHT = 620, 340
+_HOLE = 85
+_SMALLEST_LABELLED = 0.045
+_PANEL_RANK, _SERIES_RANK = "_panel_rank", "_series_rank"
 _CHARACTER_WIDTH = 7
 _LONGEST_LABEL, _LONGEST_UPRIGHT_LABEL = 60, 30
 _INK, _GREY, _RULE = "#1f2937", "#6b7280", "#e5e7eb"
@@ -67,11 +71,53 @@ def vega_lite(figure: Figure) -> Spec:
     spec = _pie(figure, fields) if figure.chart == "pie" else _cartesian(figure, fields)
     if figure.chart == "histogram":
         rows = [row | {"_end": row[fields["x"]] + figure.bin_width} for row in rows]
+    if figure.panel:
+        ranks = {name: rank for rank, name in enumerate(figure.panel.distinct)}
+        rows = [row | {_PANEL_RANK: ranks[name]} for row, name in zip(rows, figure.panel.values, strict=True)]
+    if figure.series and (periods := _period_ranks(figure.series)):
+        rows = [row | {_SERIES_RANK: rank} for row, rank in zip(rows, periods, strict=True)]
     spec["encoding"]["tooltip"] = [_tooltip(drawn[role], field) for role, field in tooltips.items()]
     lines = [figure.subtitle, *textwrap.wrap(" ".join(figure.remarks), 100)]
     subtitle = [_not_inherited(line) for line in lines if line]
     title = {"text": _not_inherited(figure.title)} | ({"subtitle": subtitle} if subtitle else {})
     return {"title": title, **spec, "config": _STYLE, "data": {"values": rows}}
+
+
+def with_slice_labels(spec: Spec) -> Spec:
+    """A pie with each share written on its slice, where there is room. Any other chart is unchanged."""
+    if spec["mark"]["type"] != "arc":
+        return spec
+    encoding, rows = spec["encoding"], spec["data"]["values"]
+    sizes = [row[encoding["theta"]["field"]] for row in rows]
+    total = sum(sizes)
+    labels = [_share(size, total) if size > _SMALLEST_LABELLED * total else "" for size in sizes]
+    # Both layers are stacked in the order of the rows, which also settles slices of one size.
+    placed = {
+        "theta": encoding["theta"] | {"stack": True},
+        "order": {"field": "_rank", "type": "quantitative"},
+    }
+    text = {"type": "text", "radius": (_HEIGHT / 2 + _HOLE) / 2, "color": "white", "fontWeight": "bold"}
+    layers = [
+        {"mark": spec["mark"], "encoding": encoding | placed},
+        {
+            "mark": text | {"fontSize": 13},
+            "encoding": placed | {"text": {"field": "_share"}, "tooltip": encoding["tooltip"]},
+        },
+    ]
+    labelled = [row | {"_rank": rank, "_share": labels[rank]} for rank, row in enumerate(rows)]
+    shared = {key: value for key, value in spec.items() if key not in ("mark", "encoding")}
+    return shared | {"layer": layers, "data": {"values": labelled}}
+
+
+def _period_ranks(series: Column) -> list[int] | None:
+    """Each row's place among named periods, such as months. `None` if the series are anything else."""
+    if series.kind != "text" or not series.is_time:
+        return None
+    places = calendar_ranks([" ".join(words(name)) for name in series.distinct])
+    if places is None and all(re.fullmatch(r"[QT][1-4]", name) for name in series.distinct):
+        places = [int(name[1]) for name in series.distinct]
+    ranks = dict(zip(series.distinct, places or range(len(series.distinct)), strict=True))
+    return [ranks[name] for name in series.values]
 
 
 def _shortened(figure: Figure) -> dict[str, list[str]]:
@@ -112,7 +158,7 @@ def _pie(figure: Figure, fields: dict[str, str]) -> Spec:
     return {
         "width": _HEIGHT,
         "height": _HEIGHT,
-        "mark": {"type": "arc", "innerRadius": 85, "stroke": "white"},
+        "mark": {"type": "arc", "innerRadius": _HOLE, "stroke": "white"},
         "encoding": {
             "theta": size,
             "order": size | {"sort": "descending"},
@@ -133,7 +179,8 @@ def _cartesian(figure: Figure, fields: dict[str, str]) -> Spec:
     x = _channel(figure.x, fields["x"], "axis", _position(figure))
     y = _channel(figure.y, fields["y"], "axis", _amount(figure.y, figure.chart))
     if figure.stack == "shares":
-        y |= {"stack": "normalize", "axis": {"format": ".0%", "title": f"share of {figure.y.name}"}}
+        title = f"share of {figure.y.name}".removesuffix(" of value")
+        y |= {"stack": "normalize", "axis": {"format": ".0%", "title": title}}
     if figure.panel:
         # The panels share this axis's settings, so large numbers are told from small ones by each label.
         y["axis"] = {"title": None, "tickCount": 4, "labelExpr": _LARGE_OR_SMALL}
@@ -144,9 +191,13 @@ def _cartesian(figure: Figure, fields: dict[str, str]) -> Spec:
     if figure.series:
         encoding["color"] = _colour(figure.series, fields["series"], fields["y"])
         places = len(figure.x.distinct) * (len(figure.panel.distinct) if figure.panel else 1)
-        if figure.stack:
+        if _period_ranks(figure.series):
+            encoding["color"]["sort"] = {"field": _SERIES_RANK, "op": "min"}
+            if figure.stack:
+                encoding["order"] = {"field": _SERIES_RANK, "type": "quantitative"}
+        elif figure.stack:
             encoding["color"]["sort"] = "ascending"  # Vega stacks in this order, and the legend must match.
-        elif figure.chart == "bar" and places < len(figure.x.values):
+        if not figure.stack and figure.chart == "bar" and places < len(figure.x.values):
             side_by_side = figure.side_by_side
             offset = {key: encoding["color"][key] for key in ("field", "type", "sort")}
             encoding["yOffset" if lying else "xOffset"] = offset
@@ -165,7 +216,7 @@ def _split(spec: Spec, panel: Column, field: str, *, lying: bool) -> None:
     """Give each measure a panel. Two scales on one plot would show crossings that mean nothing."""
     header = {"title": None, "labelOrient": "top", "labelAnchor": "start", "labelAngle": 0}
     header |= {"labelFontSize": 13, "labelFontWeight": "bold", "labelColor": _INK, "labelPadding": 6}
-    facet = {"field": field, "type": "nominal", "sort": None, "header": header}
+    facet = {"field": field, "type": "nominal", "sort": {"field": _PANEL_RANK, "op": "min"}, "header": header}
     if lying:
         spec["encoding"]["column"] = facet
         spec["width"] = max(200, _WIDTH // len(panel.distinct))
