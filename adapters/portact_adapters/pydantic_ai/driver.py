@@ -127,9 +127,12 @@ class PydanticAIDriver(FrameworkDriver):
         return saved
 
     def stored_history(self, question: Question) -> Job[list[Message]] | None:
-        if (conversation := question.options.get("conversation")) is None:
+        conversation = question.options.get("conversation")
+        given = () if question.history else question.options.get("message_history") or ()
+        if conversation is None and not given:
             return None
-        return Job(lambda: [message for native in conversation.messages for message in from_native(native)])
+        earlier = () if conversation is None else conversation.messages
+        return Job(lambda: [message for native in (*earlier, *given) for message in from_native(native)])
 
     def from_messages(self, messages: list[Message]) -> Iterator[Any]:
         return to_native(messages)
@@ -145,7 +148,9 @@ class PydanticAIDriver(FrameworkDriver):
         earlier = (
             self.native_history(question.stored_history) if conversation is None else conversation.messages
         )
-        history = [*earlier, *self.native_history(question.history or options.get("message_history") or ())]
+        is_read_already = conversation is None and question.stored_history
+        given = question.history or (() if is_read_already else options.get("message_history") or ())
+        history = [*earlier, *self.native_history(given)]
         if options.get("deferred_tool_results"):
             return None, history
         history = with_calls_answered(history)

@@ -80,6 +80,11 @@ class Run(ToolCallTracker):
         return replace(usage, cost=None) if self._has_unreported_requests else usage
 
     @property
+    def has_asked_a_model(self) -> bool:
+        """Whether a model has been sent a request, even one that a plain function made unreported."""
+        return bool(self.steps) or self._has_unreported_requests
+
+    @property
     def offered_tools(self) -> Collection[str]:
         """The names of the tools in the latest request that named any."""
         return self._offered_tools

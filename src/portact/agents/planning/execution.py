@@ -33,13 +33,18 @@ Outputs = Mapping[str, ActionOutput]
 
 @dataclass
 class Execution:
-    """Runs a plan's steps once. It reports their calls to `run`, and ends that run."""
+    """Runs a plan's steps once. It reports their calls to `run`, and ends that run.
+
+    Attributes:
+        before_step: Is given the outputs so far, and may raise to stop the plan.
+    """
 
     actions: Toolkit
     run: Run
     wait: Waiter
     questions: Questions | None
     max_concurrency: int | None
+    before_step: Callable[[Outputs], None] | None = None
 
     async def perform(self, steps: Sequence[PlanStep], finished: Outputs) -> dict[str, ActionOutput]:
         """Run the steps that are not `finished`, and return all outputs by id. A skipped step has none."""
@@ -76,6 +81,8 @@ class Execution:
                 for position in order.get_ready():
                     heappush(ready, position)
                 while ready and len(running) != self.max_concurrency:
+                    if self.before_step is not None:
+                        self.before_step(outputs)
                     position = heappop(ready)
                     running.start(position, self._begin(steps[position], outputs))
                 if not running:
