@@ -41,7 +41,9 @@ def number_in(text: str) -> int | float | None:
 
 def mentions(value: Any, text: str) -> Iterator[Span]:
     """Each place where `text` has `value`, which is text or a number. A part of a word does not count."""
-    if isinstance(value, str) and value.strip():
+    if (
+        isinstance(value, str) and value.strip() and len(value) <= len(text)
+    ):  # A long pattern is slow to build.
         for found in re.finditer(re.escape(value), text, re.IGNORECASE):
             if not _splits_a_word(text, found.start()) and not _splits_a_word(text, found.end()):
                 yield found.span()
