@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 from portact.concurrency.waiting import Waiter
 from portact.guard.driver import Driver, Question
@@ -20,7 +20,9 @@ class Shortcut(ABC):
         """What answers in place of the agent, or `None`. `run` is that of the whole request."""
 
     @abstractmethod
-    def teach(self, calls: Sequence[ToolCall], steps: Sequence[Step], answer: Any) -> None:
+    def teach(
+        self, calls: Sequence[ToolCall], steps: Sequence[Step], answer: Any, *, was_paused: bool
+    ) -> None:
         """Take note of how the agent itself answered. This must not hold up the answer."""
 
 
@@ -30,3 +32,7 @@ class Learner(ABC):
     @abstractmethod
     def _shortcut(self, question: Question, *, wants_text: bool) -> Shortcut | None:
         """Its part in answering `question`, or `None` if it has none."""
+
+    @abstractmethod
+    def _for_guard(self, scope: Callable[[Any], Any] | None) -> Self:
+        """The learner as a guard with this `scope` uses it, so that the guard's callers stay apart."""

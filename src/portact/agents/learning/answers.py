@@ -6,19 +6,22 @@ for results that are like those of the runs which agreed on it.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from portact.agents.learning.callers import Asker, holds_for
+from portact.agents.learning.callers import Agreement, Asker
 from portact.agents.learning.example import AnswerPattern, Example, short_hash
 from portact.agents.learning.known_route import MIN_RUNS
+from portact.agents.learning.outlines import are_few, kind_of, may_be_status
 from portact.agents.learning.words import CALENDAR_WORDS, Words
-from portact.text.mentions import Span, leaves, mentions, number_in
+from portact.text.mentions import LETTER, Span, leaves, mentions, number_in
 
 _MOST_VALUES = 100
 _LONGEST_ANSWER = 2_000
 _NUMBER_FORMATS = ("", ",", ".2f", ",.2f")
+_WORD = re.compile(f"{LETTER}+")
 
 
 def answer_pattern(
@@ -35,11 +38,15 @@ def answer_pattern(
     if not quotes_a_result or _has_data(" ".join(texts), asker):
         return AnswerPattern()
     return AnswerPattern(
-        texts=texts, sources=list(places.values()), hashes=_hashes(facts), kinds=_kinds(facts)
+        texts=texts,
+        sources=list(places.values()),
+        hashes=_hashes(facts),
+        kinds=_kinds(facts),
+        borrowed=sorted(_words_in(texts) & _words_in(facts.values())),
     )
 
 
-def agreed_patterns(runs: Sequence[Example], caller: str) -> list[AnswerPattern]:
+def agreed_patterns(runs: Sequence[Example], caller: Asker) -> list[AnswerPattern]:
     """The patterns of different runs, if all of `runs` were worded alike and there are enough. Else none."""
     different = {
         short_hash(run.arguments or run.answer.hashes): run.answer for run in runs if run.answer is not None
@@ -48,8 +55,18 @@ def agreed_patterns(runs: Sequence[Example], caller: str) -> list[AnswerPattern]
     if len(different) < MIN_RUNS or len(wordings) > 1 or () in wordings:
         return []
     patterns = list(different.values())
-    is_usable = holds_for(caller, {run.caller for run in runs}) and all(_shared_sources(patterns))
+    is_usable = Agreement(runs).holds_for(caller) and all(_shared_sources(patterns))
     return patterns if is_usable else []
+
+
+def has_usual_values(runs: Sequence[Example], values: Mapping[str, Any]) -> bool:
+    """Whether each value that all the runs had is here too. Their fixed text may be about it."""
+    earlier = [run.arguments for run in runs]
+    for name in {*values, *(name for arguments in earlier for name in arguments)}:
+        seen = {arguments.get(name) for arguments in earlier}
+        if len(seen) == 1 and values.get(name) not in seen:
+            return False
+    return True
 
 
 def as_template(patterns: Sequence[AnswerPattern]) -> str:
@@ -77,12 +94,15 @@ def worded(
 def _is_like(patterns: Sequence[AnswerPattern], facts: Mapping[str, Any], quoted: set[str]) -> bool:
     """Whether each value is of a kind that it had before, and each that seldom varied is one that it had."""
     hashes, kinds = _hashes(facts), _kinds(facts)
+    always_borrowed = set.intersection(*(set(pattern.borrowed) for pattern in patterns))
+    if always_borrowed and not always_borrowed <= _words_in(facts.values()):
+        return False
     for path in kinds.keys() | {path for pattern in patterns for path in pattern.kinds}:
         if kinds.get(path) not in {pattern.kinds.get(path) for pattern in patterns}:
             return False
         earlier = [pattern.hashes[path] for pattern in patterns if path in pattern.hashes]
-        is_category = 2 * len(set(earlier)) <= len(earlier)
-        if is_category and path not in quoted and path in hashes and hashes[path] not in earlier:
+        is_new = path in hashes and hashes[path] not in earlier and are_few(len(set(earlier)), len(earlier))
+        if is_new and (path not in quoted or may_be_status(path, facts[path])):
             return False
     return True
 
@@ -98,15 +118,11 @@ def _hashes(facts: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _kinds(facts: Mapping[str, Any]) -> dict[str, str]:
-    return {path: _kind_of(value) for path, value in facts.items()}
+    return {path: kind_of(value) for path, value in facts.items()}
 
 
-def _kind_of(value: Any) -> str:
-    if not value or value is True:
-        return repr(value or False)
-    if isinstance(value, int | float):
-        return "positive" if value > 0 else "negative"
-    return "text"
+def _words_in(values: Iterable[Any]) -> set[str]:
+    return {word for value in values if isinstance(value, str) for word in _WORD.findall(value.lower())}
 
 
 def _places_of_values(answer: str, values: Mapping[str, Any]) -> dict[Span, dict[str, list[str]]]:

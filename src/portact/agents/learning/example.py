@@ -11,6 +11,7 @@ from portact.agents.learning.words import Slots, Words, is_learnable
 from portact.agents.planning.step import PlanStep
 from portact.agents.planning.step_refs import STEP, referenced_id, refs_in
 from portact.stores.keys import value_key
+from portact.text.mentions import leaves
 
 Scalar = str | int | float
 
@@ -28,11 +29,16 @@ class _Data(BaseModel):
 
 
 class Filling(_Data):
-    """A placeholder's value in one run, and the words of the question that gave it."""
+    """A placeholder's value in one run, and the words of the question that gave it.
+
+    Attributes:
+        is_in_deps: The run's `deps` held the value too.
+    """
 
     start: int
     stop: int
     value: Scalar
+    is_in_deps: bool = False
 
 
 class AnswerPattern(_Data):
@@ -43,12 +49,14 @@ class AnswerPattern(_Data):
         sources: For each value, every place that it may have come from, with the formats that give it.
         hashes: A hash of each value in the results, by its path.
         kinds: The kind of each value in the results, such as zero, true or text.
+        borrowed: The words of the fixed text that are also in the results, as a first name may be.
     """
 
     texts: list[str] = Field(default_factory=list)
     sources: list[dict[str, list[str]]] = Field(default_factory=list)
     hashes: dict[str, str] = Field(default_factory=dict)
     kinds: dict[str, str] = Field(default_factory=dict)
+    borrowed: list[str] = Field(default_factory=list)
 
 
 class Example(_Data):
@@ -61,7 +69,9 @@ class Example(_Data):
         obstacle: Why the plan must never be served, if there is a reason.
         has_constants: Some argument came neither from the question nor from a result.
         had_choice: Some argument was taken from a list of several results.
+        outlines: For each step but the last, the kind of each value in its result. See `outline_of`.
         caller: A hash of the run's `deps`.
+        caller_parts: A hash of each value in them.
         requests: How many model requests the agent made.
         weight: How many questions this one stands for. That is more than 1 for an audit.
         llm_agreed: Whether the router's `llm` chose the same calls, if it was asked and did not decline.
@@ -74,19 +84,30 @@ class Example(_Data):
     obstacle: str | None = None
     has_constants: bool = False
     had_choice: bool = False
+    outlines: dict[str, dict[str, str]] = Field(default_factory=dict)
     caller: str = ANYONE
+    caller_parts: list[str] = Field(default_factory=list)
     answer: AnswerPattern | None = None
     requests: int = Field(default=0, ge=0)
     weight: float = Field(default=1.0, gt=0, allow_inf_nan=False)
     llm_agreed: bool | None = None
 
     @model_validator(mode="after")
-    def _values_lie_in_the_question(self) -> Self:
+    def _is_consistent(self) -> Self:
         if not is_learnable(self.query):
             raise ValueError("the question is empty or too long")
         if not all(0 <= each.start < each.stop <= len(self.words) for each in self.values.values()):
             raise ValueError("a value lies outside the question")
+        if {step.action for step in self.steps} != self.tools.keys():
+            raise ValueError("the steps and the tools name different actions")
         return self
+
+    def has_text(self, text: str) -> bool:
+        """Whether the question, a constant or the answer's fixed text has this text, in any letter case."""
+        arguments = [step.arguments for step in self.steps]
+        constants = [str(value) for path, value in leaves(arguments) if path[-1] not in (STEP, "path")]
+        kept = [self.query, *constants, *(self.answer.texts if self.answer else ())]
+        return any(text.casefold() in each.casefold() for each in kept)
 
     def to_data(self) -> dict[str, Any]:
         """The example as JSON data, for a file or a store."""

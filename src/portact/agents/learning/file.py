@@ -89,10 +89,11 @@ def read_file(path: str | PathLike[str]) -> RoutesFile:
 
 
 def write_file(path: str | PathLike[str], content: RoutesFile) -> None:
-    """Replace the file in one step, so that a crash leaves the old one whole."""
+    """Replace the file in one step, so that a crash leaves the old one whole. A private one stays so."""
     target = Path(path)
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
     try:
+        draft.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666)
         draft.write_text(content.model_dump_json(exclude_defaults=True) + "\n", encoding="utf-8")
         draft.replace(target)
     finally:

@@ -11,8 +11,11 @@ from collections import Counter, defaultdict
 from portact.agents.learning.known_route import KnownRoute, pairs_of
 from portact.agents.learning.vocabulary import Vocabulary
 from portact.agents.learning.words import (
+    ENGLISH_LOGIC_WORDS,
     FILLERS,
-    LOGIC_WORDS,
+    LIKELY_ENGLISH,
+    OTHER_LOGIC_WORDS,
+    PLAIN_ENGLISH,
     PRONOUNS,
     QUALIFIERS,
     QUESTION_WORDS,
@@ -24,6 +27,7 @@ _SENTENCE_ENDS = frozenset(".?!")
 _ROUTES_OF_A_COMMON_WORD = 3
 _MOST_COMMON_WORDS = 2
 _MOSTLY = 0.6
+_MOST_WITHOUT_ENGLISH = 0.15  # Even in English, some questions are as terse as "Credit limit".
 
 
 class Gates:
@@ -33,22 +37,45 @@ class Gates:
         self._vocabulary = vocabulary
         self._routes_with: dict[str, set[str]] = defaultdict(set)
         self._pairs: Counter[tuple[str, str]] = Counter()
+        self._seem_english: Counter[bool] = Counter()
 
     def add(self, route: KnownRoute, masked: list[str]) -> None:
         """Note the wording of a question that the agent answered with this route."""
         for word in masked:
             self._routes_with[word].add(route.id)
         self._pairs.update(pairs_of(masked))
+        self._seem_english[not LIKELY_ENGLISH.isdisjoint(masked)] += 1
 
     def allow(self, route: KnownRoute, words: Words, slots: Slots) -> bool:
         """Whether the route may answer this question with these values."""
         masked = words.masked(slots)
+        is_foreign = self._may_be_foreign(words, masked)
+        # "Do I need to cancel order 2?" adds only fillers to a command.
+        if (is_foreign or route.has_side_effect) and not route.pairs.issuperset(pairs_of(masked)):
+            return False
+        if is_foreign and any(self._may_swallow_a_word(words, *slot) for slot in slots.items()):
+            return False
         return (
             self._has_known_words(route, masked)
             and self._has_known_ending(masked)
             and not _may_be_a_command(route, masked)
             and self._has_known_logic(route, masked)
             and all(self._is_likely_value(words, name, places) for name, places in slots.items())
+        )
+
+    def _may_be_foreign(self, words: Words, masked: list[str]) -> bool:
+        """Whether the question may be in a language in which any word could be a negation."""
+        if not PLAIN_ENGLISH.isdisjoint(masked):
+            return False
+        counts = self._seem_english
+        is_usual = counts[False] > _MOST_WITHOUT_ENGLISH * counts.total()
+        return is_usual or not OTHER_LOGIC_WORDS.isdisjoint(words.lower)
+
+    def _may_swallow_a_word(self, words: Words, name: str, places: range) -> bool:
+        """Whether a value of several words has a new one with no capital or digit, as "Kaffee nicht" does."""
+        return len(places) > 1 and any(
+            words.shapes[place] == "a" and not self._vocabulary.has_had_role(words.lower[place], name)
+            for place in places
         )
 
     def _has_known_words(self, route: KnownRoute, masked: list[str]) -> bool:
@@ -75,7 +102,7 @@ class Gates:
         for pair in pairs:
             if pair in route.pairs:
                 continue
-            if pair[0] in LOGIC_WORDS or pair[1] in LOGIC_WORDS:
+            if pair[0] in ENGLISH_LOGIC_WORDS or pair[1] in ENGLISH_LOGIC_WORDS:
                 return False
             if pair[1] in _SENTENCE_ENDS and self._pairs[pair] < _ROUTES_OF_A_COMMON_WORD:  # Unlike "Dr."
                 return False
@@ -88,7 +115,7 @@ class Gates:
             return True
         for place in places:
             word = words.lower[place]
-            if word in LOGIC_WORDS:
+            if word in ENGLISH_LOGIC_WORDS:
                 return False
             is_plain_word = words.shapes[place] == "a" and vocabulary.usual_role(word) == ""
             is_suspect = is_plain_word or word in PRONOUNS or word in QUALIFIERS

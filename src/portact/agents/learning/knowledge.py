@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from portact.agents.learning.callers import Asker
 from portact.agents.learning.example import Example, Scalar
 from portact.agents.learning.gates import Gates
 from portact.agents.learning.known_route import MIN_RUNS, PROBATION, KnownRoute, pairs_of
@@ -44,29 +45,29 @@ class Knowledge:
         llm_record: That of the router's `llm`.
     """
 
-    def __init__(self, precision: float, forbidden: Collection[str] = ()) -> None:
+    def __init__(self, precision: float, side_effects: Mapping[str, bool]) -> None:
         self.examples: list[Example] = []
         self.routes: dict[str, KnownRoute] = {}
         self.known_wordings, self.llm_record = Tally(precision), Tally(precision)
         self.scored = ScoredRecord(precision)
-        self._precision, self._forbidden = precision, forbidden
+        self._precision, self._side_effects = precision, side_effects
         self._vocabulary = Vocabulary()
         self._reader, self._gates = Reader(self._vocabulary), Gates(self._vocabulary)
         self._routes_of_wording: dict[tuple[str, ...], set[str]] = defaultdict(set)
         self._value_checks: Counter[tuple[tuple[str, bool], bool]] = Counter()
 
-    def match(self, words: Words, caller: str) -> Guess | None:
+    def match(self, words: Words, caller: Asker) -> Guess | None:
         """The guess for a question, if it is sure enough to be served."""
         guess = self._guess(words)
         if guess is None or not self._is_sure(guess) or self.why_not_served(guess.route, caller):
             return None
         return guess
 
-    def nearest(self, words: Words, caller: str) -> list[KnownRoute]:
+    def nearest(self, words: Words, caller: Asker) -> list[KnownRoute]:
         """The routes that may be run for this caller, likeliest first."""
         return [route for route in self._reader.nearest(words) if route.fault(caller) is None]
 
-    def why_not_served(self, route: KnownRoute, caller: str) -> str | None:
+    def why_not_served(self, route: KnownRoute, caller: Asker) -> str | None:
         """Why no question at all is answered with this route."""
         if (fault := route.fault(caller)) is not None:
             return fault
@@ -95,7 +96,7 @@ class Knowledge:
         self.examples.append(example)
         masked, route = words.masked(slots), None
         if example.steps:
-            route = self.routes.get(example.route_id) or KnownRoute(example, self._forbidden)
+            route = self.routes.get(example.route_id) or KnownRoute(example, self._side_effects)
             self.routes[route.id] = route
             route.add(example)
             self._gates.add(route, masked)

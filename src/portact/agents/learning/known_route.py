@@ -6,7 +6,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Mapping
 from itertools import pairwise
 
-from portact.agents.learning.callers import MIN_CALLERS, holds_for
+from portact.agents.learning.callers import MIN_CALLERS, Agreement, Asker
 from portact.agents.learning.example import Example, Scalar
 from portact.agents.learning.words import Slots, Words
 from portact.agents.planning.placeholders import filled
@@ -41,7 +41,7 @@ class KnownRoute:
     """One route of a scope.
 
     Args:
-        forbidden: The names of the actions that may not be served.
+        side_effects: For the name of each action that is not read-only, whether it may be served.
 
     Attributes:
         obstacle: Why it is never served, if there is a reason.
@@ -56,17 +56,18 @@ class KnownRoute:
         probation: How many more checks it must pass before it is served again.
     """
 
-    def __init__(self, first: Example, forbidden: Collection[str]) -> None:
+    def __init__(self, first: Example, side_effects: Mapping[str, bool]) -> None:
         self.id, self.has_constants = first.route_id, first.has_constants
         self.obstacle = first.obstacle
         for name in first.tools:
-            if name in forbidden:
+            if not side_effects.get(name, True):
                 self.obstacle = f"{name} is not read-only, and is not named in allow="
+        self.has_side_effect = any(name in side_effects for name in first.tools)
         self.steps = [step.model_copy(deep=True) for step in first.steps]
         self.name = first.route_name
         self.examples: list[Example] = []
         self.questions: set[tuple[str, ...]] = set()
-        self.callers: set[str] = set()
+        self.callers = Agreement()
         self.placeholders: Counter[str] = Counter()
         self.words: Counter[str] = Counter()
         self.pairs: set[tuple[str, str]] = set()
@@ -75,6 +76,7 @@ class KnownRoute:
         self.had_choice = False
         self.checks = self.agreed = self.probation = 0
         self._spellings: dict[str, Counter[str]] = defaultdict(Counter)
+        self._times_in_deps: Counter[str] = Counter()
 
     def add(self, example: Example) -> None:
         """Count one more run of this route."""
@@ -82,7 +84,8 @@ class KnownRoute:
         masked = words.masked(slots)
         self.examples.append(example)
         self.questions.add(tuple(words.lower))
-        self.callers.add(example.caller)
+        self.callers.add(example)
+        self._times_in_deps.update(name for name, each in example.values.items() if each.is_in_deps)
         self.placeholders.update(slots.keys())
         self.words.update(masked)
         self.pairs.update(pairs_of(masked))
@@ -116,11 +119,18 @@ class KnownRoute:
             values[name] = value
         return values
 
+    def is_open_to(self, asker: Asker, values: Mapping[str, Scalar]) -> bool:
+        """Whether each value that has mostly been the caller's own, such as a user's id, is so again."""
+        return all(
+            2 * self._times_in_deps[name] <= self.placeholders[name] or str(value).lower() in asker.values
+            for name, value in values.items()
+        )
+
     def plan(self, values: Mapping[str, Scalar]) -> Plan:
         """Its plan with these values written in."""
         return Plan(steps=filled(self.steps, values))
 
-    def fault(self, caller: str) -> str | None:
+    def fault(self, caller: Asker) -> str | None:
         """Why the plan may not be run for this caller, whatever the question is."""
         if self.obstacle is not None:
             return self.obstacle
@@ -131,7 +141,7 @@ class KnownRoute:
                 f"an argument is not in the question, so it needs {MIN_QUESTIONS_FOR_CONSTANTS} different "
                 f"questions that agree on it, and has {len(self.questions)}"
             )
-        if self.has_constants and not holds_for(caller, self.callers):
+        if self.has_constants and not self.callers.holds_for(caller):
             return f"an argument may come from deps, so it needs {MIN_CALLERS} callers that agree on it"
         if self.probation:
             return f"it disagreed with the agent, and must first pass {self.probation} more checks"

@@ -56,11 +56,12 @@ def logged_calls(calls: Any, actions: Toolkit) -> list[MadeCall]:
 def made_calls(calls: Sequence[ToolCall], steps: Sequence[Step], actions: Toolkit) -> list[MadeCall] | None:
     """The calls of a guarded run, or `None` if one failed, since the agent then did not do the usual thing.
 
-    A call whose arguments were refused is left out, as the model only had to spell it again.
+    A call whose arguments were refused is left out, if the model then spelt it again.
     """
     calls = [call for call in calls if call.action_name != SearchTools.name]  # A plan needs no search.
     started = [call for call in calls if not (call.is_action and call.validated_arguments is None)]
-    if any(call.status != "ok" for call in started) or (calls and not started):
+    latest = {call.action_name or call.name: call for call in calls}
+    if any(call.status != "ok" for call in (*started, *latest.values())):
         return None
     ordered = []
     parallel = {step.index for step in steps if len(step.calls) > 1}

@@ -38,7 +38,7 @@ class Terms(NamedTuple):
 
 
 class Memory:
-    """Holds a `Knowledge`. To drop examples, it trains a new one on the rest while the old one still serves.
+    """Holds a `Knowledge`. To drop examples, it trains a new one on the rest.
 
     Attributes:
         served: How many questions each route has answered, by its id.
@@ -79,6 +79,10 @@ class Memory:
 
     def add(self, example: Example) -> None:
         """Learn one run, and share it. Without the store, only this worker learns it."""
+        try:
+            example.model_dump_json()
+        except ValueError:  # It has half of a surrogate pair, and no file could be saved with it.
+            return
         with self._writing:
             with _surviving_an_outage():
                 self._share(example)
@@ -90,9 +94,14 @@ class Memory:
                 self._start_again(self._knowledge.examples)
 
     def start_from(self, examples: list[Example]) -> None:
-        """Learn a file's runs, unless the store has some already."""
+        """Learn a file's runs, unless the store has some already, or they have all been forgotten."""
         with self._writing:
             self.read_store()
+            if self._log is not None and self._log.was_emptied:
+                logger.warning(
+                    "A file's runs are left out, as the store was told to forget all of that scope"
+                )
+                return
             if not self._knowledge.examples:
                 with _surviving_an_outage():
                     self._rewrite(lambda known: known or examples)
@@ -102,10 +111,13 @@ class Memory:
     def forget(self, is_meant: Callable[[Example], bool]) -> int:
         """Drop some examples, and return how many. Raises `StoreUnavailable`, as they would come back."""
         with self._writing:
+            known = self._knowledge.examples
+            if self._log is None:
+                kept = [example for example in known if not is_meant(example)]
+                self._start_again(kept, forgets=True)
+                return len(known) - len(kept)
+            count = self._log.forget(is_meant, known)
             self._catch_up()
-            count = sum(map(is_meant, self._knowledge.examples))
-            if count:
-                self._rewrite(lambda known: [example for example in known if not is_meant(example)])
             return count
 
     def _rewrite(self, change: Callable[[list[Example]], list[Example]]) -> None:
@@ -128,7 +140,7 @@ class Memory:
         if self._log is not None:
             changes = self._log.read()
             if changes.replaces:
-                self._start_again(changes.examples)
+                self._start_again(changes.examples, forgets=changes.forgets)
             else:
                 self._learn(changes.examples)
 
@@ -137,9 +149,15 @@ class Memory:
             with self._in_use:
                 self._knowledge.learn(example)
 
-    def _start_again(self, examples: Sequence[Example]) -> None:
+    def _start_again(self, examples: Sequence[Example], *, forgets: bool = False) -> None:
+        examples, known = self._within_bounds(examples), self._knowledge.examples
+        if list(map(Example.to_data, examples)) == list(map(Example.to_data, known)):
+            return
+        if forgets:  # Training takes a while, and what is forgotten must not be served meanwhile.
+            with self._in_use:
+                self._knowledge = self._terms.new_knowledge()
         knowledge = self._terms.new_knowledge()
-        for example in self._within_bounds(examples):
+        for example in examples:
             knowledge.learn(example)
         with self._in_use:
             self._knowledge = knowledge

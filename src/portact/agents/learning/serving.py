@@ -7,14 +7,16 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from portact.agents.learning.answers import agreed_patterns, worded
+from portact.agents.learning.answers import agreed_patterns, has_usual_values, worded
+from portact.agents.learning.callers import Asker
 from portact.agents.learning.example import AnswerPattern, Scalar
 from portact.agents.learning.known_route import KnownRoute
-from portact.agents.learning.tracing import picks_among_several
+from portact.agents.learning.outlines import UsualResult, usual_results
+from portact.agents.learning.tracing import outlines_of, picks_among_several
 from portact.agents.planning import prompts
-from portact.agents.planning.execution import DEFAULT_CONCURRENCY
+from portact.agents.planning.execution import DEFAULT_CONCURRENCY, Execution, Outputs
 from portact.agents.planning.plan import Plan, PlanResult
 from portact.agents.route_reply import RouteReply, Wording
 from portact.agents.route_targets import plain_outcome
@@ -26,7 +28,7 @@ from portact.errors import ActionError, DefinitionError
 from portact.guard.driver import Outcome
 from portact.models.conversation import message
 from portact.models.llm import LLM
-from portact.run.run import Run
+from portact.run.run import Run, active_run
 from portact.tools.toolkit import Toolkit
 
 
@@ -37,6 +39,7 @@ class FilledPlan(BaseModel):
         route: The route's id.
         patterns: The agent's wording, if its runs agreed on one.
         had_choice: Whether the agent has taken an item from a list of several on this route.
+        usual: What the results of its steps have been like, by id.
     """
 
     route: str
@@ -44,6 +47,7 @@ class FilledPlan(BaseModel):
     values: dict[str, Scalar]
     patterns: list[AnswerPattern]
     had_choice: bool
+    usual: dict[str, UsualResult] = Field(default_factory=dict)
 
 
 class PlanRunner:
@@ -70,19 +74,26 @@ class PlanRunner:
                 wording, label, "result", sorted(names - {"result"})
             )
 
-    def fill(self, route: KnownRoute, values: dict[str, Scalar], caller: str) -> FilledPlan | None:
-        """The route's plan with these values, or `None` if the actions would refuse them."""
+    def fill(self, route: KnownRoute, values: dict[str, Scalar], caller: Asker) -> FilledPlan | None:
+        """The route's plan with these values, or `None` if they are not for this caller or these actions."""
+        if not route.is_open_to(caller, values):
+            return None
         plan = route.plan(values)
-        if not all(self._actions[step.action or ""].read_only for step in plan.steps):
+        if route.has_side_effect:
             for earlier, step in pairwise(plan.steps):  # Side effects keep the agent's order.
                 step.after = [earlier.id]
         try:
             plan.check(self._actions)
         except DefinitionError:
             return None
-        patterns = agreed_patterns(route.answers, caller)
+        patterns = agreed_patterns(route.answers, caller) if has_usual_values(route.answers, values) else []
         return FilledPlan(
-            route=route.id, plan=plan, values=values, patterns=patterns, had_choice=route.had_choice
+            route=route.id,
+            plan=plan,
+            values=values,
+            patterns=patterns,
+            had_choice=route.had_choice,
+            usual=usual_results(route.examples),
         )
 
     def needs_a_person(self, filled: FilledPlan) -> bool:
@@ -95,14 +106,16 @@ class PlanRunner:
     ) -> Outcome:
         """Run the plan. Raises `ActionError` if it fails. Without `as_text`, no model words the answer."""
         steps = filled.plan.steps
-        done = await filled.plan._run(self._actions, None, DEFAULT_CONCURRENCY, None, query, wait)
+        filled.plan.check(self._actions)  # Another worker may have filled it.
+        check = partial(_check_results, filled, set())
+        inner = Run(parent=active_run(), reports_tools=True)
+        execution = Execution(self._actions, inner, wait, None, DEFAULT_CONCURRENCY, before_step=check)
+        done = PlanResult(filled.plan, await execution.perform(steps, {}))
         run.answer_came_from(None)
         for id, failure in done.failed.items():
             raise ActionError(f"Step {id!r} failed: {failure.removeprefix('Error: ')}")
-        read = [step.id for step in (steps if filled.patterns else steps[:-1])]
-        results = {id: result_data(done[id]) for id in read}
-        if not filled.had_choice and picks_among_several(steps, results):
-            raise ActionError("A result has several items, and the agent has only been seen with one.")
+        check(done.outputs)
+        results = {step.id: result_data(done[step.id]) for step in steps if filled.patterns}
         if (text := worded(filled.patterns, filled.values, results)) is not None:
             return Outcome(text, done)
         if (reply := self._replies.get(steps[-1].action or "")) is not None:
@@ -112,6 +125,19 @@ class PlanRunner:
             return Outcome(text, done)
         run.answer_came_from(None)
         return plain_outcome(run, done.outputs[steps[-1].id], done)
+
+
+def _check_results(filled: FilledPlan, checked: set[str], outputs: Outputs) -> None:
+    """Raise `ActionError` for a result after which the agent might not make the plan's next call."""
+    steps = filled.plan.steps
+    unread = [step.id for step in steps[:-1] if step.id in outputs and step.id not in checked]
+    results = {id: result_data(outputs[id].output_value) for id in unread if outputs[id].ok}
+    checked.update(results)
+    if not filled.had_choice and picks_among_several(steps, results):
+        raise ActionError("A result has several items, and the agent has only been seen with one.")
+    for id, outline in outlines_of(steps, results).items():
+        if id in filled.usual and not filled.usual[id].allows(outline):
+            raise ActionError(f"The result of {id!r} is unlike those that the agent has been seen with.")
 
 
 async def _written(llm: LLM, done: PlanResult, run: Run, query: str, wait: Waiter) -> str | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date
 from itertools import count, islice
 from typing import Any, NamedTuple
 
@@ -12,7 +11,8 @@ from portact.agents.learning.callers import Asker
 from portact.agents.learning.example import Example, Filling, short_hash
 from portact.agents.learning.known_route import SPELLINGS
 from portact.agents.learning.made_calls import MadeCall
-from portact.agents.learning.words import CALENDAR_WORDS, Words
+from portact.agents.learning.outlines import Outline, outline_of
+from portact.agents.learning.words import CALENDAR_WORDS, SHORT_CALENDAR_WORDS, Words
 from portact.agents.planning.step import PlanStep
 from portact.agents.planning.step_refs import STEP, refs_in
 from portact.calls.result_data import result_data
@@ -31,9 +31,13 @@ _MOST_RESULT_PARTS = 20_000
 _LONGEST_CONSTANT = 2_000
 _LEFT_OUT = "?"
 _DATE_OR_TIME = re.compile(
-    r"[0-9]{4}-[0-9]{2}|[0-9]:[0-9]{2}|[0-9][/.][0-9]{1,2}[/.][0-9]|^[0-9]{8,13}(\.|$)"
+    r"[0-9]{4}-[0-9]{2}|[0-9]:[0-9]{2}|[0-9][/.][0-9]{1,2}[/.][0-9]|[0-9]/[0-9]|^[0-9]{8,13}(\.|$)"
+    r"|(?<![0-9])20[1-3][0-9]([01][0-9])?(?![0-9])"  # A year, perhaps with its month.
 )
-_TIME_NAMES = frozenset({"date", "time", "day", "weekday", "week", "month", "quarter", "year", "hour"})
+_TIME_NAMES = re.compile(
+    r"(^|_)(date|datetime|time|timestamp|day|weekday|weekend|week|month|quarter|year|hour|today|since|until)"
+    r"(?!_(format|zone|unit))(_|$)"
+)
 
 
 class Traced(NamedTuple):
@@ -76,9 +80,23 @@ def trace(query: str, calls: Sequence[MadeCall], actions: Toolkit, asker: Asker)
         obstacle=next(iter(tracer.obstacles), None),
         has_constants=tracer.has_constants,
         had_choice=picks_among_several(tracer.steps, tracer.results),
+        outlines=outlines_of(
+            tracer.steps, {id: data for id, data in tracer.results.items() if data is not None}
+        ),
         caller=asker.label,
+        caller_parts=sorted(asker.parts),
     )
     return Traced(example, tracer.results)
+
+
+def outlines_of(steps: Sequence[PlanStep], results: Mapping[str, Any]) -> dict[str, Outline]:
+    """The outline of each result from which the agent may have chosen a later step."""
+    refs = [ref for step in steps for ref in refs_in(step.arguments)]
+    return {
+        step.id: outline_of(results[step.id], {ref.get("path", "") for ref in refs if ref[STEP] == step.id})
+        for step in steps[:-1]
+        if step.id in results
+    }
 
 
 def picks_among_several(steps: Sequence[PlanStep], results: Mapping[str, Any]) -> bool:
@@ -158,7 +176,7 @@ class _Tracer:
         if named or (links and value and value is not True):
             return _link(*(named or links)[0])
         if not isinstance(value, dict | list):
-            return self._constant(action, name, value)
+            return self._constant(action, path, name, value)
         if STEP in value or len(list(islice(leaves(value), _MOST_ARGUMENT_VALUES))) == _MOST_ARGUMENT_VALUES:
             return self._refuse(action, name, "is too large or complex to trace")
         if isinstance(value, list):
@@ -170,20 +188,22 @@ class _Tracer:
         if path[0] in self._parameters or name in self._actions:
             name = f"{id}_{name}"
         name = _unused(name, {*self.results, *self.values})
-        self.values[name] = Filling(start=places.start, stop=places.stop, value=value)
+        is_in_deps = str(value).lower() in self._asker.values
+        self.values[name] = Filling(start=places.start, stop=places.stop, value=value, is_in_deps=is_in_deps)
         self._taken.update(places)
         return {STEP: name}
 
-    def _constant(self, action: BaseAction, name: str, value: Any) -> Any:
+    def _constant(self, action: BaseAction, path: Path, name: str, value: Any) -> Any:
         text, name_parts = str(value).lower(), snake_case(name).split("_")
+        if isinstance(value, bytes) or len(text) > _LONGEST_CONSTANT:
+            return self._refuse(action, name, "is binary, or too long to keep")
+        is_quoted = text[:1].isalpha() and text in self._words.text.lower()  # As "next Jun." may be.
+        if value is not None and not is_quoted and _may_be_from_clock(path, text):
+            return self._refuse(action, name, "may come from the clock")
         if value is None or isinstance(value, bool):
             pass
-        elif isinstance(value, bytes) or len(text) > _LONGEST_CONSTANT:
-            return self._refuse(action, name, "is binary, or too long to keep")
-        elif text in self._asker.values:
+        elif any(own == text or any(mentions(own, text)) for own in self._asker.values):
             return self._refuse(action, name, "comes from deps")
-        elif _may_be_from_clock(text) or name_parts[-1] in _TIME_NAMES:
-            return self._refuse(action, name, "may come from the clock")
         elif any(isinstance(part, str) and any(mentions(value, part)) for _, _, part in self._parts):
             return self._refuse(action, name, "comes from inside the text of a result")
         elif name_parts[-1] in ("id", "ids") or name in grounded_names(action) or is_secret_name(name):
@@ -230,10 +250,12 @@ def _link(step: str, path: Path) -> dict[str, str]:
     return {STEP: step, "path": ".".join(map(str, path))} if path else {STEP: step}
 
 
-def _may_be_from_clock(text: str) -> bool:
-    year = date.today().year
-    has_year = any(any(mentions(str(each), text)) for each in (year - 1, year, year + 1))
-    return has_year or text in CALENDAR_WORDS or _DATE_OR_TIME.search(text) is not None
+def _may_be_from_clock(path: Path, text: str) -> bool:
+    words = Words(text).lower
+    is_short_date = len(words) <= 3 and not SHORT_CALENDAR_WORDS.isdisjoint(words)
+    if is_short_date or not CALENDAR_WORDS.isdisjoint(words) or _DATE_OR_TIME.search(text):
+        return True
+    return any(_TIME_NAMES.search(snake_case(str(key))) for key in path)
 
 
 def _unused(name: str, taken: set[str]) -> str:

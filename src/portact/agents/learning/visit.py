@@ -24,6 +24,7 @@ from portact.concurrency.waiting import BLOCKING, Waiter, complete
 from portact.errors import ModelError
 from portact.guard.driver import Driver, Outcome, Question
 from portact.guard.shortcut import Shortcut
+from portact.log import logger
 from portact.models.llm import LLM
 from portact.run.run import Run
 from portact.tools.toolkit import Toolkit
@@ -71,7 +72,7 @@ class Visit(Shortcut):
     def match(self) -> FilledPlan | None:
         """The plan that the router is sure of without a model."""
         with self._memory.knowledge() as knowledge:
-            guess = knowledge.match(self._words, self._asker.label)
+            guess = knowledge.match(self._words, self._asker)
             return None if guess is None else self._fill(Choice(guess.route, guess.values))
 
     async def driver(self, run: Run, wait: Waiter) -> Driver | None:
@@ -80,7 +81,11 @@ class Visit(Shortcut):
             return None
         if filled is None:
             await self._read_store(_SECONDS_FOR_THE_FIRST_READ, wait)
-            filled = self.match()
+            try:
+                filled = self.match()
+            except Exception as error:  # The agent can answer without the router.
+                logger.warning("A question could not be matched (%s)", type(error).__name__)
+                return None
             if filled is None and not self._is_for_the_llm():
                 return None
             if filled is not None and (self._cannot_pause(filled, run) or self._is_audit(filled.route)):
@@ -97,13 +102,20 @@ class Visit(Shortcut):
             filled = self.match()
         return await self._serve(filled, run, run, question, wait)
 
-    def teach(self, calls: Sequence[ToolCall], steps: Sequence[Step], answer: Any) -> None:
+    def teach(
+        self, calls: Sequence[ToolCall], steps: Sequence[Step], answer: Any, *, was_paused: bool
+    ) -> None:
         def work() -> None:
-            if (made := made_calls(calls, steps, self._setup.actions)) is not None:
-                example = self.example(made, answer)
-                example.requests, example.weight = len(steps), self._weight
-                example.llm_agreed = self._check_llm(example)
-                self._memory.add(example)
+            actions = self._setup.actions
+            if (made := made_calls(calls, steps, actions)) is None:
+                return
+            would_pause = any(call.name in actions and actions[call.name].requires_approval for call in made)
+            if was_paused and not would_pause:  # The framework asked a person, and a plan would not.
+                return
+            example = self.example(made, answer)
+            example.requests, example.weight = len(steps), self._weight
+            example.llm_agreed = self._check_llm(example)
+            self._memory.add(example)
 
         self._setup.backlog.add(work)
 
@@ -134,7 +146,7 @@ class Visit(Shortcut):
             await wait.until(self._setup.backlog.add(self._memory.read_store), timeout=timeout)
 
     def _fill(self, choice: Choice) -> FilledPlan | None:
-        return self._setup.runner.fill(choice.route, choice.values, self._asker.label)
+        return self._setup.runner.fill(choice.route, choice.values, self._asker)
 
     def _cannot_pause(self, filled: FilledPlan, run: Run) -> bool:
         """Without a store, only the agent's framework can ask for approval."""
@@ -159,7 +171,7 @@ class Visit(Shortcut):
         with self._memory.knowledge() as knowledge:
             routes = [
                 route
-                for route in knowledge.nearest(self._words, self._asker.label)
+                for route in knowledge.nearest(self._words, self._asker)
                 if with_side_effects or all(actions[step.action or ""].read_only for step in route.steps)
             ]
             return Menu(routes[:NEAREST], self._words, actions) if routes else None

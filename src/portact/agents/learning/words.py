@@ -1,4 +1,4 @@
-"""A question as a list of words, and the few English words whose meaning the learner is told."""
+"""A question as a list of words, and the few words whose meaning the learner is told."""
 
 from __future__ import annotations
 
@@ -21,16 +21,39 @@ def _word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-NEGATIONS = _word_set(
+_ENGLISH_NEGATIONS = _word_set(
     """not no never neither nor none nothing without cannot stop except excluding unless instead don't doesn't
     didn't won't wouldn't shouldn't can't couldn't isn't aren't wasn't weren't haven't hasn't mustn't needn't
     dont doesnt didnt wont cant isnt"""
 )
-LOGIC_WORDS = NEGATIONS | _word_set(
+ENGLISH_LOGIC_WORDS = _ENGLISH_NEGATIONS | _word_set(
     """and or but if then also plus too only other another else besides rather although though while until
     after before because whether provided assuming again same ; &"""
 )
 """Words that reverse, limit or add to a request. A classifier hardly notices them."""
+
+_OTHER_NEGATIONS = _word_set(
+    """pas jamais aucun aucune rien sans sauf non nicht nichts kein keine keinen keinem keiner nie niemals
+    ohne außer nunca jamás nada ningún ninguna ninguno ni sin excepto salvo tampoco não nem senza mai niet
+    geen nooit zonder 不 别 没"""
+)
+OTHER_LOGIC_WORDS = _OTHER_NEGATIONS | _word_set(
+    "et ou mais puis aussi und oder aber wenn dann auch y pero luego también"
+)
+"""The commonest such words of French, German, Spanish and a few more languages."""
+
+NEGATIONS = _ENGLISH_NEGATIONS | _OTHER_NEGATIONS
+LOGIC_WORDS = ENGLISH_LOGIC_WORDS | OTHER_LOGIC_WORDS
+
+PLAIN_ENGLISH = _word_set(
+    """the and what whats which who whom whose how when where why this that those there with from about into
+    your our their his its you they them she it my please can could would should does did are were any some
+    many much get give tell show find need know make take add play put look see next"""
+)
+"""Common words that other languages hardly have. A question with one is taken to be in English."""
+
+LIKELY_ENGLISH = PLAIN_ENGLISH | _word_set("to of for at by is be has have want like will")
+"""These are Dutch, Danish or Polish too, so they tell the language only of many questions together."""
 
 QUALIFIERS = _word_set(
     """last next previous past future earlier later ago yesterday today tonight tomorrow now all every each
@@ -47,8 +70,15 @@ PRONOUNS = _word_set(
 
 CALENDAR_WORDS = _word_set(
     """monday tuesday wednesday thursday friday saturday sunday january february march april june july august
-    september october november december"""
+    september october november december lundi mardi mercredi jeudi vendredi samedi dimanche janvier février
+    avril juin juillet août septembre octobre novembre décembre montag dienstag mittwoch donnerstag freitag
+    samstag sonntag januar februar märz mai juni juli oktober dezember lunes martes miércoles jueves viernes
+    sábado domingo enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre"""
 )
+SHORT_CALENDAR_WORDS = _word_set(
+    "mon tue wed thu fri sat sun jan feb mar apr may jun jul aug sep sept oct nov dec q1 q2 q3 q4"
+)
+"""These are ordinary words too, so they count only in a value that is as short as a date."""
 
 FILLERS = _word_set(
     """a an the please kindly thanks hi hello hey i me you can could would tell know let like want need to is
