@@ -32,6 +32,7 @@ from portact.run.state import RunState
 from portact.stores.codec import is_plain_data
 from portact.text.rendering import render
 from portact.types.messages import Message
+from portact.types.records import ToolCall
 from portact.types.results import Attempt, RunResult
 
 _UNWIND_SECONDS = 0.05
@@ -83,6 +84,7 @@ class Request:
         self._shortcut: Shortcut | None = None
         self._shortcut_rules: Candidate | None = None  # Until the shortcut has been asked.
         self._is_on_shortcut = False
+        self._shortcut_calls: list[ToolCall] = []  # Those of a failed plan that has had a side effect.
         self._seconds_spent = 0.0  # On this request before its first agent started, whose time it counts as.
         run.transcribe_with(self._transcript)
 
@@ -99,7 +101,7 @@ class Request:
                 result = _recalled(started) or await self._try(started, resumed, wait)
                 _remember(started.run, result)
                 if (outcome := result.outcome) is not None:
-                    self._teach(started.run, outcome)
+                    self._teach(started.run, outcome, is_resumed=resumed is not None)
                     return self._result(result, outcome, resumed or started.question)
                 resumed = None
                 if self._is_on_shortcut and result.attempt.stop_reason != "blocked":
@@ -184,19 +186,24 @@ class Request:
         return self._is_on_shortcut
 
     def _leave_shortcut(self, attempt: Attempt) -> None:
-        """Go on as if the agent came first. The ledger keeps it from repeating what the shortcut did."""
+        """Go on as if the agent came first. It is told of a side effect, which the ledger does not repeat."""
         logger.info("%s; the agent takes over", _summary(attempt))
-        self._started.pop()
+        calls = self._started.pop().run.tool_calls
+        if any(call.is_side_effect and call.status in ("ok", "unknown") for call in calls):
+            self._shortcut_calls, self._shortcut = list(calls), None  # The rest of a run is no example.
         self._is_on_shortcut = False
         self._seconds_spent += attempt.seconds
 
-    def _teach(self, run: Run, outcome: Outcome) -> None:
+    def _teach(self, run: Run, outcome: Outcome, *, is_resumed: bool) -> None:
         """Show the shortcut an answer of the first agent's own. A fallback's run is no example."""
         if self._shortcut is None or self._is_on_shortcut or self._failed or outcome.paused:
             return
         inner = outcome.native
-        if not (isinstance(inner, RunResult) and (inner.learned or inner.status != "answered")):
-            self._shortcut.teach(own_calls(run.tool_calls, run.depth), list(run.steps), outcome.output)
+        is_second_hand = isinstance(inner, RunResult) and (inner.learned or inner.status != "answered")
+        if not is_second_hand and not run.has_denied_call:
+            was_paused = is_resumed or (run.journal is not None and bool(run.journal.answered))
+            calls = own_calls(run.tool_calls, run.depth)
+            self._shortcut.teach(calls, list(run.steps), outcome.output, was_paused=was_paused)
 
     def _plain_history(self) -> list[Any]:
         """All the earlier turns as dicts, those in the first agent's own saved conversation included."""
@@ -223,6 +230,8 @@ class Request:
             logger.warning("%s; falling back to %s", _summary(last), driver.name)
             self.run.emit(events.FallbackStarted, driver.name, last.stop_reason)
             question = self._question_for_fallback()
+        elif self._shortcut_calls:
+            question = self._question_for_fallback()
         run = start_run(driver, candidate.limits, self.run, str(len(self._started)), question.history)
         self._started.append(_Started(candidate, run, question))
         if self._failed:
@@ -234,7 +243,7 @@ class Request:
 
     def _question_for_fallback(self) -> Question:
         """The question, with the whole conversation and the calls that the stopped agents made."""
-        calls = [call for started in self._started for call in started.run.tool_calls]
+        calls = self._shortcut_calls + [call for started in self._started for call in started.run.tool_calls]
         made = as_messages(own_calls(calls, self.run.depth), list(self.run.steps), _ROOM_FOR_PROGRESS)
         progress = [*self._question.progress, *(replace(message, provider_data=None) for message in made)]
         return replace(self._question, history=self._plain_history(), options={}, progress=progress)

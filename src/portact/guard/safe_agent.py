@@ -64,7 +64,7 @@ class SafeReactAgent(Agent):
         store: Saves pauses, so that any agent can pause and any worker can resume. It also lets `run` take
             a `request_id`, with which a request that is sent again repeats no effect.
         scope: A function of `deps` that gives text or a number, such as a tenant's id. A `request_id` and
-            a pause's token hold only in the scope that they came from.
+            a pause's token hold only in the scope that they came from, and so does what is learned.
         name: Keeps this guard's ids and tokens apart from those of other guards on the same store.
         pause_ttl: Seconds after which a saved pause expires.
         request_ttl: Seconds for which a `request_id` and its result are kept.
@@ -118,7 +118,7 @@ class SafeReactAgent(Agent):
         acceptance = Acceptance(required_tools, accept, output_type)
         fallback_check = Acceptance(output_type=output_type)
         self._chain = [Candidate(driver_for(agent), limits, acceptance, breaker)]
-        for driver in self._fallback_drivers(fallback):
+        for driver in self._fallback_drivers(fallback, scope):
             own_limits = limits if driver.reports else Limits()
             self._chain.append(
                 Candidate(driver, replace(own_limits, timeout=fallback_timeout), fallback_check)
@@ -129,7 +129,7 @@ class SafeReactAgent(Agent):
         self._output_type = self._chain[0].driver.output_type if output_type is None else output_type
         if not isinstance(learn, Learner | None):
             raise DefinitionError(f"learn is a {type(learn).__name__}. Give a LearnedRouter(actions).")
-        self._learner = learn
+        self._learner = None if learn is None else learn._for_guard(scope)
         if learn is not None:  # Its plan has half the time, so that the agent can still take over.
             check = Acceptance(required_tools, accept, self._output_type)
             self._learner_rules = Candidate(
@@ -226,11 +226,13 @@ class SafeReactAgent(Agent):
             raise ResumeError("This guard has no store, and so no saved pauses. Pass it store=.")
         return self._storage
 
-    def _fallback_drivers(self, fallback: Any) -> list[Driver]:
+    def _fallback_drivers(self, fallback: Any, scope: Callable[[Any], Any] | None) -> list[Driver]:
         if fallback is None:
             fallback = []
         given = fallback if isinstance(fallback, list | tuple) else [fallback]
-        drivers = [driver_for(each) for each in given]
+        drivers = [
+            driver_for(each._for_guard(scope) if isinstance(each, Learner) else each) for each in given
+        ]
         if type(self).router_fallback is not SafeReactAgent.router_fallback:
             drivers.append(FunctionDriver(self.router_fallback, self.router_fallback))
         return drivers
