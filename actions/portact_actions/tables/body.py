@@ -11,10 +11,14 @@ from portact_actions.tables.grid import Row, look
 from portact_actions.tables.header import Header
 from portact_actions.tables.options import Overrides
 from portact_actions.tables.report import LoadReport
-from portact_actions.tables.totals import TOTAL
+from portact_actions.tables.total_labels import TOTAL
 
 TAIL_ROWS = 100
-_NOTE = re.compile(r"```|[*©†]|# |(?:sources?|notes?|quelle|fuente|fonte)\s*:", re.IGNORECASE)
+MOST_SUMMARY_ROWS = 10
+_NOTE = re.compile(
+    r"```|[*©†]|# |_{5,}|(?:sources?|not[ae]s?|quelle|fuente|fonte|bron|champ|lecture|hinweis)\s*:",
+    re.IGNORECASE,
+)
 _TOTAL = re.compile(TOTAL, re.IGNORECASE)
 
 
@@ -92,6 +96,11 @@ def _without_footer(
             f"The last row, {tail[-1].number} ({tail[-1].excerpt}), is nearly empty and was kept as data. "
             f"If it is a note, pass last_row={tail[-2].number}."
         )
+    if "last_row" not in options and (start := _closing_block(tail[:end])):
+        report.warnings.append(
+            f"The rows from {tail[start].number} on ({tail[start].excerpt}) stand apart with empty cells, "
+            f"and were kept as data. If they are a summary, pass last_row={tail[start - 1].number}."
+        )
     yield from tail[:end]
 
 
@@ -128,6 +137,16 @@ def _could_be_note(row: Row, header: Header) -> bool:
 
 def _is_total(row: Row) -> bool:
     return bool(_TOTAL.fullmatch(row.filled[0]))
+
+
+def _closing_block(tail: Sequence[Row]) -> int | None:
+    """Where a few rows start that follow the only blank line, and lack cells that all rows above it have."""
+    gaps = [index for index in range(1, len(tail)) if tail[index].follows_gap(tail[index - 1])]
+    if len(gaps) != 1 or not len(tail) - gaps[0] <= min(gaps[0], MOST_SUMMARY_ROWS):
+        return None
+    data, block = tail[: gaps[0]], tail[gaps[0] :]
+    required = [index for index in range(len(data[0].cells)) if all(row.at(index) for row in data)]
+    return None if any(all(map(row.at, required)) for row in block) else gaps[0]
 
 
 def _stands_out(tail: Sequence[Row]) -> bool:

@@ -6,17 +6,20 @@ import re
 from collections.abc import Iterable
 
 _CODE_NAME = re.compile(
-    r"(?:.*[^a-z])?(?:version|code|sku|section|chapter|clause|id|ean|barcode|nace|icd\W?\d*|wbs)"
+    r"(?:.*[^a-z])?(?:version|code|sku|section|chapter|clause|id|ean|barcode|nace|icd\W?\d*|wbs"
+    r"|(?<=[ _-])no\.?|nr\.?|pos\.?|cost cent(?:re|er)|kostenstelle)"
     "|account|konto|compte|cuenta",
     re.IGNORECASE,
 )
-_AMOUNT_NAME = re.compile("price|amount|cost|total|prix|montant|preis|betrag", re.IGNORECASE)
-_MONTH = re.compile(r"(?:19|20)\d\d\.(?:0?[1-9]|1[0-2])")
+_AMOUNT_NAME = re.compile(
+    "price|amount|cost|total|prix|montant|preis|betrag|weight|height|length|hours|score|rate$", re.IGNORECASE
+)
+_MONTH = re.compile(r"(?:19|20)\d\d\.(?:0?[1-9]|1[0-2])|(?:[1-9]|1[0-2])\.(?:19|20)\d\d")
 
 
 def decimal_code(name: str, sample: Iterable[str | None]) -> str | None:
     """What would be lost if this column of decimals were codes, or `None` if nothing suggests codes."""
-    if _AMOUNT_NAME.search(name):
+    if _AMOUNT_NAME.search(name) and not _CODE_NAME.fullmatch(name):
         return None
     cells = sorted({cell.strip() for cell in sample if cell})
     if len(cells) > 2 and all(map(_MONTH.fullmatch, cells)) and any(len(cell) == 7 for cell in cells):
@@ -27,7 +30,7 @@ def decimal_code(name: str, sample: Iterable[str | None]) -> str | None:
     for whole, fraction in decimals:
         shortest[whole] = min(len(fraction), shortest.get(whole, len(fraction)))
     for whole, fraction in decimals:
-        if fraction.endswith("0") and fraction.strip("0") and len(fraction) > shortest[whole]:
+        if fraction.endswith("0") and fraction[0] != "0" and len(fraction) > shortest[whole]:
             return f"{whole}.{fraction} became {whole}.{fraction.rstrip('0')}"
     if _CODE_NAME.fullmatch(name) and any(not re.fullmatch(r"\d+(?:\.0)?", cell) for cell in cells):
         return "1.1 and 1.10 would be the same"

@@ -13,7 +13,15 @@ import duckdb
 from portact.errors import DefinitionError
 from portact_actions.sql.schema import quote
 from portact_actions.tables.codes import decimal_code
-from portact_actions.tables.dates import DATE_SHAPES, Orders, proven_order, read_dates, read_serials
+from portact_actions.tables.dates import (
+    DATE_SHAPES,
+    Orders,
+    has_future_birth,
+    proven_order,
+    read_dates,
+    read_serials,
+    time_range,
+)
 from portact_actions.tables.header import Header
 from portact_actions.tables.numbers import NUMBER_SHAPES, Marks, looks_like_codes, proven_mark, read_numbers
 from portact_actions.tables.options import Overrides, check_columns
@@ -163,6 +171,12 @@ def _text(column: _Column, note: str = "", warning: str = "") -> Reading:
 
 
 def _read(db: duckdb.DuckDBPyConnection, column: _Column, marks: Marks, orders: Orders) -> Reading:
+    if not column.forced and column.profile.shapes <= DATE_SHAPES and (span := time_range(column.sample)):
+        return _text(
+            column,
+            warning=f"{span!r} could end in a second time or in an offset from UTC, so it stays text. "
+            f"Pass types={{{column.name!r}: 'text'}} to confirm, or 'timestamp' for an offset.",
+        )
     try:
         reading = _typed(column, marks, orders)
     except Unreadable as problem:
@@ -172,6 +186,10 @@ def _read(db: duckdb.DuckDBPyConnection, column: _Column, marks: Marks, orders: 
         return reading
     if column.spelling and column.spelling.offset:
         reading.sql, reading.note = f"{reading.sql} - to_minutes({column.cell}_offset)", "in UTC"
+    if reading.type == "DATE" and has_future_birth(column.name, column.sample):
+        years = f"to_years(100 * ({reading.sql} > current_date)::INTEGER)"
+        reading.sql = f"({reading.sql} - {years})::DATE"
+        reading.note = "a year of two digits is read as the last such year"
     if absent := [matches(column.cell, s) for s in ("missing", "blank") if column.profile.counts[s]]:
         reading.sql = f"CASE WHEN {' OR '.join(absent)} THEN NULL ELSE {reading.sql} END"
     if not column.forced and (serial := _serial(column)):

@@ -16,6 +16,9 @@ DATE_SHAPES = {"zoned", *(f"{day}_{part}" for day in ("iso", "local", "named") f
 
 _ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _NAMED = ["%d %b %y", "%d %b %Y", "%b %d %Y", "%d %B %y", "%d %B %Y", "%B %d %Y"]
+_TIME_RANGE = re.compile(r".* (?P<start>\d\d?:\d\d) ?-(?P<end>\d\d?:\d\d)")
+_BIRTH = re.compile(r"birth|born|\bdob\b|geb(?:urt|oorte)|naissance|nacimiento|nasci", re.IGNORECASE)
+_SHORT_YEAR = re.compile(r"\d\d?[-/. ]\w+[-/. ](\d\d)")
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,21 @@ def read_dates(cell: str, profile: Profile, orders: Orders, forced: str | None) 
     if profile.counts["zoned"]:
         sql = f"CASE WHEN {matches(cell, 'zoned')} THEN trim({cell})::TIMESTAMPTZ::TIMESTAMP ELSE {sql} END"
     return Reading(kind, f"({sql})::{kind}", "in UTC" if profile.counts["zoned"] else "", warning)
+
+
+def time_range(sample: Iterable[str | None]) -> str | None:
+    """A cell such as `2024-01-31 10:00-11:00`, if the ends of the cells are later times and not offsets."""
+    found = [match for text in sample if text and (match := _TIME_RANGE.fullmatch(text.strip()))]
+    later = [match for match in found if match["end"].zfill(5) > match["start"].zfill(5)]
+    return later[0][0] if 2 * len(later) > len(found) else None
+
+
+def has_future_birth(name: str, sample: Iterable[str | None]) -> bool:
+    """Whether these are dates of birth, and a year of two digits would be read as one still to come."""
+    if not _BIRTH.search(name):
+        return False
+    years = (_SHORT_YEAR.fullmatch(text.strip()) for text in sample if text)
+    return any(year and date.today().year % 100 < int(year[1]) < 69 for year in years)
 
 
 def read_serials(cell: str, forced: str) -> Reading:

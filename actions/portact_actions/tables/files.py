@@ -33,7 +33,7 @@ _MARKUP = re.compile(
 )
 # Hidden files, what macOS and Spark add to a folder, Excel's lock files, and notes to the reader.
 _NOT_DATA = re.compile(
-    r"(?:^|/)(?:\.[^./]|__MACOSX/|_SUCCESS$|~\$|(?:read_?me|licen[cs]e)[^/]*$)", re.IGNORECASE
+    r"(?:^|/)(?:\.[^./]|__MACOSX/|_SUCCESS$|~\$|read_?me[^/]*$|licen[cs]e(?:[^/]*\.txt)?$)", re.IGNORECASE
 )
 
 

@@ -58,11 +58,18 @@ def _written_once(rows: list[Any], kinds: list[str]) -> list[int]:
     found: list[int] = []
     for index, column in enumerate(columns[: min(_LABEL_COLUMNS, len(columns) - 1)]):
         starts = [row for row, value in enumerate(column) if value is not None]
-        if not starts or starts[0] > 1 or 4 * len(starts) > 3 * len(column) or kinds[index] == "DOUBLE":
+        if not starts or starts[0] > 1 or kinds[index] == "DOUBLE":
+            continue
+        labels = [column[row] for row in starts]
+        # A statement may give each day once, however few of its days have a second row.
+        are_days = kinds[index] == "DATE" and sorted(set(labels)) in (labels, labels[::-1])
+        if 4 * len(starts) > 3 * len(column) and not (are_days and column.count(None) > 1):
             continue
         if None not in column[1:-1]:
             continue  # A last row with no label is more often a total.
-        if any(column[a] == column[b] for a, b in pairwise(starts)):
+        # A label may be written again at the top of a page, but then its group never comes back.
+        repeats = sum(a == b for a, b in pairwise(labels))
+        if repeats and (starts[0] or 3 * repeats > len(labels) or len(set(labels)) + repeats < len(labels)):
             continue
         if not any(5 * other.count(None) <= 2 * len(rows) for other in columns[index + 1 :]):
             continue

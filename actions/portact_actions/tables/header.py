@@ -60,6 +60,8 @@ def find_header(head: list[Row], options: Overrides, report: LoadReport) -> Head
         body = [r for r in head if r.number > row.number]
         _skip_units(header, body, report)
         _skip_details(header, [r for r in body if r.number >= header.first_row], report)
+        if "header_row" not in options and header.first_row == first_row:
+            _doubt_second_row(row, body, report)
     return header
 
 
@@ -236,6 +238,27 @@ def _is_period(cell: str) -> bool:
     return look(cell) == "date" or bool(_PERIOD.fullmatch(cell))
 
 
+def _numbers_columns(row: Row, below: list[Row]) -> bool:
+    """Whether the row is `A, 1, 2, 3` or `1, 2, 3, 4`, above rows that start with a name."""
+    label, *rest = row.filled
+    first = 2 if label == "1" else 1
+    is_series = len(rest) > 2 and rest == [str(number) for number in range(first, first + len(rest))]
+    names = [lower.at(0) for lower in below[:5]]
+    return is_series and len(label) == 1 and all(len(name) > 2 and look(name) == "text" for name in names)
+
+
+def _doubt_second_row(row: Row, body: list[Row], report: LoadReport) -> None:
+    """Names that repeat may be groups, above a row of numbers that name the columns, such as quarters."""
+    if len(body) < 3 or len(set(row.cells[1:])) == len(row.cells[1:]) or body[0].at(0):
+        return
+    second = body[0].filled
+    if len(set(second)) < len(second) and all(lower.at(0) for lower in body[1:5]):
+        report.warnings.append(
+            f"Row {body[0].number} ({body[0].excerpt}) has no label, and was kept as data. If it is part of "
+            f"the header, pass header_row={body[0].number}, and if not, header_row={row.number}."
+        )
+
+
 def _skip_units(header: Header, body: list[Row], report: LoadReport) -> None:
     if len(body) < 2:
         return
@@ -244,7 +267,14 @@ def _skip_units(header: Header, body: list[Row], report: LoadReport) -> None:
     unlabelled = not any(cell for index, cell in enumerate(row.cells) if index not in header.typed)
     bracketed = all(re.fullmatch(r"[(\[].*[)\]]", cell) for cell in row.filled)
     dashes = not "".join(row.cells).strip("-")
-    if dashes or (not agreeing and set(misfits) == {"text"} and (unlabelled or bracketed)):
+    are_units = not agreeing and set(misfits) == {"text"} and (unlabelled or bracketed)
+    if _numbers_columns(row, body[1:]):
+        header.first_row = row.number + 1
+        report.warnings.append(
+            f"Row {row.number} ({row.excerpt}) was taken for the numbers of the columns, and left out. "
+            f"Pass first_row={row.number + 1} to confirm, or first_row={row.number} if it is data."
+        )
+    elif dashes or are_units:
         header.first_row = row.number + 1
         header.units = ["" if look(cell) == "missing" else cell.strip("()[]") for cell in row.cells]
         report.warnings.append(

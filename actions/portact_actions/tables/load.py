@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import csv
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from copy import deepcopy
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ import duckdb
 from portact.errors import DataError, DefinitionError
 from portact_actions.sql.duck_settings import connect, make_room
 from portact_actions.sql.schema import Column, Table, literal
-from portact_actions.tables.body import TAIL_ROWS, data_end, data_rows
+from portact_actions.tables.body import MOST_SUMMARY_ROWS, TAIL_ROWS, data_end, data_rows
 from portact_actions.tables.columns import create_table
 from portact_actions.tables.delimited import MAX_ROW_BYTES, DelimitedFile, scan_csv
 from portact_actions.tables.files import File, find_files, kind_of
@@ -28,12 +29,25 @@ from portact_actions.tables.options import Overrides, check_overrides
 from portact_actions.tables.records import read_records
 from portact_actions.tables.report import LoadReport, listed
 from portact_actions.tables.signs import settle_signs
-from portact_actions.tables.stack import TextStack, are_alike, check_file_column, merge_reports, report_files
+from portact_actions.tables.stack import (
+    TextStack,
+    are_alike,
+    check_file_column,
+    merge_reports,
+    report_copies,
+    report_files,
+    report_mixed_marks,
+)
 from portact_actions.tables.totals import settle_totals
 from portact_actions.tables.workbook import read_workbook
 
 _DIRECT_BYTES = 1_000_000
 _LEAST_MEMORY = 256_000_000
+_CHECKS: dict[str, list[Callable[..., dict[str, str]]]] = {
+    "text": [settle_groups, settle_signs, settle_totals],
+    "workbook": [settle_groups, settle_signs, settle_totals],
+    "JSON": [partial(settle_totals, only_warn=True)],
+}
 
 
 def load(
@@ -143,12 +157,15 @@ class _Loader:
                 raise DefinitionError(f"these files have {problem}: {listed(unlike)}. {remedy}")
             self.report.warnings.append(f"Files with {problem} were not read: {listed(unlike)}. {remedy}")
         report_files(columns, self._options, self.report)
+        report_copies([file for file in files if file.name in columns], self.report)
         if file_column := self._options.get("file_column"):
             check_file_column(file_column, [name for names in columns.values() for name in names])
         if kind == "Parquet":
             copy_parquet(self._db, [file for file in files if file.name in columns], file_column)
             return
         merge_reports(parts, self.report)
+        if "decimal" not in self._options:
+            report_mixed_marks(self._db, parts, self.report)
         self._create_from_stack(stack, headers, native=kind != "text")
 
     def _create_from_stack(self, stack: TextStack, headers: list[Header], *, native: bool) -> None:
@@ -201,6 +218,7 @@ class _Loader:
             and "last_row" not in self._options
             and 0 < data_end(tail, header, self._options) == len(tail)
             and all(len(row.cells) == width for row in head + tail)
+            and not any(lower.follows_gap(upper) for upper, lower in pairwise(tail[-MOST_SUMMARY_ROWS - 1 :]))
         )
         if not is_regular or (scan := file.scan(width)) is None:
             return False
@@ -234,8 +252,8 @@ class _Loader:
         self._describe()
         if not report.rows:
             report.warnings.append("It has column names but no rows. Check the export.")
-        elif kind in ("text", "workbook"):
-            for settle in (settle_groups, settle_signs, settle_totals):
+        else:
+            for settle in _CHECKS.get(kind, ()):
                 for name, note in settle(self._db, self._options, report).items():
                     self._notes[name] = "; ".join(filter(None, [self._notes.get(name), note]))
                 self._describe()

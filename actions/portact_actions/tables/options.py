@@ -30,6 +30,7 @@ class Overrides(TypedDict, total=False):
     fill_down: Sequence[str]
     heading_column: Annotated[str, Field(min_length=1)]
     signs: Mapping[str, str]
+    debit_marks: Sequence[str]
     flags: bool
     decimal: Literal[".", ","]
     date_order: Literal["dmy", "mdy", "ymd"]
@@ -41,11 +42,13 @@ class Overrides(TypedDict, total=False):
 
 _FILES = ("files", "file_column")
 _VALUES = ("decimal", "date_order", "null_values", "types", "flags")
-_ROWS = ("header_row", "first_row", "last_row", "keep_totals", "drop_totals", "fill_down", "heading_column")
+_TOTALS = ("keep_totals", "drop_totals")
+_ROWS = ("header_row", "first_row", "last_row", *_TOTALS, "fill_down", "heading_column")
+_SIGNS = ("signs", "debit_marks")
 _APPLICABLE: dict[str, Sequence[str]] = {
-    "text": ("encoding", "delimiter", "quote", *_ROWS, "signs", *_VALUES, *_FILES),
-    "workbook": ("sheet", "cell_range", *_ROWS, "signs", *_VALUES, *_FILES),
-    "JSON": ("encoding", "key", *_VALUES, *_FILES),
+    "text": ("encoding", "delimiter", "quote", *_ROWS, *_SIGNS, *_VALUES, *_FILES),
+    "workbook": ("sheet", "cell_range", *_ROWS, *_SIGNS, *_VALUES, *_FILES),
+    "JSON": ("encoding", "key", *_TOTALS, *_VALUES, *_FILES),
     "Parquet": _FILES,
 }
 
@@ -66,6 +69,8 @@ def check_overrides(given: Mapping[str, Any], kind: str) -> Overrides:
             raise DefinitionError(f"{name!r} is not an option for a {kind} source. {remedy}")
     if given.get("keep_totals") and given.get("drop_totals"):
         raise DefinitionError("keep_totals and drop_totals are both set. Pass one of them.")
+    if "debit_marks" in given and not given.get("signs"):
+        raise DefinitionError("debit_marks needs signs=, which names the amounts and the column of marks.")
     try:
         return TypeAdapter(Overrides).validate_python(given)
     except ValidationError as error:

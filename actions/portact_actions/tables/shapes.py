@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 SPACE = r"[\s\x{a0}\x{2009}\x{202f}\x{3000}]"
 DIGIT, _NONZERO = r"[0-9\x{ff10}-\x{ff19}]", r"[1-9\x{ff11}-\x{ff19}]"
-MINUS = r"\-\x{2212}\x{2013}\x{ff0d}"
+MINUS = r"\-\x{2212}\x{2010}-\x{2014}\x{ff0d}"
 CURRENCY = (
     r"(?:[A-Z]{0,2}[$€£¥₹₩₽₦₺₪₴₫฿₱]|USD|EUR|GBP|CHF|JPY|CAD|XOF|XAF|F?CFA|AUD|NZD|CNY|INR|BRL|MXN|ZAR|SEK|NOK"
     r"|DKK|PLN|CZK|HUF|kr|zł|Kč|Ft|lei|円|元)"
@@ -133,6 +133,7 @@ def profile(db: DuckDBPyConnection, width: int, forced: set[int]) -> list[Profil
         if index in usual:
             shape, example = usual[index]
             whole.examples[shape] = example
+            whole.examples.pop("usual", None)
             whole.counts[shape] += whole.counts.pop("usual", 0)
         profiles[index] = whole
     return [profiles[index] for index in range(width)]

@@ -30,12 +30,18 @@ class Spelling(NamedTuple):
 
 
 # These patterns are read by both Python and DuckDB.
-_FLAG = r" +(?:[bcdefnprsuz]{1,3}|[EPR]|\d\))| *(?:\([A-Za-z]{1,2}\)|\[[A-Za-z0-9 ]{1,8}\]|[*†‡¹²³ᵖᵉʳ]{1,3})"
-_FLAGGED = re.compile(rf"(?:[-+\u2212]?\d[\d.,\s]*%?|:|\.\.)({_FLAG})|\[[a-z]\]")
+_FLAG = (
+    r" +(?:[bcdefnprsuz]{1,3}|i|[EPR]|\d\)|\(\d\))"
+    r"| *(?:\([A-Za-z]{1,2}\)|\[[A-Za-z0-9 ]{1,8}\]|[*†‡¹²³⁴⁽⁾ᵖᵉʳ]{1,3})"
+)
+_JOINED_FLAG = r"([.,]\d+)[EFer]"  # After a whole number, such a letter is more often part of a code.
+_FLAGGED = re.compile(rf"(?:[-+\u2212]?\d[\d.,\s]*%?|:|\.\.)({_FLAG})|\[[a-z]\]|-?[\d.,]*{_JOINED_FLAG}")
 _BARE_NUMBER = re.compile(r"[-+\u2212]?[\d.,\s]+%?")
 _AMOUNT_AND_WORD = re.compile(r"(?:\D{1,5}\s)?-?\d[\d.,\s]*[.,]\d\d(?:\s\D{1,6})?")
-_DEBIT, _CREDIT = r"(?i:DR|DB|D|S)\.?", r"(?i:CR|C|H)\.?"
-_DEBITED = re.compile(rf".{{0,4}}\d[\d.,\s]*(?:[.,]\d\d ?{_DEBIT}| ?(?i:DR)\.?)")
+_DEBIT, _CREDIT = r" ?\(?(?i:DR|DB|D|S)\.?\)?", r" ?\(?(?i:CR|C|H)\.?\)?"
+_DEBITED = re.compile(rf".{{0,4}}\d[\d.,\s]*(?:[.,]\d\d{_DEBIT}| ?\(?(?i:DR)\.?\)?)|DR [\d.,\s]+[.,]\d\d")
+_CREDITED = re.compile(rf".{{0,4}}\d[\d.,\s]*[.,]\d\d{_CREDIT}")
+_BOUNDED = re.compile(r"[<>≤≥~]=? ?\d[\d.,]*")
 _MISSING = re.compile(f"|{MISSING}", re.IGNORECASE)
 
 # English, French, German, Spanish, Italian, Portuguese and Dutch, in full or cut short.
@@ -60,27 +66,35 @@ _ENGLISH_MONTH = re.compile(
 )
 # CST, IST and BST are left out: each names several zones.
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
+_ZONES |= {"mez": 1, "mesz": 2, "msk": 3, "hkt": 8, "sgt": 8, "kst": 9, "aest": 10, "aedt": 11}
 _ZONES |= {"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _ZONE = (
     rf"(?i)(:\d\d(?:[.,]\d+)?(?: ?[ap]\.?m\.?)?) ?"
     rf"(?:(?:utc|gmt)? ?([-+])(\d\d?):?(\d\d)?|({'|'.join(_ZONES)}))"
-    r"(?: \(.*\)| utc)?$"
+    r"(?: \(.*\)|\[.*\]| utc)?$"
 )
-_WORD, _YEAR = r"[^\W\d_]{3,10}", r"(?:19|20)\d\d"
+_WORD, _YEAR = r"[^\W\d_]{3,12}", r"(?:19|20)\d\d"
 _LIKE_A_DATE = re.compile(
     rf"(?:[^\W\d_]{{2,10}}\.?,? )?(?:{_YEAR}[-/.年년] ?(?:\d\d?|{_WORD})[-/.月월] ?\d\d?[.日일]?"
     rf"|\d\d?[-/.] ?\d\d?[-/.] ?{_YEAR}\.?|\d\d[-/.]\d\d[-/.]\d\d(?= )"
     rf"|\d\d?[a-z]{{0,2}}[-/. ]*(?:de |of )?{_WORD}[-/., ]*(?:de )?{_YEAR}"
     rf"|\d\d?[-/]{_WORD}\.?[-/]\d\d|{_WORD}\.?[-/ ]\d\d?[a-z]{{0,2}}[-/, ]+{_YEAR})"
-    r"(?:\D{1,6}\d\d?[:.h]\d\d.{0,60})?"
+    r"(?: ?г\.)?(?:\D{1,6}\d\d?[:.h]\d\d.{0,60})?"  # noqa: RUF001
+    rf"|{_YEAR}\d{{4}}T\d{{6}}Z?|{_WORD} {_WORD} \d\d? \d\d:\d\d:\d\d(?: \S{{3,6}})? {_YEAR}"
 )
+# These come before the zone is read: 20240131T101500Z, and Mon Jan 15 10:30:00 UTC 2024.
+_ORDER_STEPS = [
+    (r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)", r"\1-\2-\3 \4:\5:\6"),
+    (r"^([A-Za-z]+ [A-Za-z]+) +(\d\d?) (\d\d:\d\d:\d\d.*) (\d{4})$", r"\1 \2 \4 \3"),
+]
 _DATE_STEPS = [
     (r"[\s\x{a0}\x{202f}]+", " "),
     (r"(\d)t(\d)", r"\1 \2"),
     (r"^\pL+\.?,? (\d\d?\D+\pL.*\d{4}|\pL{3}|\d+[-/.]\d)", r"\1"),  # The day of the week.
     (r"(\d)(?:st|nd|rd|th|er)\b", r"\1"),
     (r" (?:de|of|at|à|um|-) | uhr$", " "),
-    (r"([ap])\.m\.", r"\1m"),
+    (r"([ap])\. ?m\.", r"\1m"),
+    (r" ?г\.", ""),  # noqa: RUF001
     (r"(:\d\d),(\d)", r"\1.\2"),
     (r" (\d\d?)[h.](\d\d)$", r" \1:\2"),
     (r" (\d\d?)\.(\d\d)\.(\d\d)$", r" \1:\2:\3"),
@@ -102,7 +116,11 @@ def find_spelling(cell: str, sample: Iterable[str | None], profile: Profile) -> 
         return None
     cells = dict.fromkeys(text.strip() for text in (*sample, *profile.examples.values()) if text)
     values = [text for text in cells if not _MISSING.fullmatch(text)]
-    return _flags(cell, values) or _debits(cell, values) or _dates(cell, values, profile)
+    flags, debits = _flags(cell, values), _debits(cell, values)
+    # `12.50 d` and `12.50 (Dr)` could be either.
+    if debits and (not flags or "dr" in debits.example.lower() or any(map(_CREDITED.fullmatch, values))):
+        return debits
+    return flags or _dates(cell, values, profile)
 
 
 def is_one_letter_throughout(sample: Iterable[str | None]) -> bool:
@@ -119,21 +137,28 @@ def unread_numbers(sample: Iterable[str | None]) -> str | None:
     if not others:
         return None
     are_marks = len(others) <= 3 and len(values) - len(others) > 1 and max(map(len, others)) <= 4
-    return others[0] if are_marks or all(map(_AMOUNT_AND_WORD.fullmatch, others)) else None
+    are_bounds = len(others) < len(values) and all(map(_BOUNDED.fullmatch, others))
+    return others[0] if are_marks or are_bounds or all(map(_AMOUNT_AND_WORD.fullmatch, others)) else None
 
 
 def _flags(cell: str, values: list[str]) -> Spelling | None:
     flagged = [text for text in values if _FLAGGED.fullmatch(text)]
     if not flagged or not all(_FLAGGED.fullmatch(text) or _BARE_NUMBER.fullmatch(text) for text in values):
         return None
-    return Spelling("flags", _replaced(f"trim({cell})", [(f"(?:{_FLAG})$", "")]), flagged[0])
+    steps = [(f"(?:{_FLAG})$", ""), (f"{_JOINED_FLAG}$", r"\1")]
+    return Spelling("flags", _replaced(f"trim({cell})", steps), flagged[0])
 
 
 def _debits(cell: str, values: list[str]) -> Spelling | None:
     example = next((text for text in values if _DEBITED.fullmatch(text)), None)
+    steps = [(rf"^(.*\d){_DEBIT}$", r"-\1"), ("^DR ", "-"), ("^CR ", "")]
+    # A card's statement marks only its credits. With a small r, Cr is the Indian crore.
+    if example is None and any(text.endswith("CR") and _CREDITED.fullmatch(text) for text in values):
+        example = next((text for text in values if re.fullmatch(r"[$£€]?\d[\d.,\s]*", text)), None)
+        steps = [(r"^([^-]*\d)$", r"-\1")]
     if example is None:
         return None
-    steps = [(rf"^(.*\d) ?{_DEBIT}$", r"-\1"), (rf"(\d) ?{_CREDIT}$", r"\1")]
+    steps.append((rf"(\d){_CREDIT}$", r"\1"))
     return Spelling("debits", _replaced(f"trim({cell})", steps), example)
 
 
@@ -142,6 +167,10 @@ def _dates(cell: str, values: list[str], profile: Profile) -> Spelling | None:
         return None
     if not profile.counts["text"] and all(map(_ENGLISH_MONTH.search, values)):
         return None
+    for pattern, replacement in _ORDER_STEPS:
+        if any(re.match(pattern, text) for text in values):
+            cell = _replaced(f"trim({cell})", [(pattern, replacement)])
+            values = [re.sub(pattern, replacement, text) for text in values]
     steps = [(_ZONE, r"\1"), *_DATE_STEPS]
     if any(re.search(_WORD, re.sub(_ZONE, "", text)) for text in values):
         steps += _MONTH_STEPS

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import filecmp
+import re
 from typing import TYPE_CHECKING
 
 from portact.errors import DefinitionError
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 _MOST_MESSAGES = 10
+_OPEN = r"-?[1-9]\d{0,2}[.,]\d{3}"
+_COPY = re.compile(r"(?: ?\(\d+\)|[-_ ]+(?:cop(?:y|ie|ia)|kopie)(?: \d+)?| \d)(?=\.[\w.]+$)", re.IGNORECASE)
 
 
 def are_alike(names: list[str], others: list[str]) -> bool:
@@ -67,6 +71,35 @@ def report_files(columns: dict[str, list[str]], options: Overrides, report: Load
         report.warnings.append(
             f"Not every file has the columns {listed(names)}, so they are NULL in rows from {listed(files)}. "
             "If a column was renamed, give it one name in all files, or pass files= to read some of them."
+        )
+
+
+def report_mixed_marks(db: DuckDBPyConnection, parts: dict[str, LoadReport], report: LoadReport) -> None:
+    """Warn if files from two locales hold a number such as 1,500, which each of them means its own way."""
+    by_delimiter = {part.delimiter: name for name, part in parts.items()}
+    if "," not in by_delimiter or ";" not in by_delimiter:
+        return
+    cells = "SELECT unnest([*COLUMNS(* EXCLUDE file)]) AS cell FROM stack"
+    if found := db.execute(f"FROM ({cells}) WHERE regexp_full_match(cell, ?) LIMIT 1", [_OPEN]).fetchone():
+        report.warnings.append(
+            f"{by_delimiter[',']!r} is separated by commas and {by_delimiter[';']!r} by semicolons, so their "
+            f"decimal marks may differ, but numbers such as {found[0]!r} were read one way in all files. "
+            "Pass decimal= if they agree, or files= to load each kind as a table of its own."
+        )
+
+
+def report_copies(files: list[File], report: LoadReport) -> None:
+    """Warn of a file that was saved twice, such as `sales.csv` and `sales (1).csv`."""
+    by_name = {file.name: file for file in files}
+    copies = []
+    for file in files:
+        original = by_name.get(_COPY.sub("", file.name), file)
+        if original is not file and filecmp.cmp(original.path, file.path, shallow=False):
+            copies.append(file.name)
+    if copies:
+        report.warnings.append(
+            f"These files are copies of others, so their rows are there twice: {listed(copies)}. "
+            "Delete them, or pass files= to choose."
         )
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from statistics import median
 from typing import NamedTuple
 
 _SHUFFLED_VALUES = 10_000
 _SIGNIFICANCE = 0.02
+_MOST_SUBSETS = 2000
 
 
 class Sum(NamedTuple):
@@ -79,6 +81,55 @@ def is_precise(values: Sequence[int], found: Sum) -> bool:
     chances = len(values) * (1 if sum(parts) == values[found.row] else 5)
     roundness = math.gcd(step, 10**9)
     return min(parts) // step > 10 and median(parts) // roundness > 200 * chances
+
+
+def shared_sums(first: Sequence[int], second: Sequence[int]) -> list[int]:
+    """The rows that are sums of the same rows in two columns, in more digits than chance would give."""
+    others = {(found.row, len(found.parts)): found for found in find_sums(second)}
+    rows = []
+    for found in find_sums(first):
+        other = others.get((found.row, len(found.parts)))
+        if other is None or min(found.parts + other.parts) < 0:
+            continue
+        # The second column is evidence only as far as it is no multiple of the first, as a tax is.
+        ratio = second[found.row] / first[found.row]
+        departure = max(abs(b - ratio * a) for a, b in zip(found.parts, other.parts, strict=True))
+        if departure > max(1, ratio) and median(found.parts) * departure > 100 * len(first):
+            rows.append(found.row)
+    return rows
+
+
+def sums_of_series(series: list[list[float]]) -> list[int]:
+    """The places of the series that add up two or more later ones, at every point. The largest come first."""
+    length = len(series[0])
+    values = in_steps([value for one in series for value in one])
+    steps = [values[start : start + length] for start in range(0, len(values), length)]
+    return [index for index, one in enumerate(steps) if _is_sum_of_some(one, steps[index + 1 :])]
+
+
+def _is_sum_of_some(target: list[int], others: list[list[int]]) -> bool:
+    # Each subset is first tried on the first point alone.
+    after = list(accumulate(other[0] for other in reversed(others)))[::-1]
+    pending: list[tuple[int, int, tuple[list[int], ...]]] = [(0, target[0], ())]
+    for tried in range(1, _MOST_SUBSETS):
+        if not pending:
+            break
+        index, rest, parts = pending.pop()
+        error = len(parts) // 2
+        if len(parts) > 1 and abs(rest) <= error:
+            agrees = all(abs(own - sum(point)) <= error for own, *point in zip(target, *parts, strict=True))
+            if agrees and tried * _chance(target, error) < _SIGNIFICANCE / 100:
+                return True
+        if index < len(others) and 0 < rest <= after[index] + len(others) // 2:
+            pending.append((index + 1, rest, parts))
+            pending.append((index + 1, rest - others[index][0], (*parts, others[index])))
+    return False
+
+
+def _chance(target: list[int], error: int) -> float:
+    """Roughly how likely an unrelated sum is to follow every move of `target`."""
+    moves = (higher - lower for lower, higher in pairwise(sorted([0, *target])))
+    return math.prod(min(1, (2 * error + 1) / move) for move in moves if move)
 
 
 def _before_rounding(value: int) -> Iterator[int]:
