@@ -89,6 +89,11 @@ def test_a_hidden_column_stays_hidden(url):
     executor = SQLExecutor(url=url, exclude_columns=["salary"])
     sql = 'WITH u AS (SELECT * FROM "users") SELECT * FROM u'
     assert executor.execute(sql).output_value == [{"id": 1, "name": "Ada"}]
+    assert executor.execute("SELECT (SELECT name FROM shop.users) AS n FROM dual").output_value == [
+        {"n": "Ada"}
+    ]
+    with pytest.warns(UserWarning, match="'amount'.* are hidden too"):
+        assert not SQLExecutor(url=url, tables=["pay"], exclude_columns=["salary"]).tables()
     for source in ("pay", "information_schema.columns", "users WHERE salary > ''"):
         assert not executor.execute(f"SELECT * FROM {source}").ok
 

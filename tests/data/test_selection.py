@@ -1,6 +1,7 @@
 """The options that choose the tables and columns that exist for the model."""
 
 import sqlite3
+import warnings
 from contextlib import closing
 
 import duckdb
@@ -22,6 +23,18 @@ SHOP = """
     CREATE VIEW pay AS SELECT salary AS amount FROM users;
     CREATE VIEW people AS SELECT * FROM users
 """
+# Each view, with its columns that are not made from `users.salary` or `audit`.
+VIEWS = {
+    "renamed": ("AS SELECT name, upper(salary) AS pay FROM users", ["name"]),
+    "chained": ("AS SELECT name AS who, pay AS more FROM renamed", ["who"]),
+    "nested": ("AS WITH u AS (SELECT id, salary AS s FROM users) SELECT * FROM u", ["id"]),
+    "listed": ("(a, b) AS SELECT id, salary FROM users", ["a"]),
+    "stacked": ("AS SELECT id, name FROM users UNION SELECT id, salary FROM users", ["id"]),
+    "inside": ("AS SELECT * FROM (SELECT name FROM users UNION SELECT salary FROM users) t", []),
+    "counted": ("AS SELECT count(*) AS n, max(remark) AS last FROM audit", ["n"]),
+    "harmless": ("AS SELECT buyer, name FROM orders JOIN users ON buyer = users.id", ["buyer", "name"]),
+}
+SHOP += "".join(f"; CREATE VIEW {name} {sql}" for name, (sql, _) in VIEWS.items())
 HIDING = {"exclude_tables": ["AUD*"], "exclude_columns": ["users.salary"]}
 
 
@@ -38,7 +51,11 @@ def url(request, tmp_path_factory):
         server = request.getfixturevalue("postgres")
         server.run("CREATE DATABASE selection")
         with server.connect("selection") as db:
-            db.execute(f"{SHOP}; GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader")
+            db.execute(f"{SHOP}; CREATE DOMAIN person AS users; CREATE EXTENSION tablefunc")
+            db.execute("CREATE TABLE log (line text); CREATE TABLE audit_log () INHERITS (log)")
+            db.execute(
+                "INSERT INTO audit_log VALUES ('hush'); GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader"
+            )
             db.execute("CREATE FUNCTION peek() RETURNS text STABLE RETURN (SELECT max(salary) FROM users)")
         return server.url("reader", "selection")
     return f"{request.param}:///{path}"
@@ -46,7 +63,9 @@ def url(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shop(url):
-    with SQLExecutor(url=url, **HIDING) as executor:
+    with warnings.catch_warnings(action="ignore"):
+        executor = SQLExecutor(url=url, **HIDING)
+    with executor:
         yield executor
 
 
@@ -80,11 +99,57 @@ def test_nothing_hidden_is_in_a_result_or_an_error(shop):
         "SELECT (NULL::users).*",
         "SELECT (NULL::public.users).*",
         "SELECT peek()",
+        "SELECT (NULL::person).*",
+        "SELECT * FROM log",
+        "SELECT crosstab2('SELECT name::text, name::text, sal' || 'ary::text FROM users')",
     ]
     shown = {sql: shop.execute(sql).text for sql in queries}
     assert {sql: text for sql, text in shown.items() if "hush" in text or "salary" in text} == {}
     assert not shop.execute("SELECT id FROM users WHERE salary = 'hush'").ok
     assert not shop.execute("SELECT 'hush' IN audit").ok
+
+
+def test_no_number_is_turned_into_a_name(shop):
+    values = ["i::regclass", "i::oid::regtype", "regtype(i)", "format_type(i, NULL)", "regclassout(i)"]
+    for value in values:
+        assert not shop.execute(f"SELECT {value} FROM generate_series(16384, 16385) AS t(i)").ok
+
+
+@pytest.mark.slow
+def test_a_named_view_loses_what_it_makes_from_hidden_data(url):
+    with pytest.warns(UserWarning, match="are hidden too"):
+        executor = SQLExecutor(url=url, tables=list(VIEWS), **HIDING)
+    with executor:
+        shown = {table.name: [column.name for column in table.columns] for table in executor.tables()}
+        assert shown == {name: columns for name, (_, columns) in VIEWS.items() if columns}
+        assert not any("hush" in executor.execute(f"SELECT * FROM {name}").text.lower() for name in VIEWS)
+
+
+@pytest.mark.parametrize("options", [{"tables": ["pay"]}, {"tables": {"pay": ["amount"]}, **HIDING}])
+def test_a_view_shows_what_was_asked_for(url, options):
+    with SQLExecutor(url=url, **options) as executor:
+        assert executor.execute("SELECT * FROM pay").output_value == [{"amount": "hush"}]
+
+
+def test_sqlite_keeps_its_own_ways(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
+        db.executescript(f"{SHOP}; CREATE VIRTUAL TABLE log USING fts5(line)")
+    with SQLExecutor(url=f"sqlite:///{tmp_path}/shop.db", **HIDING) as executor:
+        counting = (
+            "WITH n AS (SELECT 1 AS i UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT sum(i) s FROM n"
+        )
+        assert executor.execute(counting).output_value == [{"s": 6}]
+        assert "no such column" in executor.check("SELECT rowid FROM users")
+        assert "table function log" in executor.check("SELECT * FROM log('a')")
+
+
+@pytest.mark.filterwarnings("ignore:Table")
+def test_a_note_quotes_no_hidden_column_and_no_secret(tmp_path):
+    path = tmp_path / "bank.csv"
+    path.write_text("amount,side,pin\n4.5,Debit,1207\n9.25,Credit,5531\n3.0,Debit,hush-hush\n")
+    with SQLExecutor(exclude_columns=["side"]) as executor:
+        executor.add_table("bank", path)
+        assert not any(word in executor.description for word in ("side", "Debit", "hush"))
 
 
 def test_the_rest_can_be_queried(shop):

@@ -10,7 +10,7 @@ import duckdb
 from portact.errors import DefinitionError
 from portact_actions.sql.duck import DuckDB
 from portact_actions.sql.duck_settings import connect
-from portact_actions.sql.schema import Column, Table, literal, quote, with_references
+from portact_actions.sql.schema import Column, Table, by_sql_name, literal, quote, with_references
 from portact_actions.sql.scratch_dir import key
 
 _COLUMNS = """
@@ -25,6 +25,10 @@ _FOREIGN_KEYS = """
     SELECT nullif(schema_name, 'main'), table_name, unnest(constraint_column_names),
         nullif(schema_name, 'main'), referenced_table, unnest(referenced_column_names)
     FROM duckdb_constraints() WHERE constraint_type = 'FOREIGN KEY'
+"""
+_VIEWS = """
+    SELECT nullif(schema_name, 'main'), view_name, sql FROM duckdb_views()
+    WHERE database_name = current_database()
 """
 _MACROS = "SELECT lower(function_name) FROM duckdb_functions() WHERE NOT internal"
 # These read the catalogue, which lists what a selection hides.
@@ -41,6 +45,7 @@ class DuckDBFile(DuckDB):
             self._db = self._open()
             rows = self._db.execute(_COLUMNS).fetchall()
             keys = self._db.execute(_FOREIGN_KEYS).fetchall()
+            self._definitions = by_sql_name(self._db.execute(_VIEWS).fetchall())
             if restricted:
                 self._refused = {name for (name,) in self._db.execute(_MACROS).fetchall()} | _CATALOG_MACROS
         except duckdb.Error as error:
@@ -61,6 +66,10 @@ class DuckDBFile(DuckDB):
     def catalog(self) -> list[Table]:
         """The tables and views of the file."""
         return list(self._listed)
+
+    def definitions(self) -> dict[str, str]:
+        """The SQL of each view."""
+        return self._definitions
 
     def _open(self) -> duckdb.DuckDBPyConnection:
         db = connect(":memory:", self._folder, self._memory)

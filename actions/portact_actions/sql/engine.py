@@ -42,3 +42,10 @@ class Engine(Protocol):
 
     def close(self) -> None:
         """Release the connections and files."""
+
+
+class Database(Engine, Protocol):
+    """The engine of a database that a URL names."""
+
+    def definitions(self) -> dict[str, str]:
+        """The SQL of each table that shows the data of others, such as a view, by its `sql_name`."""

@@ -16,7 +16,7 @@ from portact.errors import DefinitionError
 from portact_actions.sql.cancellation import QueryCanceller
 from portact_actions.sql.engine import Fetch, QueryError, refusal
 from portact_actions.sql.parsing import parse_query, with_backquotes
-from portact_actions.sql.schema import Column, Table, with_references
+from portact_actions.sql.schema import Column, Table, by_sql_name, with_references
 
 _COLUMNS = """
     SELECT t.table_name, table_comment, table_type = 'VIEW', column_name, column_type, column_comment
@@ -30,6 +30,9 @@ _FOREIGN_KEYS = """
     FROM information_schema.key_column_usage
     WHERE table_schema = database() AND referenced_table_schema = database()
 """
+_VIEWS = (
+    "SELECT NULL, table_name, view_definition FROM information_schema.views WHERE table_schema = database()"
+)
 _FUNCTIONS = "SELECT routine_name FROM information_schema.routines WHERE routine_type = 'FUNCTION'"
 # What a read-only session allows all the same. It is sought in the raw text, so that no parser can miss it.
 _REFUSED = re.compile(
@@ -53,6 +56,7 @@ class MySQL:
         try:
             with self._connection() as db:
                 rows, keys, functions = (_rows(db, sql) for sql in (_COLUMNS, _FOREIGN_KEYS, _FUNCTIONS))
+                self._definitions = by_sql_name(_rows(db, _VIEWS))
         except QueryError as error:
             raise DefinitionError(f"MySQL cannot be used: {error}. Check url, and the server.") from None
         tables = []
@@ -65,6 +69,10 @@ class MySQL:
     def catalog(self) -> list[Table]:
         """The tables of the URL's database."""
         return list(self._tables)
+
+    def definitions(self) -> dict[str, str]:
+        """The SQL of each view. It is empty unless the user has the privilege SHOW VIEW."""
+        return self._definitions
 
     def check(self, sql: str, canceller: QueryCanceller) -> None:
         """Raise `QueryError` if the query is refused or cannot be prepared."""

@@ -18,8 +18,14 @@ from sqlalchemy.exc import SQLAlchemyError
 from portact.errors import DefinitionError
 from portact_actions.sql.cancellation import QueryCanceller
 from portact_actions.sql.engine import Fetch, QueryError
-from portact_actions.sql.postgres_guard import FUNCTIONS, called_names, guard, guard_functions
-from portact_actions.sql.schema import Column, Table, with_references
+from portact_actions.sql.postgres_guard import (
+    FUNCTIONS,
+    REVEALING_TYPES,
+    called_names,
+    guard,
+    guard_functions,
+)
+from portact_actions.sql.schema import Column, Table, by_sql_name, with_references
 
 _CATALOG = """
     SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN n.nspname END, c.relname,
@@ -51,6 +57,21 @@ _FOREIGN_KEYS = """
     JOIN pg_attribute ta ON ta.attrelid = tc.oid AND ta.attnum = pair.target
     WHERE k.contype = 'f'
 """
+# A table shows the rows of those that inherit from it, as a view would.
+_DEFINITIONS = """
+    SELECT CASE WHEN NOT pg_table_is_visible(c.oid) THEN n.nspname END, c.relname,
+        coalesce(pg_get_viewdef(c.oid), (
+            SELECT string_agg(format('SELECT %s FROM %s', names, inhrelid::regclass), ' UNION ALL ')
+            FROM pg_inherits, LATERAL (
+                SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) AS names FROM pg_attribute
+                WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+            ) a WHERE inhparent = c.oid
+        ))
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE n.nspname !~ '^(pg_|information_schema$)' AND (
+        c.relkind IN ('v', 'm') OR (c.relkind = 'r' AND c.oid IN (SELECT inhparent FROM pg_inherits))
+    )
+"""
 _MISSING = re.compile(r'(?:column|relation) "?(?:\w+\.)?(.+?)"? does not exist')
 
 
@@ -61,6 +82,8 @@ class Postgres:
 
     def __init__(self, url: URL, restricted: bool) -> None:
         self._restricted = restricted
+        self._definitions: dict[str, str] = {}
+        self._refused_types: set[str] = set()
         self._secrets = [s for s in (url.password, *url.normalized_query.get("password", ())) if s]
         defaults = {"connect_timeout": 10, "application_name": "portact"}
         self._engine = create_engine(
@@ -82,6 +105,10 @@ class Postgres:
         """The tables that queries may read."""
         return list(self._tables)
 
+    def definitions(self) -> dict[str, str]:
+        """The SQL of each view, and of each table that others inherit from."""
+        return self._definitions
+
     def check(self, sql: str, canceller: QueryCanceller) -> None:
         """Raise `QueryError` if the query is refused or cannot be planned."""
         with self.query(sql, canceller):
@@ -90,7 +117,7 @@ class Postgres:
     @contextmanager
     def query(self, sql: str, canceller: QueryCanceller) -> Iterator[tuple[list[str], Fetch]]:
         """Start the query. Gives the column names, and a function that fetches rows."""
-        guard(sql, [table.name for table in self._tables])
+        guard(sql, [table.name for table in self._tables], self._refused_types)
         with self._connection() as db, canceller.interrupting(lambda: db.cancel_safe(timeout=2)):
             # The server's own limit comes a little later than ours, and holds if this process dies.
             limit = 0 if canceller.seconds is None else min(int(canceller.seconds * 1000) + 500, 2**31 - 1)
@@ -113,6 +140,9 @@ class Postgres:
                 self._give_up_superuser(db)
             rows = db.execute(_CATALOG).fetchall()
             keys = db.execute(_FOREIGN_KEYS).fetchall()
+            if self._restricted:
+                self._definitions = by_sql_name(db.execute(_DEFINITIONS))
+                self._refused_types = {name for (name,) in db.execute(REVEALING_TYPES)}
         tables = [
             Table(
                 name, comment, tuple(Column(row[4], row[5], note=row[6]) for row in group), None, schema, view

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from sqlglot import exp
 
@@ -11,28 +11,53 @@ from portact_actions.sql.engine import refusal
 from portact_actions.sql.parsing import parse_query
 
 _HARMLESS = {"random", "random_normal", "clock_timestamp", "timeofday", "gen_random_uuid", "pg_sleep"}
-# Not marked volatile, but they show settings or whole tables, or take a transaction id.
+# Not marked volatile, but they show settings or whole tables, take a transaction id, or run text as SQL.
 _REFUSED = re.compile(
     r"current_setting|txid_.*|(?:table|schema|database)_to_xml.*|pg_(?!typeof$|sleep$|size_pretty$).*"
+    r"|crosstab\d?|connectby|xpath_table"
 )
 # Read from the raw text, so that no quirk of a parser can hide a call. `(value).name` calls a function too.
 _CALLS = re.compile(r'(?<![\w$])([\w$]+)"?\s*(?=\(|/\*|--)|(?:\.|\*/|--.*[\r\n])\s*"?(?=([\w$]+))')
 
 FUNCTIONS = """
     SELECT proname, provolatile = 'v',
-        proname ~ '_description$' OR (pronamespace <> 'pg_catalog'::regnamespace AND probin IS NULL)
+        proname ~ '_description$|^(to_)?reg(class|type|proc)|^(format_type|oidvectortypes|pg_typeof)$'
+            OR (pronamespace <> 'pg_catalog'::regnamespace AND probin IS NULL)
     FROM pg_catalog.pg_proc
     WHERE proname = ANY(%s) AND NOT 'internal'::regtype = ANY(proargtypes)
 """
+# `(NULL::users).*` lists the columns of a table, and `16390::regclass` gives its name.
+REVEALING_TYPES = """
+    SELECT lower(t.typname) FROM pg_type t LEFT JOIN pg_type element ON element.oid = t.typelem
+    WHERE (t.typtype IN ('c', 'd') OR element.typtype IN ('c', 'd') OR t.typname ~ '^_?reg(class|type|proc)')
+        AND NOT EXISTS (
+            SELECT FROM pg_type builtin WHERE builtin.typname = t.typname AND builtin.oid <> t.oid
+                AND builtin.typnamespace = 'pg_catalog'::regnamespace
+        )
+"""
 
 
-def guard(sql: str, tables: Collection[str]) -> None:
-    """Refuse all but one reading query."""
+def guard(sql: str, tables: Collection[str], refused_types: Collection[str]) -> None:
+    """Refuse all but one reading query. `refused_types` is the answer to `REVEALING_TYPES`, or empty."""
     if re.search(r'u&"', sql, re.IGNORECASE):
         raise refusal("a name is written in Unicode escapes")
-    for table in parse_query(sql, "postgresql").find_all(exp.Table):
+    statement = parse_query(sql, "postgresql")
+    for table in statement.find_all(exp.Table):
         if table.name.lower().startswith("pg_") and table.name not in tables:
             raise refusal(f"{table.name} is a system table")
+    if refused_types:
+        for name in _type_names(statement):
+            if name in refused_types or "." in name:
+                raise refusal(f"the type {name} is not allowed")
+
+
+def _type_names(statement: exp.Expr) -> Iterator[str]:
+    """The names that may be types. A cast can also be written `regtype(1)` or `(1).regtype`."""
+    for node in statement.find_all(exp.DataType, exp.Anonymous, exp.Dot):
+        if isinstance(node, exp.DataType):
+            yield re.sub(r'^pg_catalog\.|"|[(\[].*', "", node.sql("postgres").lower())
+        elif node.name.lower().lstrip("_").startswith("reg"):
+            yield node.name.lower()
 
 
 def called_names(sql: str) -> list[str]:

@@ -62,6 +62,11 @@ def with_references(tables: Sequence[Table], keys: Iterable[Sequence[Any]]) -> l
     return linked
 
 
+def by_sql_name(rows: Iterable[Sequence[Any]]) -> dict[str, str]:
+    """Rows of a schema, a table and a text, as each text by the `sql_name` of its table."""
+    return {Table(name, None, (), schema=schema).sql_name: text for schema, name, text in rows}
+
+
 def backquoted(token: re.Match[str]) -> str:
     """A token in backquotes, if its first group is the inside of a name in double quotes."""
     return token[0] if token[1] is None else "`" + token[1].replace('""', '"').replace("`", "``") + "`"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -15,8 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from portact.errors import DefinitionError
+from portact_actions.generating.secrets import is_secret_column
 from portact_actions.sql.duck_settings import connect
-from portact_actions.sql.schema import Table, quote
+from portact_actions.sql.schema import Column, Table, quote
 from portact_actions.sql.selection import Selection
 from portact_actions.tables.load import load
 from portact_actions.tables.report import LoadReport
@@ -46,7 +48,9 @@ class ScratchEngine(ABC):
             table, report = load(name, source, overrides, file, self._memory)
             if selection:
                 table = self._narrow(table, file, selection)
-            self._keep(replace(table, description=description), file)
+            # A note may quote a cell.
+            columns = tuple(replace(c, note=None) if is_secret_column(table, c) else c for c in table.columns)
+            self._keep(replace(table, description=description, columns=columns), file)
         return report
 
     def _narrow(self, table: Table, file: Path, selection: Selection) -> Table:
@@ -57,10 +61,11 @@ class ScratchEngine(ABC):
             raise DefinitionError(
                 f"Table {table.name!r} is hidden by tables, exclude_tables or exclude_columns. Change them."
             )
+        hidden = selection.hidden_columns(table)
         with closing(connect(str(file), file.parent, self._memory)) as db:
-            for column in set(table.columns) - set(selected[0].columns):
-                db.execute(f"ALTER TABLE t DROP COLUMN {quote(column.name)}")
-        return selected[0]
+            for name in hidden:
+                db.execute(f"ALTER TABLE t DROP COLUMN {quote(name)}")
+        return replace(table, columns=tuple(_without_mention(c, hidden) for c in selected[0].columns))
 
     def catalog(self) -> list[Table]:
         """The tables that have been added."""
@@ -78,6 +83,12 @@ class ScratchEngine(ABC):
 def key(name: str) -> str:
     """A table's name as the engines compare it: they ignore case, but only in ASCII letters."""
     return name.encode().lower().decode()
+
+
+def _without_mention(column: Column, hidden: set[str]) -> Column:
+    """A note may name another column and quote it, as one on signs does."""
+    is_named = any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", column.note or "") for name in hidden)
+    return replace(column, note=None) if is_named else column
 
 
 def _remove(folder: Path, owner: int) -> None:

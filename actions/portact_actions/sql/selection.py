@@ -45,6 +45,19 @@ class Selection:
         """Whether a column of the table is hidden, or could be if it were added later."""
         return "*" not in self._included(table) or bool(self._excluded(table))
 
+    def hidden_columns(self, table: Table) -> set[str]:
+        """The columns that an option hides. A table that `tables` only fails to list may feed a view."""
+        is_unlisted = not self._included(table) and not self._is_excluded(table)
+        if is_unlisted:
+            excluded = self._excluded(table)
+            return {c.name for c in table.columns if any(_fits(name, c.name) for name in excluded)}
+        return {c.name for c in table.columns} - {c.name for c in self._narrowed(table).columns}
+
+    def listed_columns(self, table: Table) -> set[str]:
+        """The columns that `tables` names one by one."""
+        listed = {name.casefold() for name in self._included(table)}
+        return {column.name for column in table.columns if column.name.casefold() in listed}
+
     def check_names(self, tables: Sequence[Table], *, complete: bool) -> None:
         """Raise `DefinitionError` for a name that fits nothing, since a misspelt name hides nothing.
 
@@ -76,8 +89,11 @@ class Selection:
         ]
         return replace(table, columns=tuple(columns))
 
+    def _is_excluded(self, table: Table) -> bool:
+        return any(_names_table(name, table) for name in self._exclude_tables)
+
     def _included(self, table: Table) -> list[str]:
-        if any(_names_table(name, table) for name in self._exclude_tables):
+        if self._is_excluded(table):
             return []
         chosen = {"*": ["*"]} if self._tables is None else self._tables
         fitting = [name for name in chosen if _names_table(name, table)]

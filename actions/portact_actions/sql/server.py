@@ -9,7 +9,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from portact.errors import DefinitionError
-from portact_actions.sql.engine import Engine
+from portact_actions.sql.engine import Database, Engine
 from portact_actions.sql.restricted import Restricted
 from portact_actions.sql.selection import Selection
 from portact_actions.sql.sqlite import SQLiteFile
@@ -17,8 +17,12 @@ from portact_actions.sql.sqlite import SQLiteFile
 
 def open_url(text: str, memory: int, selection: Selection) -> Engine:
     """The engine for the selected part of a database. Raises `DefinitionError` if it cannot be used."""
-    engine = _connect(_parse(text), memory, bool(selection))
-    return Restricted(engine, selection) if selection else engine
+    url = _parse(text)
+    engine = _connect(url, memory, bool(selection))
+    if not selection:
+        return engine
+    default_schemas = {"mysql": url.database or "", "postgresql": "public"}
+    return Restricted(engine, selection, default_schemas.get(engine.dialect, "main"))
 
 
 def _parse(text: str) -> URL:
@@ -35,7 +39,7 @@ def _parse(text: str) -> URL:
     return url
 
 
-def _connect(url: URL, memory: int, restricted: bool) -> Engine:
+def _connect(url: URL, memory: int, restricted: bool) -> Database:
     backend = url.get_backend_name()
     if backend in ("postgresql", "postgres"):
         from portact_actions.sql.postgres import Postgres

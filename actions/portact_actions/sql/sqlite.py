@@ -45,6 +45,12 @@ class SQLiteFile:
                 self._listed = version, _inspect(db)
         return list(self._listed[1])
 
+    def definitions(self) -> dict[str, str]:
+        """The SQL of each view."""
+        with closing(sqlite3.connect(self._uri, uri=True)) as db:
+            views = db.execute("SELECT name, sql FROM sqlite_master WHERE type = 'view'")
+            return {quote(name): sql for name, sql in views}
+
     def check(self, sql: str, canceller: QueryCanceller) -> None:
         """Raise `QueryError` if the query is refused or cannot be planned."""
         with self._guarded(sql, canceller):
