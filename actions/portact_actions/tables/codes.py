@@ -19,9 +19,13 @@ _MONTH = re.compile(r"(?:19|20)\d\d\.(?:0?[1-9]|1[0-2])|(?:[1-9]|1[0-2])\.(?:19|
 
 def decimal_code(name: str, sample: Iterable[str | None]) -> str | None:
     """What would be lost if this column of decimals were codes, or `None` if nothing suggests codes."""
+    written = {cell.strip() for cell in sample if cell}
+    cells = sorted(written)
+    for cell in cells:
+        if re.fullmatch(r"\d+\.[1-9]\d*0", cell) and cell.rstrip("0") in written:
+            return f"{cell} became {cell.rstrip('0')}"
     if _AMOUNT_NAME.search(name) and not _CODE_NAME.fullmatch(name):
         return None
-    cells = sorted({cell.strip() for cell in sample if cell})
     if len(cells) > 2 and all(map(_MONTH.fullmatch, cells)) and any(len(cell) == 7 for cell in cells):
         return f"{cells[0]} could be a year and a month"
     # Amounts have a fixed number of decimals, or no zero at the end. Only numbering has 4.9 and 4.10.

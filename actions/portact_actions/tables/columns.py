@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import duckdb
 
 from portact.errors import DefinitionError
-from portact_actions.sql.schema import quote
+from portact_actions.sql.schema import literal, quote
 from portact_actions.tables.codes import decimal_code
 from portact_actions.tables.dates import (
     DATE_SHAPES,
@@ -22,13 +22,21 @@ from portact_actions.tables.dates import (
     read_serials,
     time_range,
 )
+from portact_actions.tables.figures import NUMBER_TYPES
 from portact_actions.tables.header import Header
 from portact_actions.tables.numbers import NUMBER_SHAPES, Marks, looks_like_codes, proven_mark, read_numbers
 from portact_actions.tables.options import Overrides, check_columns
+from portact_actions.tables.parentheses import proven_sign, report_parentheses
 from portact_actions.tables.reading import Reading, Unreadable
 from portact_actions.tables.report import LoadReport, listed
 from portact_actions.tables.shapes import LOCAL_DAY, Profile, count_shapes, matches, profile
-from portact_actions.tables.spellings import Spelling, find_spelling, is_one_letter_throughout, unread_numbers
+from portact_actions.tables.spellings import (
+    Spelling,
+    find_spelling,
+    is_one_letter_throughout,
+    may_precede_numbers,
+    unread_numbers,
+)
 
 _FAMILIES = {"number": NUMBER_SHAPES, "date": DATE_SHAPES, "boolean": {"boolean"}}
 _FAMILY_OF = {"integer": "number", "timestamp": "date"}
@@ -79,14 +87,36 @@ def create_table(
     marks = Marks(options.get("decimal"), proven_mark(profiles), usual, native)
     # Countries that write a decimal comma also write the day first.
     likely = proven_order(profiles) or ("dmy" if (marks.given or marks.proven) == "," else None)
-    readings = [_read(db, c, marks, Orders(options.get("date_order"), likely)) for c in columns]
+    orders = Orders(options.get("date_order"), likely)
+    sign = options.get("parentheses") or proven_sign([p for p in profiles if p.shapes <= NUMBER_SHAPES])
+    readings = [_read(db, column, marks, orders, sign or "negative") for column in columns]
     try:
         _create(db, columns, readings)
     except (duckdb.ConversionException, duckdb.InvalidInputException):
         # The right shape is not always a value, as with 30 February. That is rare, so it is looked for last.
         readings = [_verified(db, c, reading) for c, reading in zip(columns, readings, strict=True)]
         _create(db, columns, readings)
+    for column, reading in zip(columns, readings, strict=True):
+        if reading.type == "VARCHAR" and not reading.warning and may_precede_numbers(column.sample):
+            reading.warning = _unread(column, _longer_sample(db, column))
+    if sign is None:
+        numbers = {
+            c.name: c.profile for c, r in zip(columns, readings, strict=True) if r.type in NUMBER_TYPES
+        }
+        report_parentheses(db, numbers, report)
     return _record(columns, readings, report)
+
+
+def _longer_sample(db: duckdb.DuckDBPyConnection, column: _Column) -> list[str | None]:
+    """The column's sample, and other values from further down. `t` is far quicker to scan than the file."""
+    if len(column.sample) < _SAMPLE_ROWS:
+        return column.sample
+    name = quote(column.name)
+    seen = ", ".join(
+        literal(cell.replace(chr(0), "").strip()) for cell in {cell or "" for cell in column.sample}
+    )
+    others = db.execute(f"SELECT {name} FROM t WHERE {name} NOT IN ({seen}) LIMIT {_SAMPLE_ROWS}").fetchall()
+    return column.sample + [cell for (cell,) in others]
 
 
 def _columns(
@@ -170,7 +200,9 @@ def _text(column: _Column, note: str = "", warning: str = "") -> Reading:
     return Reading("VARCHAR", sql, note, warning)
 
 
-def _read(db: duckdb.DuckDBPyConnection, column: _Column, marks: Marks, orders: Orders) -> Reading:
+def _read(
+    db: duckdb.DuckDBPyConnection, column: _Column, marks: Marks, orders: Orders, parentheses: str
+) -> Reading:
     if not column.forced and column.profile.shapes <= DATE_SHAPES and (span := time_range(column.sample)):
         return _text(
             column,
@@ -178,11 +210,11 @@ def _read(db: duckdb.DuckDBPyConnection, column: _Column, marks: Marks, orders: 
             f"Pass types={{{column.name!r}: 'text'}} to confirm, or 'timestamp' for an offset.",
         )
     try:
-        reading = _typed(column, marks, orders)
+        reading = _typed(column, marks, orders, parentheses)
     except Unreadable as problem:
         return _give_up(db, column, problem)
     if reading.type == "VARCHAR":
-        reading.warning = column.doubt or _unread(column)
+        reading.warning = column.doubt or _unread(column, column.sample)
         return reading
     if column.spelling and column.spelling.offset:
         reading.sql, reading.note = f"{reading.sql} - to_minutes({column.cell}_offset)", "in UTC"
@@ -212,13 +244,13 @@ def _read(db: duckdb.DuckDBPyConnection, column: _Column, marks: Marks, orders: 
     return reading
 
 
-def _unread(column: _Column) -> str:
+def _unread(column: _Column, sample: list[str | None]) -> str:
     """A warning for a text column that seems to hold numbers or dates, or empty text."""
     if column.forced or column.profile.counts["code"]:
         return ""
-    example = unread_numbers(column.sample)
-    if _DATE_NAME.search(column.name) and all(map(_SHORT_DATE.fullmatch, filter(None, column.sample))):
-        example = next(filter(None, column.sample), None)
+    example = unread_numbers(sample)
+    if _DATE_NAME.search(column.name) and all(map(_SHORT_DATE.fullmatch, filter(None, sample))):
+        example = next(filter(None, sample), None)
     if example is None:
         return ""
     return (
@@ -227,7 +259,7 @@ def _unread(column: _Column) -> str:
     )
 
 
-def _typed(column: _Column, marks: Marks, orders: Orders) -> Reading:
+def _typed(column: _Column, marks: Marks, orders: Orders, parentheses: str) -> Reading:
     found, forced = column.profile, column.forced
     if forced == "text" or (not forced and _is_text(found)):
         return _text(column)
@@ -239,7 +271,7 @@ def _typed(column: _Column, marks: Marks, orders: Orders) -> Reading:
         remedy = f"Correct it, or list it in null_values=, or pass types={{{column.name!r}: 'text'}}."
         raise Unreadable(found.examples[misfits[0]], f"is not a {family}", remedy)
     if family == "number":
-        return read_numbers(column.cell, found, marks, forced)
+        return read_numbers(column.cell, found, marks, forced, parentheses)
     if family == "date":
         return read_dates(column.cell, found, orders, forced)
     return Reading("BOOLEAN", f"trim({column.cell})::BOOLEAN")

@@ -14,7 +14,7 @@ from portact_actions.tables.shapes import CLOCK, LOCAL_DAY, NAMED_DAY, YEAR_FIRS
 
 DATE_SHAPES = {"zoned", *(f"{day}_{part}" for day in ("iso", "local", "named") for part in ("day", "time"))}
 
-_ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _NAMED = ["%d %b %y", "%d %b %Y", "%b %d %Y", "%d %B %y", "%d %B %Y", "%B %d %Y"]
 _TIME_RANGE = re.compile(r".* (?P<start>\d\d?:\d\d) ?-(?P<end>\d\d?:\d\d)")
 _BIRTH = re.compile(r"birth|born|\bdob\b|geb(?:urt|oorte)|naissance|nacimiento|nasci", re.IGNORECASE)
@@ -31,7 +31,7 @@ class Orders:
 
 def proven_order(profiles: Iterable[Profile]) -> str | None:
     """The order of day and month on which the unambiguous columns agree, or `None`."""
-    fitting = [_fitting(p.days, ("dmy", "mdy")) for p in profiles if p.days and p.shapes <= DATE_SHAPES]
+    fitting = [fitting_orders(p.days, ("dmy", "mdy")) for p in profiles if p.days and p.shapes <= DATE_SHAPES]
     orders = {order for fits in fitting if len(fits) == 1 for order in fits}
     return orders.pop() if len(orders) == 1 else None
 
@@ -88,18 +88,19 @@ def _parse(text: str, order: str) -> date | None:
     return None
 
 
-def _fitting(days: set[str], orders: Iterable[str]) -> dict[str, list[date]]:
+def fitting_orders(days: set[str], orders: Iterable[str]) -> dict[str, list[date]]:
+    """The dates that `days` are, in each of the `orders` in which all are valid."""
     readings = {order: [day for text in days if (day := _parse(text, order))] for order in orders}
     return {order: dates for order, dates in readings.items() if len(dates) == len(days)}
 
 
 def _choose_order(profile: Profile, orders: Orders) -> tuple[str, str]:
-    candidates = [orders.given] if orders.given else list(_ORDERS)
-    fits = _fitting(profile.days, candidates)
+    candidates = [orders.given] if orders.given else list(ORDERS)
+    fits = fitting_orders(profile.days, candidates)
     if not fits:
         misfits = {o: sorted(text for text in profile.days if not _parse(text, o)) for o in candidates}
         nearest = min(misfits, key=lambda order: len(misfits[order]))
-        raise Unreadable(misfits[nearest][0], f"is no date when read {_ORDERS[nearest]}", "Correct it.")
+        raise Unreadable(misfits[nearest][0], f"is no date when read {ORDERS[nearest]}", "Correct it.")
     order = next(iter(fits))
     if all(dates == fits[order] for dates in fits.values()):
         return order, ""
@@ -110,7 +111,7 @@ def _choose_order(profile: Profile, orders: Orders) -> tuple[str, str]:
         if guess is None:
             raise Unreadable(example, "could be day first or month first", remedy)
         order = guess
-    return order, f"{example!r} was read {_ORDERS[order]}, as {_parse(example, order)}, on a guess. {remedy}"
+    return order, f"{example!r} was read {ORDERS[order]}, as {_parse(example, order)}, on a guess. {remedy}"
 
 
 def _monthly(fits: dict[str, list[date]]) -> str | None:

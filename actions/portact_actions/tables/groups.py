@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +10,16 @@ from portact.errors import DefinitionError
 from portact_actions.sql.schema import quote
 from portact_actions.tables.options import Overrides, check_columns
 from portact_actions.tables.report import LoadReport, listed
+from portact_actions.tables.total_labels import TOTAL
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+Cells = tuple[Any, ...]
+
 _SAMPLE_ROWS = 2000
+_MOST_CHANCE = 0.4
+_TOTAL = re.compile(TOTAL, re.IGNORECASE)
 _LABEL_COLUMNS = 4
 _DITTO_MARKS = ('"', "''", "〃", "”", "ditto", "idem")
 _DOWN_TO_HERE = "OVER (ROWS UNBOUNDED PRECEDING)"
@@ -58,33 +64,86 @@ def _written_once(rows: list[Any], kinds: list[str]) -> list[int]:
     found: list[int] = []
     for index, column in enumerate(columns[: min(_LABEL_COLUMNS, len(columns) - 1)]):
         starts = [row for row, value in enumerate(column) if value is not None]
-        if not starts or starts[0] > 1 or kinds[index] == "DOUBLE":
+        if not starts or starts[0] > 1 or None not in column[1:] or kinds[index] == "DOUBLE":
             continue
-        labels = [column[row] for row in starts]
-        # A statement may give each day once, however few of its days have a second row.
-        are_days = kinds[index] == "DATE" and sorted(set(labels)) in (labels, labels[::-1])
-        if 4 * len(starts) > 3 * len(column) and not (are_days and column.count(None) > 1):
-            continue
-        if None not in column[1:-1]:
+        following = columns[index + 1]
+        is_named = kinds[index + 1] == "VARCHAR" and following[-1] and not _TOTAL.fullmatch(following[-1])
+        if None not in column[1:-1] and not is_named:
             continue  # A last row with no label is more often a total.
-        # A label may be written again at the top of a page, but then its group never comes back.
-        repeats = sum(a == b for a, b in pairwise(labels))
-        if repeats and (starts[0] or 3 * repeats > len(labels) or len(set(labels)) + repeats < len(labels)):
+        outer = _group_starts(columns[index - 1]) if index else set()
+        if _has_repeats(column, starts, outer):
             continue
         if not any(5 * other.count(None) <= 2 * len(rows) for other in columns[index + 1 :]):
             continue
-        # Past the first column, gaps are more often missing values. There it takes a sign of groups:
-        # the labels lie within those to their left, or the next column starts again at each.
-        following = columns[index + 1]
-        restarts = len(starts) > 1 and len({following[row] for row in starts}) == 1 < len(set(following))
-        is_nested = index - 1 in found and all(
-            row[index] is not None for row in rows[:-1] if row[index - 1] is not None
-        )
-        follows_id = index == 1 and kinds[:2] == ["BIGINT", "VARCHAR"] and len(set(columns[0])) == len(rows)
-        is_first = index == 0 or (follows_id and starts[0] == 0 and 1 < len(starts) <= len(rows) / 2)
-        if is_first or (kinds[index] == "VARCHAR" and is_nested) or (restarts and len(set(following)) > 2):
+        if index == 0:
+            is_grouped = not _has_few_gaps(column) or _are_keys(columns, kinds)
+        else:
+            is_grouped = _are_inner_labels(columns, kinds, index, index - 1 in found)
+        if is_grouped:
             found.append(index)
     return found
+
+
+def _has_few_gaps(column: Cells) -> bool:
+    return 4 * column.count(None) < len(column)
+
+
+def _group_starts(column: Cells) -> set[int]:
+    """The rows at which a new label starts, whether it is written once or in every row."""
+    labels = [(row, label) for row, label in enumerate(column) if label is not None]
+    return {row for (_, above), (row, label) in pairwise([(0, None), *labels]) if label != above}
+
+
+def _has_repeats(column: Cells, starts: list[int], outer: set[int]) -> bool:
+    """Whether labels are repeated, other than in a new `outer` group, so that gaps are missing values."""
+    labels = [column[row] for row in starts]
+    repeats = sum(column[above] == column[row] and row not in outer for above, row in pairwise(starts))
+    # A label may be written again at the top of a page, but then its group never comes back.
+    comes_back = len(set(labels)) + repeats < len(labels)
+    return bool(repeats and (starts[0] or 3 * repeats > len(labels) or comes_back))
+
+
+def _fills_gaps(following: Cells, column: Cells) -> bool:
+    """Whether each row with no label has a value in the following column, as a subtotal has not."""
+    beside = [value for label, value in zip(column, following, strict=True) if label is None]
+    return all(value is not None and not _TOTAL.fullmatch(str(value)) for value in beside)
+
+
+def _are_keys(columns: list[Cells], kinds: list[str]) -> bool:
+    """Whether a first column with few gaps names groups, of which most have one row."""
+    column = columns[0]
+    labels = [label for label in column if label is not None]
+    # A statement may give each day once, however few of its days have a second row.
+    if kinds[0] == "DATE" and sorted(set(labels)) in (labels, labels[::-1]) and column.count(None) > 1:
+        return True
+    has_details = kinds[1] == "VARCHAR" or (kinds[1] != "DOUBLE" and len(columns) > 2)
+    are_distinct = len(set(labels)) == len(labels)
+    return column[0] is not None and are_distinct and has_details and _fills_gaps(columns[1], column)
+
+
+def _are_inner_labels(columns: list[Cells], kinds: list[str], index: int, is_left_sparse: bool) -> bool:
+    """Past the first column, gaps are more often missing values, so it takes a sign of groups.
+
+    The labels lie within the groups to their left, or the following column starts again at each.
+    """
+    left, column, following = columns[index - 1 : index + 2]
+    size, is_text = len(column), kinds[index] == "VARCHAR"
+    starts = [row for row, label in enumerate(column) if label is not None]
+    outer = _group_starts(left)
+    is_nested = 0 < len(outer) < size and all(column[row] is not None for row in outer - {size - 1})
+    restarts = len(starts) > 1 and len({following[row] for row in starts}) == 1 < len(set(following))
+    groups = [following[start:end] for start, end in pairwise([*starts, size])]
+    cycles = restarts and starts[0] == 0 and all(len(set(group)) == len(group) for group in groups)
+    if _has_few_gaps(column):
+        return is_text and is_nested and (is_left_sparse or cycles) and _fills_gaps(following, column)
+    if restarts and (len(set(following)) > 2 or (is_text and cycles and (is_nested or len(starts) > 2))):
+        return True
+    # How often missing values would spare the first row of every outer group.
+    chance = (len(starts) / size) ** len(outer)
+    if is_text and is_nested and (is_left_sparse or (None not in left and chance < _MOST_CHANCE)):
+        return True
+    follows_id = index == 1 and kinds[0] == "BIGINT" and len(set(left)) == size
+    return is_text and follows_id and starts[0] == 0 and 1 < len(starts) <= size / 2
 
 
 def _headings(rows: list[Any]) -> list[str]:

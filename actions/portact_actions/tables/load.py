@@ -20,6 +20,7 @@ from portact_actions.sql.schema import Column, Table, literal
 from portact_actions.tables.body import MOST_SUMMARY_ROWS, TAIL_ROWS, data_end, data_rows
 from portact_actions.tables.columns import create_table
 from portact_actions.tables.delimited import MAX_ROW_BYTES, DelimitedFile, scan_csv
+from portact_actions.tables.file_dates import report_mixed_orders
 from portact_actions.tables.files import File, find_files, kind_of
 from portact_actions.tables.frames import copy_frame, copy_parquet, parquet_columns
 from portact_actions.tables.grid import Row
@@ -167,6 +168,8 @@ class _Loader:
         if "decimal" not in self._options:
             report_mixed_marks(self._db, parts, self.report)
         self._create_from_stack(stack, headers, native=kind != "text")
+        if "date_order" not in self._options:
+            report_mixed_orders(self._db, stack.names, self._options.get("types", {}), self.report)
 
     def _create_from_stack(self, stack: TextStack, headers: list[Header], *, native: bool) -> None:
         names, relation = list(stack.names), "stack"

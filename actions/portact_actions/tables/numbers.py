@@ -39,7 +39,7 @@ def proven_mark(profiles: Iterable[Profile]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def read_numbers(cell: str, profile: Profile, marks: Marks, forced: str | None) -> Reading:
+def read_numbers(cell: str, profile: Profile, marks: Marks, forced: str | None, parentheses: str) -> Reading:
     """How to convert a column of written numbers. Raises `Unreadable` if that is not safe."""
     mark, warning = _choose_mark(profile, marks)
     fractions = [shape for shape in ("point", "comma", "power", _OPEN[mark]) if profile.counts[shape]]
@@ -48,9 +48,11 @@ def read_numbers(cell: str, profile: Profile, marks: Marks, forced: str | None) 
     kind = "DOUBLE" if fractions or forced == "number" else "BIGINT"
     unit = _unit(profile, forced)
     notes = [f"in {unit}"] if unit else []
-    if "" in profile.units:
+    if parentheses == "positive" and "parentheses" in profile.notations:
+        notes.append(f"{profile.notations['parentheses']!r} is read as positive")
+    elif "" in profile.units:
         notes.append(f"{profile.examples['+'].strip()!r} is read as a signed number")
-    return Reading(kind, _sql(cell, mark, kind), "; ".join(notes), warning)
+    return Reading(kind, _sql(cell, mark, kind, parentheses), "; ".join(notes), warning)
 
 
 def _proven(profile: Profile) -> dict[str, str]:
@@ -107,12 +109,13 @@ def looks_like_codes(profile: Profile) -> bool:
     return len(profile.units) > 1 and 2 * lettered > profile.values
 
 
-def _sql(cell: str, mark: str, kind: str) -> str:
+def _sql(cell: str, mark: str, kind: str, parentheses: str) -> str:
     """Three attempts, each slower than the last and made only for the cells that are left."""
     plain = f"replace({cell}, ',', '')" if mark == "." else f"replace(replace({cell}, '.', ''), ',', '.')"
     narrow = f"trim(translate({plain}, '{_WIDE}', '0123456789.---'))"
     digits = f"regexp_replace({narrow}, '[^0-9.]', '', 'g')"
-    sign = f"CASE WHEN regexp_matches({cell}, {literal(f'[({MINUS}]')}) THEN -1 ELSE 1 END"
+    negative = f"[({MINUS}]" if parentheses == "negative" else f"[{MINUS}]"
+    sign = f"CASE WHEN regexp_matches({cell}, {literal(negative)}) THEN -1 ELSE 1 END"
     rest = f"coalesce(TRY_CAST({narrow} AS {kind}), {sign} * {digits}::{kind})"
     # Outside a CASE, DuckDB would compute the repeated `narrow` ahead, for every cell.
     return f"CASE WHEN TRY_CAST({plain} AS {kind}) IS NOT NULL THEN {plain}::{kind} ELSE {rest} END"

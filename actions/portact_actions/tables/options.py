@@ -32,6 +32,7 @@ class Overrides(TypedDict, total=False):
     signs: Mapping[str, str]
     debit_marks: Sequence[str]
     flags: bool
+    parentheses: Literal["negative", "positive"]
     decimal: Literal[".", ","]
     date_order: Literal["dmy", "mdy", "ymd"]
     null_values: Sequence[str]
@@ -41,7 +42,7 @@ class Overrides(TypedDict, total=False):
 
 
 _FILES = ("files", "file_column")
-_VALUES = ("decimal", "date_order", "null_values", "types", "flags")
+_VALUES = ("decimal", "date_order", "null_values", "types", "flags", "parentheses")
 _TOTALS = ("keep_totals", "drop_totals")
 _ROWS = ("header_row", "first_row", "last_row", *_TOTALS, "fill_down", "heading_column")
 _SIGNS = ("signs", "debit_marks")

@@ -86,12 +86,18 @@ _BARE, _DRESSED = _patterns()
 
 @dataclass
 class Profile:
-    """One column's cells, by shape. `days` has its distinct dates whose order of day and month is open."""
+    """One column's cells, by shape.
+
+    Attributes:
+        days: Its distinct dates whose order of day and month is open.
+        notations: An example of each that it has: "parentheses", "minus in parentheses", "trailing minus".
+    """
 
     counts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     units: Counter[str] = field(default_factory=Counter)
     days: set[str] = field(default_factory=set)
+    notations: dict[str, str] = field(default_factory=dict)
 
     @property
     def shapes(self) -> set[str]:
@@ -149,7 +155,12 @@ def count_shapes(db: DuckDBPyConnection, relation: str, cells: dict[int, str]) -
         SELECT col, shape, CASE
             WHEN shape[1] = '+' THEN regexp_replace(v, {not_unit}, '', 'g')
             WHEN starts_with(shape, 'local') THEN regexp_extract(v, {literal(LOCAL_DAY)})
-        END AS detail, count(*), min(v)
+        END AS detail, CASE
+            WHEN shape[1] <> '+' THEN NULL
+            WHEN regexp_matches(v, '[(].*[{MINUS}]') THEN 'minus in parentheses'
+            WHEN contains(v, '(') THEN 'parentheses'
+            WHEN regexp_matches(v, '{DIGIT}.*[{MINUS}]') THEN 'trailing minus'
+        END AS notation, count(*), min(v)
         FROM (
             SELECT col, v, CASE WHEN v = chr(0) THEN 'usual' {" ".join(tests)} ELSE 'text' END AS shape
             FROM (SELECT unnest({list(cells)}) AS col, unnest([{values}]) AS v FROM {relation})
@@ -157,10 +168,12 @@ def count_shapes(db: DuckDBPyConnection, relation: str, cells: dict[int, str]) -
         ) GROUP BY ALL ORDER BY ALL
     """).fetchall()
     profiles: dict[int, Profile] = defaultdict(Profile)
-    for index, label, detail, count, example in found:
+    for index, label, detail, notation, count, example in found:
         column, shape = profiles[index], label.removeprefix("+")
         column.counts[shape] += count
         column.examples.setdefault(shape, example)
+        if notation:
+            column.notations.setdefault(notation, example.strip())
         if shape != label:
             column.units[detail] += count
             column.examples.setdefault(f"+{detail}", example)

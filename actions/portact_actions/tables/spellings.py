@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 from portact_actions.sql.schema import literal
+from portact_actions.tables.grid import look
 from portact_actions.tables.shapes import MISSING, Profile
 
 
@@ -42,6 +44,11 @@ _DEBIT, _CREDIT = r" ?\(?(?i:DR|DB|D|S)\.?\)?", r" ?\(?(?i:CR|C|H)\.?\)?"
 _DEBITED = re.compile(rf".{{0,4}}\d[\d.,\s]*(?:[.,]\d\d{_DEBIT}| ?\(?(?i:DR)\.?\)?)|DR [\d.,\s]+[.,]\d\d")
 _CREDITED = re.compile(rf".{{0,4}}\d[\d.,\s]*[.,]\d\d{_CREDIT}")
 _BOUNDED = re.compile(r"[<>≤≥~]=? ?\d[\d.,]*")
+_MARK = re.compile(
+    r".{1,4}|missing|unknown|suppressed|confidential|withheld|no data|not (?:available|applicable)",
+    re.IGNORECASE,
+)
+_MOST_MARKS = 3
 _MISSING = re.compile(f"|{MISSING}", re.IGNORECASE)
 
 # English, French, German, Spanish, Italian, Portuguese and Dutch, in full or cut short.
@@ -130,15 +137,23 @@ def is_one_letter_throughout(sample: Iterable[str | None]) -> bool:
     return len(endings) == 1 and endings.pop().isalpha()
 
 
+def may_precede_numbers(sample: Iterable[str | None]) -> bool:
+    """Whether the first cells of a column hold little but marks, such as `x`, that may mean "missing"."""
+    values = {text.strip() for text in set(sample) if text and not _MISSING.fullmatch(text.strip())}
+    return len(values) <= _MOST_MARKS + 1 and all(_MARK.fullmatch(v) or look(v) != "text" for v in values)
+
+
 def unread_numbers(sample: Iterable[str | None]) -> str | None:
     """A cell that keeps a column of amounts as text: an unknown currency, or a frequent mark such as `<5`."""
     values = {text.strip() for text in sample if text and not _MISSING.fullmatch(text.strip())}
     others = sorted(text for text in values if not _BARE_NUMBER.fullmatch(text))
     if not others:
         return None
-    are_marks = len(others) <= 3 and len(values) - len(others) > 1 and max(map(len, others)) <= 4
+    marks = list(islice((text for text in others if look(text) == "text"), _MOST_MARKS + 1))
+    if 0 < len(marks) <= _MOST_MARKS and len(values) - len(marks) > 1 and all(map(_MARK.fullmatch, marks)):
+        return marks[0]
     are_bounds = len(others) < len(values) and all(map(_BOUNDED.fullmatch, others))
-    return others[0] if are_marks or are_bounds or all(map(_AMOUNT_AND_WORD.fullmatch, others)) else None
+    return others[0] if are_bounds or all(map(_AMOUNT_AND_WORD.fullmatch, others)) else None
 
 
 def _flags(cell: str, values: list[str]) -> Spelling | None:
