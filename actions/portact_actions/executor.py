@@ -48,6 +48,7 @@ class SQLExecutor(BaseAction):
             In this and the next two options, case is ignored and `*` stands for any text.
         exclude_tables: Tables that do not exist for the model.
         exclude_columns: Columns that do not exist for it: "users.email", or "email" for every table.
+            While an excluded name with no `*` fits nothing, no table is shown and no query runs.
         max_rows: The most rows that a query returns. The model is told when there were more.
         max_memory: The engine's working memory, in bytes or as text. A result may take half as much.
         timeout: Seconds after which a query is interrupted. `None` for no limit.
@@ -89,7 +90,7 @@ class SQLExecutor(BaseAction):
     def description(self) -> str:
         """Lists the tables and their columns, unless another description was given."""
         given: str | None = vars(self).get("description")
-        return describe(self.dialect, self._engine.catalog()) if given is None else given
+        return describe(self.dialect, self._catalog()) if given is None else given
 
     @description.setter
     def description(self, text: str) -> None:
@@ -150,12 +151,12 @@ class SQLExecutor(BaseAction):
 
     def tables(self) -> list[Table]:
         """The tables, with their row counts and the ranges of their numbers and dates, measured once."""
-        return [self._measure(table) for table in self._engine.catalog()]
+        return [self._measure(table) for table in self._catalog()]
 
     def distinct_values(self, table: str, column: str, limit: int = 1000) -> list[Any]:
         """A column's values, the most frequent first, without NULL. Raises `ActionError` on a failure."""
         check_amount("limit", limit, whole=True)
-        tables = self._engine.catalog()
+        tables = self._catalog()
         found = next((t for t in tables if table in (t.name, t.sql_name)), None)
         if found is None:
             names = nearest(table, {t.name: t.sql_name for t in tables})
@@ -182,6 +183,10 @@ class SQLExecutor(BaseAction):
         """Frameworks copy their tools, and a database connection cannot be copied."""
         return self.with_options()
 
+    def _catalog(self) -> list[Table]:
+        self._selection.check_added()
+        return self._engine.catalog()
+
     def _fetch(self, sql: str, max_rows: int, timeout: float | None, keep_originals: bool = False) -> Result:
         def work(canceller: QueryCanceller) -> Result:
             with self._engine.query(sql, canceller) as (names, fetch):
@@ -198,6 +203,14 @@ class SQLExecutor(BaseAction):
             raise ActionError(f"The query is over {MAX_QUERY_CHARS:,} characters long. Write a shorter one.")
         if re.search(r"[\x00\ud800-\udfff]", sql):
             raise ActionError("The query holds a NUL or half of a character. Remove it.")
+        try:
+            self._selection.check_added()
+        except DefinitionError:
+            # A model reads this, so it names nothing that was meant to be hidden.
+            raise ActionError(
+                "No query can run, as a name in exclude_tables or exclude_columns fits nothing. "
+                "The executor's tables() says which."
+            ) from None
         try:
             return run_cancellable(work, timeout)
         except QueryError as error:

@@ -54,17 +54,14 @@ def command(
     from portact import LLM, RouterAgent
     from portact_actions import data_router
     from portact_actions.exporting import ExportingExecutor
-    from portact_actions.sql.selection import Selection
 
     files, url = _data(table or [], url, question)
     output_format, progress = ChartFile(chart, "chart").output_format, Console(stderr=True)
-    chosen = included(include_table or []) or None
-    hidden_tables, hidden_columns = exclude_table or (), exclude_column or ()
     with ExportingExecutor(
         url=url,
-        tables=chosen,
-        exclude_tables=hidden_tables,
-        exclude_columns=hidden_columns,
+        tables=included(include_table or []) or None,
+        exclude_tables=exclude_table or (),
+        exclude_columns=exclude_column or (),
         timeout=query_timeout,
         **_limits(max_rows, max_memory, is_saving=out is not None),
     ) as executor:
@@ -78,9 +75,9 @@ def command(
 
         session = Session(router, executor, list(files.values()), progress, out, chart, rows, as_json)
         with progress.status("Loading"):
-            if loaded := load(executor, files, read or [], progress):
-                # The executor cannot know that no more files will come, and a misspelt name hides nothing.
-                Selection(chosen, hidden_tables, hidden_columns).check_names(loaded, complete=True)
+            load(executor, files, read or [], progress)
+            if files:
+                executor.tables()  # A misspelt name to hide ends the command now, and not each question.
             llm = LLM(model, api_base=base_url)
         if question is None:
             router()  # A fault in a YAML file ends the command now, and not each question.

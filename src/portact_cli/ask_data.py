@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_origin, get_type_hints
 from urllib.parse import quote
 
 from rich.console import Console
@@ -17,11 +17,9 @@ from portact_cli.display import plain
 
 if TYPE_CHECKING:
     from portact_actions import SQLExecutor
-    from portact_actions.sql.schema import Table
 
 _HOW_TO_PASS = "Pass such an option as --read KEY=VALUE, or for one table as --read TABLE.KEY=VALUE."
 _PACKED = re.compile(r"(?<=\.\w{3})\.(?:gz|bz2|xz|zip)$|\.(?:gz|bz2|xz)$", re.IGNORECASE)
-_GIVEN_AS_JSON = ("null_values", "types", "fill_down", "signs")
 
 
 def database_url(given: str) -> str | None:
@@ -71,10 +69,8 @@ def is_read(path: Path, sources: Iterable[str]) -> bool:
     return any(path.is_relative_to(source) or path.match(str(source)) for source in resolved)
 
 
-def load(executor: SQLExecutor, paths: dict[str, str], read: list[str], progress: Console) -> list[Table]:
-    """Add the files, and print how each was read. Returns the tables, with their hidden columns too."""
-    from portact_actions.sql.schema import Column, Table
-
+def load(executor: SQLExecutor, paths: dict[str, str], read: list[str], progress: Console) -> None:
+    """Add the files, and print how each was read."""
     reports = []
     for name, overrides in _overrides(read, list(paths)).items():
         with warnings.catch_warnings(action="ignore"):  # The report holds them.
@@ -83,7 +79,6 @@ def load(executor: SQLExecutor, paths: dict[str, str], read: list[str], progress
         reports.append(report)
     if any(report.warnings or "Pass " in str(report) for report in reports):
         progress.print(plain(_HOW_TO_PASS, "dim"))
-    return [Table(r.table, None, tuple(Column(*column) for column in r.columns.items())) for r in reports]
 
 
 def _overrides(read: list[str], tables: list[str]) -> dict[str, dict[str, Any]]:
@@ -96,10 +91,10 @@ def _overrides(read: list[str], tables: list[str]) -> dict[str, dict[str, Any]]:
         if not equals or not tables or (table and table not in tables):
             known = ", ".join(tables) or "none"
             raise DefinitionError(f"--read {given} fits no file. {_HOW_TO_PASS} The tables are: {known}.")
-        if key not in (keys := Overrides.__annotations__):
+        if key not in (keys := get_type_hints(Overrides)):
             raise DefinitionError(f"--read knows no {key!r}. The keys are {', '.join(keys)}.")
         try:
-            value = json.loads(text) if key in _GIVEN_AS_JSON else text
+            value = json.loads(text) if get_origin(keys[key]) in (Mapping, Sequence) else text
         except ValueError as error:
             raise DefinitionError(f"--read {key} takes JSON, in quotes for the shell ({error}).") from None
         for name in [table] if table else tables:

@@ -140,6 +140,11 @@ def test_a_misspelt_column_to_hide_is_refused(ask):
     assert "sales.city" in ran.err
 
 
+def test_lists_and_dicts_are_read_as_json(ask):
+    read = ("--read", 'signs={"amount": "city"}', "--read", 'debit_marks=["Oslo"]')
+    assert [row["amount"] for row in ask("All", "--json", *read).json["rows"]] == [1.5, -2]
+
+
 def test_a_pattern_that_the_shell_expanded_is_no_question(ask):
     assert "a pattern in quotes" in ask("sales.csv").err
 

@@ -204,11 +204,50 @@ def test_a_loaded_table_loses_its_hidden_columns(mode):
     frame = pd.DataFrame({"name": ["Ada"], "Salary": ["hush"]})
     with SQLExecutor(mode, exclude_columns=["salary"], exclude_tables=["audit"]) as executor:
         executor.add_table("users", frame)
+        with pytest.raises(DefinitionError, match="is hidden"):
+            executor.add_table("audit", frame)
         assert executor.execute("SELECT * FROM users").output_value == [{"name": "Ada"}]
         for catalog in ("information_schema.columns", "sqlite_master"):
             assert "Salary" not in executor.execute(f"SELECT * FROM {catalog}").text
-        with pytest.raises(DefinitionError, match="is hidden"):
-            executor.add_table("audit", frame)
+
+
+@pytest.mark.parametrize("mode", ["duckdb", "sqlite"])
+@pytest.mark.parametrize(
+    "options",
+    [{"exclude_columns": ["emial"]}, {"exclude_columns": ["usres.email"]}, {"exclude_tables": ["usres"]}],
+)
+def test_nothing_is_shown_while_a_name_to_hide_fits_nothing(mode, options):
+    with SQLExecutor(mode, **options) as executor:
+        earlier_copy = executor.with_options()
+        executor.add_table("users", pd.DataFrame({"id": [1], "email": ["hush"]}))
+        for show in (
+            executor.tables,
+            lambda: executor.description,
+            lambda: executor.distinct_values("users", "email"),
+        ):
+            with pytest.raises(DefinitionError, match=r"Nearest.*users.*hides nothing"):
+                show()
+        for text in (earlier_copy.execute("SELECT * FROM users").text, executor.check("SELECT 1")):
+            assert "fits nothing" in text and "email" not in text and "hush" not in text
+
+
+def test_a_name_to_hide_may_fit_a_later_table_and_must_keep_fitting():
+    with SQLExecutor(exclude_columns=["email", "ssn*"]) as executor:
+        executor.add_table("orders", pd.DataFrame({"id": [7]}))
+        executor.add_table("users", pd.DataFrame({"id": [1], "email": ["hush"]}))
+        assert executor.execute("FROM users").output_value == [{"id": 1}]
+        executor.add_table("Users", pd.DataFrame({"id": [1], "e-mail": ["hush"]}))
+        assert not executor.execute("FROM users").ok
+        executor.add_table("orders", pd.DataFrame({"id": [7], "ssn": ["hush"]}))
+        with pytest.raises(DefinitionError, match=r"Users\.e-mail") as raised:
+            executor.tables()
+        assert "ssn" not in str(raised.value)
+
+
+def test_no_error_suggests_a_macro(shop):
+    for call in ("peak()", "main.peak()", "name.peak()", "list_aggregate([1], 'peak')"):
+        output = shop.execute(f"SELECT {call} FROM users")
+        assert not output.ok and "peek" not in output.text
 
 
 def test_a_missing_duckdb_file_is_not_made(tmp_path):

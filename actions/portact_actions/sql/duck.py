@@ -89,6 +89,9 @@ class DuckDB(ScratchEngine):
 
     def _translate(self, error: duckdb.Error) -> QueryError:
         message = str(error).replace(str(self._folder), "...")
+        if self._refused:
+            # DuckDB takes its suggestions from the whole file, with the macros and types that are hidden.
+            message = message.partition("Did you mean")[0].rstrip()
         if isinstance(error, duckdb.OutOfMemoryException) or "Out of Memory Error" in message:
             return QueryError(
                 f"The query needs more than its {self._memory / 1e6:,.0f} MB of memory. "

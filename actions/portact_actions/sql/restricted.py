@@ -34,7 +34,7 @@ class Restricted:
         self._engine = engine
         self._selection = selection
         everything = engine.catalog()
-        selection.check_names(everything, complete=True)
+        selection.check_database(everything)
         self._derived = derived_columns(everything, engine.definitions(), selection, self.dialect)
         self._tables = selection.apply(map(self._without_derived, everything))
         self._all_names = {table.name.casefold() for table in everything}

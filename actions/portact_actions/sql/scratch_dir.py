@@ -55,7 +55,7 @@ class ScratchEngine(ABC):
 
     def _narrow(self, table: Table, file: Path, selection: Selection) -> Table:
         """Drop the hidden columns from the copy, so that no query can reach them."""
-        selection.check_names([table], complete=False)
+        selection.record_added(key(table.name), table)
         selected = selection.apply([table])
         if not selected:
             raise DefinitionError(

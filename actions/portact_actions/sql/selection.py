@@ -27,6 +27,7 @@ class Selection:
             self._tables = {name: ["*"] for name in _names("tables", tables)}
         self._exclude_tables = _names("exclude_tables", exclude_tables)
         self._exclude_columns = _names("exclude_columns", exclude_columns)
+        self._added: dict[str, Table] = {}
 
     def __bool__(self) -> bool:
         return self._tables is not None or bool(self._exclude_tables or self._exclude_columns)
@@ -58,23 +59,46 @@ class Selection:
         listed = {name.casefold() for name in self._included(table)}
         return {column.name for column in table.columns if column.name.casefold() in listed}
 
-    def check_names(self, tables: Sequence[Table], *, complete: bool) -> None:
-        """Raise `DefinitionError` for a name that fits nothing, since a misspelt name hides nothing.
+    def check_database(self, tables: Sequence[Table]) -> None:
+        """Raise `DefinitionError` for a name that fits none of these, since a misspelt name hides nothing."""
+        self._check_tables([*(self._tables or ()), *self._exclude_tables], tables)
+        self._check_columns(tables, complete=True)
 
-        Args:
-            complete: Whether these are all the tables. If not, only names in `table.column` form are checked.
-        """
-        for name in [*(self._tables or ()), *self._exclude_tables]:
-            if complete and "*" not in name and not any(_names_table(name, table) for table in tables):
-                known = {table.name: table.name for table in tables}
+    def record_added(self, key: str, table: Table) -> None:
+        """Remember a table with all its columns. Raises `DefinitionError` for a misspelt `table.column`."""
+        self._check_columns([table], complete=False)
+        self._added = {**self._added, key: table}
+
+    def check_added(self) -> None:
+        """Raise `DefinitionError` for an excluded name that fits none of the tables added so far, if any."""
+        if tables := list(self._added.values()):
+            try:
+                self._check_tables(self._exclude_tables, tables)
+                self._check_columns(tables, complete=True)
+            except DefinitionError as error:
+                raise DefinitionError(
+                    f"{error} A misspelt name hides nothing. Correct it, or add its table first, or end it "
+                    "in * if it may be absent."
+                ) from None
+
+    def _check_tables(self, names: Sequence[str], tables: Sequence[Table]) -> None:
+        for name in names:
+            if "*" not in name and not any(_names_table(name, table) for table in tables):
+                known = {table.name: table.name for table in tables if not self._is_excluded(table)}
                 raise DefinitionError(f"There is no table {name!r}. Nearest tables: {nearest(name, known)}.")
+
+    def _check_columns(self, tables: Sequence[Table], *, complete: bool) -> None:
+        """Unless these are all the tables, only names in `table.column` form are checked."""
         for name in self._exclude_columns:
             owner = name.rpartition(".")[0]
             if "*" in name or not (complete or any(_names_table(owner, table) for table in tables)):
                 continue
             wanted = ((part, table) for table in tables for part in _column_parts(name, table))
             if not any(_fits(part, column.name) for part, table in wanted for column in table.columns):
-                known = {f"{t.name}.{c.name}": f"{t.name}.{c.name}" for t in tables for c in t.columns}
+                # A model may read the error, so it suggests nothing that is hidden.
+                known = {
+                    f"{t.name}.{c.name}": f"{t.name}.{c.name}" for t in self.apply(tables) for c in t.columns
+                }
                 raise DefinitionError(
                     f"exclude_columns names {name!r}, which is no column. Nearest: {nearest(name, known)}."
                 )
