@@ -75,3 +75,21 @@ def test_a_side_effect_never_loses_the_step_that_it_waits_for(model, llm):
     assert [call.name for call in PlanAndExecuteAgent(llm, actions).run("Go.").tool_calls] == [
         "find_customer"
     ]
+
+
+def test_a_skipped_step_that_is_taken_over_makes_no_cycle(model, llm):
+    first = planned(
+        FIND,
+        step("b", "latest_order", customer_id=part("a", "number")),
+        step("c", "find_customer", ["b"], name="Ben Moss"),
+    )
+    again = planned(step("d", "latest_order", ["c"], customer_id=part("a", "id")))
+    model.play([first, again, say("Done.")])
+    result = PlanAndExecuteAgent(llm, shop.ACTIONS).run("Go.")
+    assert (result.output, len(model.requests)) == ("Done.", 3)
+
+
+def test_an_invalid_plan_is_sent_back_without_the_schema(model, llm):
+    model.play([planned(step("a", "nothing")), planned(), say("Sorry.")])
+    PlanAndExecuteAgent(llm, shop.ACTIONS).run("Go.")
+    assert "no action 'nothing'" in model.requests[1].query and "$defs" not in model.requests[1].text

@@ -197,7 +197,8 @@ class LLM:
                     return read(_json_in(completion.text))
                 except ValueError as error:
                     fault = describe_fault(error)
-            again = f"That reply is not valid: {fault}\nReply with only JSON that fits: {json.dumps(schema)}"
+            wanted = "the corrected JSON." if is_in_prompt else f"JSON that fits: {json.dumps(schema)}"
+            again = f"That reply is not valid: {fault}\nReply with only {wanted}"
             reply = {"role": "assistant", "content": completion.text or "(nothing)"}
             asked = [*asked, reply, {"role": "user", "content": again}]
         kind = CutOffReply if was_cut_off else ModelError

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeGuard
 
 from portact.calls.arguments.parameters import Parameters
@@ -10,7 +10,7 @@ from portact.calls.call import Call, Proceed
 from portact.calls.output import ActionOutput
 from portact.calls.result_data import result_data
 from portact.calls.spec import ActionSpec
-from portact.errors import DefinitionError
+from portact.errors import ActionError, DefinitionError
 from portact.run.run import Run
 from portact.schema.names import snake_case
 from portact.stores.references import unwrapped
@@ -24,6 +24,14 @@ def grounded_names(action: ActionSpec) -> Sequence[str]:
     """The action's option `grounded`. An attribute of that name that is no list is the author's own."""
     names = getattr(action, "grounded", None)
     return names if isinstance(names, list | tuple) else ()
+
+
+class InventedValue(ActionError):
+    """Why a call was refused: the model made up the values of the parameters `names`."""
+
+    def __init__(self, message: str, names: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.names = sorted(names)
 
 
 class Grounded:
@@ -44,16 +52,21 @@ class Grounded:
             return await proceed()
         sent = unwrapped(self._parameters.as_sent(call.payload))
         sources = _Sources(outermost)
-        faults = [
-            f"{name}: {render(value)[:100]} is not in the conversation or in any result."
+        invented = [
+            (name, value)
             for name in self._names
             for value in self._values(name, as_data(sent.get(name)))
             if not sources.have(value, is_id=_is_id(name))
         ]
-        if not faults:
+        if not invented:
             return await proceed()
+        faults = [
+            f"{name}: {render(value)[:100]} is not in the conversation or in any result."
+            for name, value in invented[:5]
+        ]
         advice = "Do not make up a value. Look it up with another tool, or ask the user."
-        return call.failure(" ".join([f"{call.action.name} did not run.", *faults[:5], advice]))
+        message = " ".join([f"{call.action.name} did not run.", *faults, advice])
+        return call.failure(message, InventedValue(message, {name for name, _ in invented}))
 
     def _values(self, name: str, sent: Any) -> Iterator[str | int | float]:
         """What the model has chosen for one parameter. A default is no choice, and nor is a field's name."""

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 from typing_extensions import TypeForm
 
 from portact.agents.builtin import AgentLimits, BuiltinAgent, Task, checked_llm
+from portact.agents.lookups import lookups_for
 from portact.agents.planning import prompts
 from portact.agents.planning.checks import MAX_STEPS, check
 from portact.agents.planning.execution import DEFAULT_CONCURRENCY, Execution
@@ -106,6 +107,7 @@ class _Planning:
         self._failures: list[str] = []
         self._undone: dict[str, PlanStep] = {}
         self._skipped: set[str] = set()
+        self._advice: str | None = None
 
     async def plan(self) -> list[PlanStep]:
         """Ask the planner for the steps that are left to do."""
@@ -115,7 +117,7 @@ class _Planning:
         offered = list(filter(is_available, self._agent.actions))
         if len(offered) < len(self._agent.actions):
             prompt, schema = prompts.planner(offered), plan_schema(offered)
-        asked = self._messages(prompt, progress, progress and prompts.REPLAN)
+        asked = self._messages(prompt, progress, progress and prompts.REPLAN, self._advice)
         steps: list[PlanStep] = await self._agent.llm._structured(
             asked, schema, self._read, self._wait, is_in_prompt=True
         )
@@ -145,6 +147,8 @@ class _Planning:
         self._undone = {id: step for id, step in self._undone.items() if id not in self._outputs}
         self._undone |= {step.id: step for step in undone}
         self._skipped = (self._skipped | {step.id for step in undone}) - outputs.keys()
+        lookups = lookups_for(outputs.values(), agent.actions)
+        self._advice = lookups and f"Start with {lookups}, if it can find that value, and pass its result on."
         if undone:
             self._failures += prompts.report(PlanResult(Plan(steps=undone), outputs), in_full=False)
             # The ledger keeps the side effects of a stopped run from being repeated.
@@ -174,7 +178,7 @@ class _Planning:
             if not self._undone:
                 raise
             raise DefinitionError(f"{error}\n{usable_steps(self._finished, self._undone)}") from None
-        return remaining_steps(steps, self._finished, self._outputs)
+        return remaining_steps(steps, self._finished, self._outputs, actions)
 
     def _messages(self, prompt: str | None, *notes: str | None) -> list[Message]:
         system = [message("system", *self._system_parts, prompt)] if prompt or any(self._system_parts) else []

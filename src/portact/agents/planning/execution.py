@@ -10,8 +10,8 @@ from heapq import heappop, heappush
 from typing import Any
 
 from portact.agents.planning.questions import Questions
-from portact.agents.planning.step import PlanStep, dependencies
-from portact.agents.planning.step_refs import replaced, resolve_ref
+from portact.agents.planning.step import PlanStep, dependencies, referenced_values
+from portact.agents.planning.step_refs import replaced
 from portact.calls.dispatch import inner_call
 from portact.calls.origin import Origin, call_label
 from portact.calls.output import ActionOutput
@@ -94,13 +94,11 @@ class Execution:
 
     def _begin(self, step: PlanStep, outputs: Outputs) -> Callable[[], Coroutine[Any, Any, ActionOutput]]:
         """Report the call now, so that calls are listed in the plan's order, and return the work."""
-        values: dict[int, Any] = {}
         try:
-            arguments = replaced(
-                step.arguments, lambda ref: values.setdefault(id(ref), resolve_ref(ref, outputs))
-            )
+            values = referenced_values(step, outputs, self.actions)
         except ActionError as error:
             return partial(_ready, ActionOutput(step.action or step.id, str(error), 0))
+        arguments = replaced(step.arguments, lambda ref: values[id(ref)])
         if step.action is None:
             assert self.questions is not None, "the plan was checked"
             return partial(self.questions.answer, step, {id: outputs[id] for id in step.after}, arguments)

@@ -36,10 +36,10 @@ def mended(
             if (meant := _step_meant(id, others, finished, undone)) is not None:
                 renamed[id] = meant
             elif id in skipped:
-                steps.append(undone[id])
+                steps.append(_taken_over(undone[id], undone, actions))
                 ids.add(id)
         step = with_renamed_refs(step, renamed)
-        if step.action in actions and actions[step.action or ""].read_only:  # It is safe in any order.
+        if _is_read_only(step, actions):  # It is safe in any order.
             step.after = [id for id in step.after if id in ids]
         steps[position] = step
     return _with_fresh_ids(steps[len(proposed) :] + steps[: len(proposed)], done)
@@ -52,6 +52,18 @@ def usable_steps(finished: Sequence[PlanStep], undone: Mapping[str, PlanStep]) -
         f"Name only steps of this plan, or steps that are done ({done}). "
         f"These have no result, so write again any that is needed: {', '.join(undone)}."
     )
+
+
+def _taken_over(step: PlanStep, undone: Mapping[str, PlanStep], actions: Toolkit) -> PlanStep:
+    """A skipped step, without the old plan's order among reads. With the new order, that can make a cycle."""
+    if not _is_read_only(step, actions):
+        return step
+    after = [id for id in step.after if id not in undone or not _is_read_only(undone[id], actions)]
+    return step.model_copy(update={"after": after})
+
+
+def _is_read_only(step: PlanStep, actions: Toolkit) -> bool:
+    return step.action is not None and step.action in actions and actions[step.action].read_only
 
 
 def _step_meant(

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from graphlib import TopologicalSorter
 
-from portact.agents.planning.step import PlanStep, dependencies, input_steps
-from portact.agents.planning.step_refs import STEP, referenced_id, replaced, resolve_ref
+from portact.agents.planning.step import PlanStep, dependencies, input_steps, referenced_values
+from portact.agents.planning.step_refs import STEP, referenced_id, replaced
 from portact.calls.output import ActionOutput
 from portact.errors import ActionError
 from portact.schema.names import tool_name
 from portact.stores.keys import call_key
+from portact.tools.toolkit import Toolkit
 
 Outputs = Mapping[str, ActionOutput]
 
 
 def remaining_steps(
-    proposed: Sequence[PlanStep], finished: Sequence[PlanStep], outputs: Outputs
+    proposed: Sequence[PlanStep], finished: Sequence[PlanStep], outputs: Outputs, actions: Toolkit
 ) -> list[PlanStep]:
     """The steps of `proposed` that repeat no finished step, with new ids where theirs are taken.
 
@@ -24,7 +25,7 @@ def remaining_steps(
     """
     if not finished:
         return list(proposed)
-    done = {_step_key(step, outputs): step.id for step in finished}
+    done = {_step_key(step, outputs, actions): step.id for step in finished}
     done.pop(None, None)
     by_id = {step.id: step for step in proposed}
     taken = {*outputs, *by_id}
@@ -35,7 +36,7 @@ def remaining_steps(
     )
     for id in order.static_order():
         step = with_renamed_refs(by_id[id], renamed)
-        if (same := done.get(_step_key(step, outputs))) is not None:
+        if (same := done.get(_step_key(step, outputs, actions))) is not None:
             renamed[id] = same
         else:
             step.id = unused_id(id, taken) if id in outputs else id
@@ -44,13 +45,14 @@ def remaining_steps(
     return [kept[step.id] for step in proposed if step.id in kept]
 
 
-def _step_key(step: PlanStep, outputs: Outputs) -> Hashable | None:
+def _step_key(step: PlanStep, outputs: Outputs, actions: Toolkit) -> Hashable | None:
     """A key for what a step does, or `None` if that depends on a result that is still to come."""
     seen = step.after if step.action is None else ()
     if not all(id in outputs for id in (*input_steps(step), *seen)):
         return None
     try:
-        arguments = replaced(step.arguments, lambda ref: resolve_ref(ref, outputs))
+        values = referenced_values(step, outputs, actions)
+        arguments = replaced(step.arguments, lambda ref: values[id(ref)])
     except (ActionError, RecursionError):
         return None
     return call_key(tool_name(step.action or ""), arguments), step.question, frozenset(seen)

@@ -12,18 +12,23 @@ from portact.models.conversation import clipped
 from portact.text.rendering import render
 from portact.tools.action import BaseAction
 
+# Small models copy an example, so its reference has no path, which they would use for any result.
 _PLANNER = """Plan the fewest steps that do the user's task. Reply with only JSON: {"steps": [...]}.
-A step is {"id": "a", "action": <name>, "arguments": {...}, "after": []}.
-To pass step a's result as an argument, write {"$step": "a"}, \
-or {"$step": "a", "path": "rows.0.year"} for a part of it.
+Never make up an id or any other value: take it from the task, or from an earlier step.
+To pass step a's result as an argument, write {"$step": "a"}. \
+If you know its keys, {"$step": "a", "path": "key.subkey"} passes a part of it.
 Steps run in parallel. "after" lists the ids that a step must wait for.
 Only if no action can do it, a step is {"id": "b", "question": <text>, "after": ["a"]}: \
 a model answers it from those results.
 The answer to the user is written afterwards, and needs no step.
 
+For example, if there were actions find_book(title) and get_shelf(book_id), the plan for "Where is Emma?" is:
+{"steps":[{"id":"a","action":"find_book","arguments":{"title":"Emma"},"after":[]},\
+{"id":"b","action":"get_shelf","arguments":{"book_id":{"$step":"a"}},"after":[]}]}
+
 Actions:
 """
-REPLAN = """Plan only what is left to do, and avoid what failed. \
+REPLAN = """Plan all that is left to do, and avoid what failed. \
 A step that is done does not run again, and its result can be passed by its id. \
 If nothing more can be done, give no steps."""
 WRITER = "Answer the user from the results of the steps. If a step failed, say what could not be done."

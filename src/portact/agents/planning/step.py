@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from portact.agents.planning.step_refs import is_valid_ref, referenced_id, refs_in
+from portact.agents.planning.step_refs import is_valid_ref, named_part, referenced_id, refs_in, resolve_ref
+from portact.calls.output import ActionOutput
+from portact.calls.spec import parameters_of
+from portact.tools.toolkit import Toolkit
 
 
 class PlanStep(BaseModel):
@@ -43,3 +47,16 @@ def input_steps(step: PlanStep) -> list[str]:
 def dependencies(step: PlanStep) -> list[str]:
     """Every step that `step` waits for, once."""
     return list(dict.fromkeys([*input_steps(step), *step.after]))
+
+
+def referenced_values(
+    step: PlanStep, outputs: Mapping[str, ActionOutput], actions: Toolkit
+) -> dict[int, Any]:
+    """The value of each of the step's references, by the reference's identity. Raises `ActionError`."""
+    values = {id(ref): resolve_ref(ref, outputs) for ref in refs_in(step.arguments)}
+    if step.action is not None:
+        parameters = parameters_of(actions[step.action])
+        for name, given in step.arguments.items():
+            if id(given) in values:
+                values[id(given)] = named_part(values[id(given)], name, parameters.types_of(name))
+    return values

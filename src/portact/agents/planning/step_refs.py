@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -67,6 +67,19 @@ def resolve_ref(ref: StepRef, outputs: Mapping[str, ActionOutput]) -> Any:
                 f"{key!r} is not in {_described(value)}."
             ) from None
     return value
+
+
+def named_part(result: Any, parameter: str, types: Collection[str]) -> Any:
+    """For a parameter that takes no object, the result's field of the same name. Otherwise the result.
+
+    A planner does not know a result's keys, so it passes the whole of `{"customer_id": 7}` as `customer_id`.
+    """
+    if "object" in types or (isinstance(result, str) and "string" in types):
+        return result
+    if isinstance(result, str | Mapping) or parameter in _fields(result):
+        with suppress(LookupError):
+            return _part(_as_container(result, parameter), parameter)
+    return result
 
 
 def _as_container(value: Any, key: str) -> Any:

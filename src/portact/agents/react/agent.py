@@ -8,6 +8,7 @@ from typing import Any, Literal, Unpack
 from typing_extensions import TypeForm
 
 from portact.agents.builtin import AgentLimits, BuiltinAgent, Task
+from portact.agents.lookups import lookups_for
 from portact.agents.react.conversation import Conversation
 from portact.agents.react.protocols import PROTOCOLS, SystemParts
 from portact.agents.react.tool_calls import run_tool_calls
@@ -74,7 +75,10 @@ class ReActAgent(BuiltinAgent[OutputT]):
                 break
             sent_back, calls = conversation.normalize(reply)
             if calls:
-                conversation.add_results(sent_back, await run_tool_calls(calls, self.actions, run, wait))
+                outputs = await run_tool_calls(calls, self.actions, run, wait)
+                lookups = lookups_for(outputs, self.actions)
+                advice = lookups and f"Call {lookups} now, if it can find that value."
+                conversation.add_results(sent_back, outputs, advice)
             else:
                 conversation.add(sent_back, message("user", "Go on: write an Action, or your Final Answer."))
         output: Any = reply.text

@@ -1,0 +1,114 @@
+"""Mistakes that a small model made in chains of calls, and what the agents do about them."""
+
+import json
+from dataclasses import dataclass
+
+import pytest
+
+from portact import LLM, Plan, PlanAndExecuteAgent, ReActAgent, Toolkit, action
+from portact.testing import ScriptedModel, call, say
+
+
+@dataclass
+class Customer:
+    customer_id: int
+
+
+@action(read_only=True)
+def find_customer(name: str) -> dict:
+    """Find a customer's id."""
+    return {"customer_id": 41, "name": name}
+
+
+@action(read_only=True)
+def points(customer_id: int) -> int:
+    """Count a customer's points."""
+    return 2 * customer_id
+
+
+@action
+def register(name: str) -> int:
+    """Make a customer, and give the id."""
+    return 42
+
+
+SHOP = Toolkit([points, register, find_customer], grounded=["customer_id"])
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel([say("Done.")]) as model:
+        yield model
+
+
+@pytest.fixture
+def llm(model):
+    return LLM("scripted", api_base=model.base_url, retries=0)
+
+
+def step(id, action, **arguments):
+    return {"id": id, "action": action, "arguments": arguments}
+
+
+def planned(*steps):
+    return say(json.dumps({"steps": steps}))
+
+
+def pass_whole(result, taker, parameter):
+    @action
+    def give():
+        """Give the result."""
+        return result
+
+    steps = [step("a", "give"), step("b", taker.name, **{parameter: {"$step": "a"}})]
+    return Plan.model_validate({"steps": steps}).run([give, taker])
+
+
+@pytest.mark.parametrize("result", [{"customer_id": 41, "age": 7}, '{"customer_id": 41}', Customer(41), 41])
+def test_a_parameter_takes_the_field_of_its_name_from_a_whole_result(result):
+    assert pass_whole(result, points, "customer_id").output == 82
+
+
+def test_a_field_of_another_name_is_not_guessed():
+    assert "expected integer" in pass_whole({"id": 41}, points, "customer_id").failed["b"]
+
+
+@pytest.mark.parametrize(("kind", "result"), [(dict, {"body": {"a": 1}}), (str, '{"body": "a"}')])
+def test_a_parameter_that_can_take_the_whole_result_gets_it(kind, result):
+    @action
+    def echo(body: kind):
+        """Give the body back."""
+        return body
+
+    assert pass_whole(result, echo, "body").output == result
+
+
+def test_a_finished_step_is_known_again_by_the_field_that_it_took(model, llm):
+    find, count = step("a", "find_customer", name="Ada"), step("b", "points", customer_id={"$step": "a"})
+    failing = step("c", "points", customer_id={"$step": "a", "path": "x"})
+    model.play([planned(find, count, failing), planned(step("d", "points", customer_id=41)), say("82")])
+    result = PlanAndExecuteAgent(llm, SHOP).run("Points of Ada?")
+    assert [each.name for each in result.tool_calls] == ["find_customer", "points"]
+
+
+def test_react_names_the_lookups_after_an_invented_id(model, llm):
+    lookup = [call("find_customer", name="Ada"), call("points", customer_id=41)]
+    model.play([call("points", customer_id=123), *lookup, say("82")])
+    result = ReActAgent(llm, SHOP).run("Points of Ada?")
+    roles = [each["role"] for each in model.requests[1].messages]
+    assert roles == ["user", "assistant", "tool", "assistant", "user"]
+    assert model.requests[1].query == "Call find_customer now, if it can find that value."
+    assert model.requests[2].messages[-1]["role"] == "tool"
+    assert result.output == "82" and "Call find_customer" not in json.dumps(result.messages)
+
+
+def test_react_gives_no_advice_if_no_action_can_look_the_value_up(model, llm):
+    model.play([call("points", customer_id=123), say("Which id?")])
+    ReActAgent(llm, [SHOP["points"], SHOP["register"]]).run("Points of Ada?")
+    assert model.requests[1].messages[-1]["role"] == "tool"
+
+
+def test_the_planner_is_told_the_lookups_after_an_invented_id(model, llm):
+    model.play([planned(step("a", "points", customer_id=123)), planned(), say("Sorry.")])
+    PlanAndExecuteAgent(llm, SHOP).run("Points of Ada?")
+    assert "Start with find_customer, if" in model.requests[1].query
