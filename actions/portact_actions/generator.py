@@ -18,7 +18,7 @@ from portact.tools.action import BaseAction
 from portact_actions.executor import SQLExecutor
 from portact_actions.generating import prompt, reply
 from portact_actions.generating.examples import Examples, ExampleSource
-from portact_actions.generating.joins import with_evident_keys
+from portact_actions.generating.joins import with_evident_keys, with_keys_from_values
 from portact_actions.generating.relevance import TableRanker
 from portact_actions.generating.repair import requote, respell
 from portact_actions.generating.schema_prompt import SchemaPrompt
@@ -125,7 +125,8 @@ class SQLGeneratorAction(BaseAction):
         ranked, concerned = self._ranker.rank(with_evident_keys(list(own.values())), question)
         unread = SchemaPrompt(question, ranked, {}, self.executor.dialect, concerned, today)
         # The cache knows a table by its identity, so it is given the executor's own.
-        return replace(unread, stored=self._values.of([own[table.sql_name] for table in unread.shown()]))
+        stored = self._values.of([own[table.sql_name] for table in unread.shown()])
+        return replace(unread, tables=with_keys_from_values(ranked, stored), stored=stored)
 
     def _check(self, sql: str, schema_prompt: SchemaPrompt) -> _Checked:
         if not sql:

@@ -31,7 +31,7 @@ class Examples:
     """Finds the examples that are nearest to a question."""
 
     def __init__(self, source: ExampleSource, embed: Embed | None) -> None:
-        self._examples = read_examples(source)
+        self._examples = _latest(read_examples(source))
         self._embed = embed
         self._index = TextIndex([example.question] for example in self._examples)
 
@@ -62,7 +62,7 @@ def keep_example(path: Path, example: Example) -> None:
     import yaml
 
     known = read_examples(path) if path.exists() else []
-    if example in known:
+    if example in _latest(known):
         return
     document = yaml.safe_dump([example._asdict()], allow_unicode=True, sort_keys=False)
     head = path.read_text("utf-8-sig").rstrip() if known else f"version: {_VERSION}\nexamples:"
@@ -83,11 +83,18 @@ def keep_example(path: Path, example: Example) -> None:
         raise DefinitionError(f"The example cannot be saved ({error}). Give another file.") from None
 
 
+def _latest(examples: list[Example]) -> list[Example]:
+    """The last example of each question, as one that is kept again corrects the one before."""
+    return list({" ".join(each.question.casefold().split()): each for each in examples}.values())
+
+
 def _read_file(path: Path) -> object:
     import yaml
 
     try:
         document = yaml.safe_load(path.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        raise DefinitionError(f"There is no file of examples at {path}. Check the path.") from None
     except (OSError, ValueError, yaml.YAMLError) as error:
         raise DefinitionError(f"examples cannot be read ({error}). Give a UTF-8 YAML file.") from None
     if not isinstance(document, dict):

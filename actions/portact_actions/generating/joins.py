@@ -1,4 +1,4 @@
-"""Foreign keys that are not declared, but evident from the columns' names."""
+"""Foreign keys that are not declared, but evident from the columns' names or values."""
 
 from __future__ import annotations
 
@@ -6,10 +6,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from portact_actions.generating.values import Stored, Values
 from portact_actions.generating.words import words
 from portact_actions.sql.schema import Table
 
-_KEY_WORDS = ("id", "code", "key", "no", "number")
+_KEY_WORDS = ("id", "code", "key", "no", "number", "name")
+_COMPARED_VALUES = 50
+_LEAST_VALUES = 3
+_LEAST_SHARE = 0.8
+_LEAST_SHARE_OF_NAMESAKE = 0.5
 
 
 def with_evident_keys(tables: Sequence[Table]) -> list[Table]:
@@ -36,6 +41,48 @@ def _linked(table: Table, targets: dict[str, set[tuple[str, str]]]) -> Table:
         if column.references is None and len(found) == 1 and found[0][0] != table.sql_name:
             columns[index] = replace(column, references=found[0])
     return replace(table, columns=tuple(columns))
+
+
+def with_keys_from_values(tables: Sequence[Table], stored: Stored) -> list[Table]:
+    """The tables, in which a text column refers to the unique column that holds its values.
+
+    This finds that `flights.dest` refers to `airports.faa`, which no name tells. A known key stands.
+    """
+    rows = {table.sql_name: table.rows for table in tables}
+    referring = {(t.sql_name, c.name) for t in tables for c in t.columns if c.references}
+    unique = {
+        place: values
+        for place, values in stored.items()
+        if values.complete and len(values.all) == rows[place[0]] and place not in referring
+    }
+    linked = []
+    for table in tables:
+        columns = list(table.columns)
+        for index, column in enumerate(columns):
+            place = table.sql_name, column.name
+            if column.references is None and place in stored:
+                columns[index] = replace(column, references=_holder(place, stored[place], unique))
+        linked.append(replace(table, columns=tuple(columns)))
+    return linked
+
+
+def _holder(place: tuple[str, str], values: Values, unique: Stored) -> tuple[str, str] | None:
+    """The one unique column of another table that holds most of `values`. One of the same name wins."""
+    sample = values.all[:_COMPARED_VALUES]
+    namesakes, others = [], []
+    for target, keys in unique.items():
+        # Of two unique columns with the same values, neither is known to be the key.
+        if not sample or target[0] == place[0] or (place in unique and len(keys.all) <= len(values.all)):
+            continue
+        share = len(keys.distinct.intersection(sample)) / len(sample)
+        if _joined(target[1]) == _joined(place[1]):
+            if share >= _LEAST_SHARE_OF_NAMESAKE:
+                namesakes.append(target)
+        # Digits, or a value or two, are in many columns by chance.
+        elif share >= _LEAST_SHARE and len(sample) >= _LEAST_VALUES and not "".join(sample).isdigit():
+            others.append(target)
+    found = namesakes or others
+    return found[0] if len(found) == 1 else None
 
 
 def _joined(name: str) -> str:

@@ -23,7 +23,7 @@ If no query is needed, or the tables cannot tell, reply with "Answer:" and a sho
 _EXAMPLE_TABLES = """\
 CREATE TABLE screenings (
   cinema VARCHAR, -- such as 'Rex', 'Le Palace'
-  film_id BIGINT, -- 1 to 80
+  film_id BIGINT REFERENCES films(film_id),
   year BIGINT, -- 1980 to 2020
   "Seats sold" BIGINT, -- 10 to 9000
 );
@@ -32,6 +32,12 @@ CREATE TABLE films (
   title VARCHAR, -- such as 'Alba', 'North Wind'
   genre VARCHAR, -- one of 'Drama', 'Comedy'
   budget DOUBLE, -- 0.5 to 120
+  maker VARCHAR REFERENCES studios(code),
+);
+CREATE TABLE studios (
+  code VARCHAR,
+  name VARCHAR,
+  city VARCHAR,
 );"""
 _EXAMPLES = {
     "Question: Salut, tu fais quoi ?": "Answer: Je réponds aux questions sur ces données.",
@@ -58,12 +64,33 @@ _EXAMPLES = {
     'Quoted names: "Seats sold"\nQuestion: Average seats by genre, as a chart': (
         'SELECT genre, AVG("Seats sold") AS seats FROM screenings JOIN films USING (film_id) GROUP BY genre;'
     ),
-    "Question: Quel est le film le plus coûteux ?": (
-        "SELECT title, budget FROM films ORDER BY budget DESC LIMIT 1;"
+    "Stored values: genre = 'Drama'\nQuestion: Quel est le drame le plus coûteux ?": (
+        "SELECT title, budget FROM films WHERE genre = 'Drama' ORDER BY budget DESC LIMIT 1;"
     ),
     "Question: Quels sont les trois cinémas qui ont vendu le plus au total ?": (
         'SELECT cinema, SUM("Seats sold") AS seats FROM screenings GROUP BY cinema '
         "ORDER BY seats DESC LIMIT 3;"
+    ),
+    "Stored values: name = 'Red Kite Ltd'\nQuestion: how many different genres has red kite made": (
+        "SELECT COUNT(DISTINCT f.genre) FROM films f JOIN studios s ON f.maker = s.code "
+        "WHERE s.name = 'Red Kite Ltd';"
+    ),
+    "Question: Dans quelle ville est le studio du film le moins cher ?": (
+        "SELECT s.city FROM films f JOIN studios s ON f.maker = s.code ORDER BY f.budget LIMIT 1;"
+    ),
+    "Stored values: title = 'Alba'\nQuestion: which films cost more than alba": (
+        "SELECT title FROM films WHERE budget > (SELECT budget FROM films WHERE title = 'Alba');"
+    ),
+    "Stored values: genre = 'Drama'\nQuestion: Which studios never made a drama?": (
+        "SELECT name FROM studios WHERE code NOT IN (SELECT maker FROM films WHERE genre = 'Drama');"
+    ),
+    "Stored values: cinema = 'Rex'\nQuestion: What studios had a film at the Rex?": (
+        "SELECT DISTINCT s.name FROM screenings c JOIN films f ON c.film_id = f.film_id "
+        "JOIN studios s ON f.maker = s.code WHERE c.cinema = 'Rex';"
+    ),
+    "Stored values: genre = 'Comedy'\nQuestion: name of the studio with the most comedies": (
+        "SELECT s.name, COUNT(*) AS films FROM films f JOIN studios s ON f.maker = s.code "
+        "WHERE f.genre = 'Comedy' GROUP BY s.name ORDER BY films DESC LIMIT 1;"
     ),
 }
 

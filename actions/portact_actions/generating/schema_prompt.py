@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
+from portact_actions.generating.named_values import named_values
 from portact_actions.generating.secrets import is_secret_column
 from portact_actions.generating.values import WHOLE, Stored
-from portact_actions.generating.words import words
+from portact_actions.generating.words import stems
 from portact_actions.sql.schema import Column, Table, literal, quote
 
 _SCHEMA_CHARS = 12_000
 _MAX_COLUMNS = 60
 _MAX_NAMED_TABLES = 200
 _MAX_HINTS = 12
+_MAX_CHOICES = 5
 _LISTED_WHOLE = 8
 _RESERVED_IN_MYSQL = re.compile(
     "change|condition|groups|interval|keys?|lines|match|range|rank|read|rows?|usage"
@@ -52,7 +54,10 @@ class SchemaPrompt:
         shown = [self._table(table) for table in self.shown()]
         named = [self._table_name(table) for table in self.tables[len(shown) :]]
         others = [f"-- Other tables: {', '.join(named[:_MAX_NAMED_TABLES])}"] if named else []
-        return "\n".join([*sorted(shown), *others])
+        # Next to the question, a small model takes the date for a condition.
+        is_dated = any(_DATED.search(f"{c.name} {c.type}") for table in self.shown() for c in table.columns)
+        today = [f"-- Today: {self.today}"] if is_dated else []
+        return "\n".join([*today, *sorted(shown), *others])
 
     def shown(self) -> list[Table]:
         """The tables that fit the budget, and are shown with their columns."""
@@ -65,37 +70,45 @@ class SchemaPrompt:
         return shown
 
     def context(self) -> Iterator[str]:
-        """Lines for the samples of the tables that the question concerns, and for today's date."""
-        shown = self.shown()
+        """Lines for the samples of the tables that the question concerns."""
+        shown, concerned = self.shown(), {table.sql_name for table in self.concerned}
         for table in shown:
-            if len(self.tables) > 1 and table in self.concerned:  # An only table has them by its columns.
+            if len(self.tables) > 1 and table.sql_name in concerned:  # An only table has them by its columns.
                 for column in self._columns(table):
                     if samples := self._samples(table, column):
                         yield f"-- {self._table_name(table)}.{self._name(column.name)}: {samples}"
-        if any(_DATED.search(f"{c.name} {c.type}") for table in shown for c in table.columns):
-            yield f"Today: {self.today}"
 
     def hints(self) -> Iterator[str]:
         """A line for the quoted names, and one for the stored values, that resemble words of the question."""
-        asked = _stems(self.question)
-        names = [self._name(c.name) for t in self.shown() for c in t.columns if asked & _stems(c.name)]
+        asked = stems(self.question)
+        names = [self._name(c.name) for t in self.shown() for c in t.columns if asked & stems(c.name)]
         if quoted := list(dict.fromkeys(name for name in names if name.startswith('"'))):
             yield f"Quoted names: {', '.join(quoted[:_MAX_HINTS])}"
-        if conditions := list(dict.fromkeys(text for _, text in sorted(self._conditions()))):
+        if conditions := list(dict.fromkeys(self._conditions())):
             yield f"Stored values: {', '.join(conditions[:_MAX_HINTS])}"
 
-    def _conditions(self) -> Iterator[tuple[float, str]]:
-        """Each as a query would write it, after its rank."""
-        concerned = {table.sql_name for table in self.concerned}
-        for (table, column), values in self.stored.items():
-            name, matches = self._name(column), values.resembling(self.question)[:_MAX_HINTS]
-            whole = [match for match in matches if match.likeness >= WHOLE]
-            if concerned and table not in concerned:
-                matches = whole  # The question itself holds these.
-            if len(whole) > 1:
-                yield -whole[0].likeness, f"{name} IN ({', '.join(literal(m.value) for m in whole)})"
-                matches = matches[len(whole) :]
-            yield from ((-match.likeness, f"{name} = {literal(match.value)}") for match in matches)
+    def _conditions(self) -> Iterator[str]:
+        """Each named value as a query would compare it, the best first.
+
+        Columns that hold the same value are joined by "or", or a small model would require it of each.
+        """
+        shown = self.shown()
+        named = named_values(self.question, self.stored, shown, self.concerned)
+        choices: dict[frozenset[str], list[str]] = {}
+        for table, column, match in named:
+            of_column = [each for each in named if each.column == column]
+            name = self._name(column)
+            owners = {t.sql_name: t for t in shown if any(c.name == column for c in t.columns)}
+            holders = {each.table for each in of_column if each.match.value == match.value}
+            if len(owners) > 1 and len(holders) == 1:
+                name = f"{self._table_name(owners[table])}.{name}"
+            whole = [m for t, _, m in of_column if t == table and m.likeness >= WHOLE]
+            together = whole if match in whole else [match]
+            values = ", ".join(literal(each.value) for each in together)
+            condition = f"{name} IN ({values})" if len(together) > 1 else f"{name} = {values}"
+            choices.setdefault(frozenset().union(*(each.words for each in together)), []).append(condition)
+        for conditions in choices.values():
+            yield " or ".join(list(dict.fromkeys(conditions))[:_MAX_CHOICES])
 
     def _table(self, table: Table) -> str:
         columns = self._columns(table)
@@ -112,8 +125,8 @@ class SchemaPrompt:
         """Of a very wide table: the first, the last, and those that the question names."""
         if len(table.columns) <= _MAX_COLUMNS:
             return list(table.columns)
-        asked, ends = _stems(self.question), {*table.columns[: _MAX_COLUMNS // 2], *table.columns[-5:]}
-        ranked = sorted(table.columns, key=lambda c: (c in ends, len(asked & _stems(c.name))), reverse=True)
+        asked, ends = stems(self.question), {*table.columns[: _MAX_COLUMNS // 2], *table.columns[-5:]}
+        ranked = sorted(table.columns, key=lambda c: (c in ends, len(asked & stems(c.name))), reverse=True)
         kept = set(ranked[:_MAX_COLUMNS])
         return [column for column in table.columns if column in kept]
 
@@ -161,8 +174,3 @@ def _bound(value: object) -> str:
 
 def _comment(text: str | None) -> str:
     return f" -- {' '.join(text.split())}" if text else ""
-
-
-def _stems(text: str) -> set[str]:
-    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", text)
-    return {word[:5].removesuffix("s") for word in words(spaced) if len(word) > 2}

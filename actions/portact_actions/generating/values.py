@@ -7,8 +7,9 @@ import re
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import cached_property
 from typing import NamedTuple
 
 from portact.concurrency.cancel_scope import check_cancelled
@@ -21,7 +22,10 @@ from portact_actions.sql.schema import Column, Table, quote
 MAX_VALUES = 50_000
 WHOLE = 0.8
 """The likeness from which a value counts as named."""
+FEW = 50
+"""Up to this many values, a column holds categories, which a word seldom equals by chance."""
 _PARTLY = 0.25
+_MISSPELLING_COST = 0.15
 _MAX_SHARING = 4
 _JSON_ROWS = 100
 _MAX_KEYS = 30
@@ -38,10 +42,17 @@ _NOT_TEXT = re.compile(
 
 
 class Match(NamedTuple):
-    """A stored value, and how closely a text names it, from 0 to 1."""
+    """A stored value, and how closely a text names it, from 0 to 1.
+
+    Attributes:
+        words: The words of the text that name it.
+        misspelt: Those of them that only resemble a word of the value.
+    """
 
     likeness: float
     value: str
+    words: frozenset[str]
+    misspelt: frozenset[str]
 
 
 class Values:
@@ -66,6 +77,11 @@ class Values:
             self._by_sound[sound(word)].append(word)
             self._by_start[word[:2]].append(word)
 
+    @cached_property
+    def distinct(self) -> frozenset[str]:
+        """The values, as a set."""
+        return frozenset(self.all)
+
     def spellings(self, text: str) -> list[str]:
         """The values that differ from `text` only by case, accents or what is between their words."""
         rarest = min((self._by_word.get(word, []) for word in words(text)), key=len, default=[])
@@ -75,29 +91,30 @@ class Values:
     def resembling(self, text: str) -> list[Match]:
         """The values that `text` seems to name, the best first. Each is the best for some word of it."""
         asked = list(dict.fromkeys(words(text)))[-_MAX_WORDS:]
-        near = dict(pair for word in asked for pair in self._near(word)) | dict.fromkeys(asked, 1.0)
+        near = {other: word for word in asked for other in self._near(word)} | {word: word for word in asked}
         capitals = {fold(word) for word in re.findall(r"\w+", text) if word.isupper()}
         found, covered = set[Match](), set[Match]()
         for word in near:
             if len(holders := self._by_word.get(word, ())) > _COMMON:
                 continue  # If one of them is named, a rarer word finds it.
-            matches = [Match(_likeness(value, near), value) for value in holders]
+            matches = [_match(value, near) for value in holders]
             if len(word) <= 3 and word.isascii() and word not in capitals:
-                matches = [match for match in matches if match.likeness == 1 and not _is_code(match.value)]
+                may_be_code = len(word) == 3 and len(self.all) <= FEW
+                matches = [m for m in matches if m.likeness == 1 and (may_be_code or not _is_code(m.value))]
             if whole := [match for match in matches if match.likeness >= WHOLE]:
                 found.update(whole)
                 covered.update(_inside_another(whole[:_MAX_WORDS]))
-            elif near[word] == 1 and len(matches) <= _MAX_SHARING:
+            elif near[word] == word and len(matches) <= _MAX_SHARING:
                 found.update(match for match in matches if match.likeness >= _PARTLY)
         return sorted(found - covered, key=lambda match: (-match.likeness, match.value))
 
-    def _near(self, word: str) -> Iterable[tuple[str, float]]:
-        """A stored word that this one may be a plural, a misspelling or a translation of."""
+    def _near(self, word: str) -> list[str]:
+        """The stored words that this one may be a plural, a misspelling or a translation of."""
         if len(word) < 4 or word in self._by_word:
             return []
         close = get_close_matches(word, self._by_start.get(word[:2], ()), cutoff=0.82)
         close = close or get_close_matches(word, self._by_sound.get(sound(word), ()), n=1, cutoff=0.6)
-        return [(other, WHOLE + 0.05) for other in close if len(other) > 3]
+        return [other for other in close if len(other) > 3]
 
 
 def _json_keys(value: object, depth: int = 3) -> list[str]:
@@ -127,10 +144,14 @@ def _is_code(value: str) -> bool:
     return len(value) <= 2 or (value.isupper() and value.isalpha())
 
 
-def _likeness(value: str, near: dict[str, float]) -> float:
+def _match(value: str, near: dict[str, str]) -> Match:
+    """`near` maps a stored word to the word of the text that equals or resembles it."""
     parts = words(value)
+    named = [part for part in parts if part in near]
+    misspelt = [near[part] for part in named if near[part] != part]
     # A short word or a number may be all that sets "Client 07" apart, so each word weighs the same.
-    return sum(near.get(part, 0) for part in parts) / len(parts)
+    likeness = (len(named) - _MISSPELLING_COST * len(misspelt)) / len(parts)
+    return Match(likeness, value, frozenset(near[part] for part in named), frozenset(misspelt))
 
 
 Stored = dict[tuple[str, str], Values]

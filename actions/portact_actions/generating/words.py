@@ -20,6 +20,12 @@ def fold(text: str) -> str:
     return " ".join(words(text))
 
 
+def stems(text: str) -> set[str]:
+    """The starts of the longer words of a question or a name. `unitPrices` shares one with "price"."""
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", text)
+    return {word[:5].removesuffix("s") for word in words(spaced) if len(word) > 2}
+
+
 def spelling(text: str) -> str:
     """Like `fold`, but with the signs that tell "C++" from "C", and "A-" from "A+"."""
     return re.sub(r"(?<=[^\W\d])[\s'\u2019_,.-]++(?=[^\W\d])", " ", _plain(text)).strip()
