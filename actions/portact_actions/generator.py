@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import date
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from portact.calls.output import ActionOutput
 from portact.concurrency.waiting import AWAITING, BLOCKING, Waiter, complete
@@ -17,10 +17,10 @@ from portact.search.embeddings import Embed
 from portact.tools.action import BaseAction
 from portact_actions.executor import SQLExecutor
 from portact_actions.generating import prompt, reply
+from portact_actions.generating.checking import check
 from portact_actions.generating.examples import Examples, ExampleSource
 from portact_actions.generating.joins import with_evident_keys, with_keys_from_values
 from portact_actions.generating.relevance import TableRanker
-from portact_actions.generating.repair import requote, respell
 from portact_actions.generating.schema_prompt import SchemaPrompt
 from portact_actions.generating.values import ValueCache
 
@@ -29,15 +29,6 @@ MAX_QUESTION_CHARS = 20_000
 MAX_METADATA_CHARS = 200_000
 
 Metadata = str | PathLike[str] | Mapping[str, Any]
-
-
-class _Checked(NamedTuple):
-    """The result of checking a query: the query, perhaps repaired, and why it is invalid, if it is."""
-
-    sql: str = ""
-    fault: str | None = None
-    warning: str | None = None
-    """Why a valid query may find nothing."""
 
 
 class SQLGeneratorAction(BaseAction):
@@ -109,7 +100,7 @@ class SQLGeneratorAction(BaseAction):
             draft = reply.Draft() if completion.truncated else reply.read(completion.text)
             if draft.answer and not draft.sql:
                 return usable or self._output(draft.answer, ANSWER)
-            sql, fault, warning = await wait.call(self._check, draft.sql, schema_prompt)
+            sql, fault, warning = await wait.call(check, draft.sql, self.executor, schema_prompt)
             if not fault and not warning:
                 return self._output(sql, SQL)
             if not usable and not fault:
@@ -127,21 +118,6 @@ class SQLGeneratorAction(BaseAction):
         # The cache knows a table by its identity, so it is given the executor's own.
         stored = self._values.of([own[table.sql_name] for table in unread.shown()])
         return replace(unread, tables=with_keys_from_values(ranked, stored), stored=stored)
-
-    def _check(self, sql: str, schema_prompt: SchemaPrompt) -> _Checked:
-        if not sql:
-            return _Checked(fault="The reply was empty, cut off or not SQL.")
-        if self.executor is None:
-            return _Checked(sql, None if reply.is_query(sql) else "That is not a SELECT statement.")
-        if fault := self.executor.check(sql):
-            repaired = requote(sql, schema_prompt.tables, schema_prompt.stored, schema_prompt.dialect)
-            # A value in another case is an error where the column is an enum.
-            repaired, _ = respell(repaired, schema_prompt.tables, schema_prompt.stored)
-            if repaired == sql or (fault := self.executor.check(repaired)):
-                return _Checked(sql, fault)
-            sql = repaired
-        sql, absent = respell(sql, schema_prompt.tables, schema_prompt.stored)
-        return _Checked(sql, warning=" ".join(absent[:5]) or None)
 
     def _output(self, text: str, grade: int, note: str | None = None) -> ActionOutput:
         return ActionOutput(self.name, text, grade, note)

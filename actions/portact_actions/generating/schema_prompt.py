@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from portact_actions.generating.named_values import named_values
+from portact_actions.generating.quoting import needs_quotes
 from portact_actions.generating.secrets import is_secret_column
 from portact_actions.generating.values import WHOLE, Stored
 from portact_actions.generating.words import stems
@@ -19,18 +20,7 @@ _MAX_NAMED_TABLES = 200
 _MAX_HINTS = 12
 _MAX_CHOICES = 5
 _LISTED_WHOLE = 8
-_RESERVED_IN_MYSQL = re.compile(
-    "change|condition|groups|interval|keys?|lines|match|range|rank|read|rows?|usage"
-)
 _DATED = re.compile("date|time|year|ann[ée]e|month|_at\\b", re.IGNORECASE)
-_RESERVED = re.compile(
-    "all|and|as|asc|case|check|column|default|desc|end|from|group|in|index|limit|offset|on|or|order|primary"
-    "|references|select|table|to|union|unique|user|values|when|where|window"
-    "|analyse|analyze|any|array|both|cast|collate|constraint|create|cross|current_date|current_user|distinct"
-    "|do|else|except|fetch|for|foreign|full|grant|having|inner|into|is|join|leading|left|like|natural|not"
-    "|null|only|outer|returning|right|some|then|trailing|using|with",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -159,11 +149,7 @@ class SchemaPrompt:
         return ".".join(self._name(part) for part in (table.schema, table.name) if part)
 
     def _name(self, name: str) -> str:
-        """Quoted only where it has to be. PostgreSQL alone turns a bare name to lower case."""
-        bare = re.fullmatch(r"[a-z_][a-z0-9_]*", name if self.dialect == "postgresql" else name.lower())
-        if self.dialect == "mysql" and _RESERVED_IN_MYSQL.fullmatch(name.lower()):
-            return quote(name)
-        return name if bare and not _RESERVED.fullmatch(name) else quote(name)
+        return quote(name) if needs_quotes(name, self.dialect) else name
 
 
 def _bound(value: object) -> str:

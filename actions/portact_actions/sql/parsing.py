@@ -1,4 +1,4 @@
-"""Parsing one reading query with sqlglot."""
+"""Parsing one reading query with sqlglot, and writing it back."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _MYSQL_TOKENS = re.compile(
 
 def parse_query(sql: str, dialect: str) -> exp.Expr:
     """The parse tree of `sql`. Raises `QueryError` unless it is one query that neither writes nor locks."""
-    reader = sqlglot.Dialect.get_or_raise(dialect.replace("postgresql", "postgres"))
+    reader = _sqlglot_dialect(dialect)
     if dialect == "mysql":
         sql = with_backquotes(sql)
     try:
@@ -39,6 +39,20 @@ def parse_query(sql: str, dialect: str) -> exp.Expr:
     if statement is None or statement.find(*_WRITING):
         raise refusal("the query writes or locks rows")
     return statement
+
+
+def write_query(query: exp.Expr, dialect: str) -> str:
+    """A parse tree as SQL, without comments. Raises `QueryError` if sqlglot would leave out more."""
+    try:
+        return query.sql(
+            _sqlglot_dialect(dialect), comments=False, unsupported_level=sqlglot.ErrorLevel.RAISE
+        )
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        raise QueryError("The query cannot be checked. Write it more simply.") from None
+
+
+def _sqlglot_dialect(dialect: str) -> sqlglot.Dialect:
+    return sqlglot.Dialect.get_or_raise(dialect.replace("postgresql", "postgres"))
 
 
 def with_backquotes(sql: str) -> str:

@@ -11,12 +11,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-import sqlglot
 from sqlglot import exp
 
 from portact_actions.sql.cancellation import QueryCanceller
 from portact_actions.sql.engine import Database, Fetch, QueryError, refusal
-from portact_actions.sql.parsing import parse_query
+from portact_actions.sql.parsing import parse_query, write_query
 from portact_actions.sql.schema import Table
 from portact_actions.sql.selection import Selection
 from portact_actions.sql.views import derived_columns
@@ -30,7 +29,6 @@ class Restricted:
 
     def __init__(self, engine: Database, selection: Selection, default_schema: str) -> None:
         self.dialect = engine.dialect
-        self._sqlglot_dialect = engine.dialect.replace("postgresql", "postgres")
         self._engine = engine
         self._selection = selection
         everything = engine.catalog()
@@ -88,12 +86,7 @@ class Restricted:
         # Should the database not see a WITH query where portact does, its new name is still no table's.
         for node in renamed:
             node.set("this", exp.to_identifier(_CTE_PREFIX + self._written(node.this), quoted=True))
-        try:
-            return statement.sql(
-                self._sqlglot_dialect, comments=False, unsupported_level=sqlglot.ErrorLevel.RAISE
-            )
-        except (sqlglot.errors.SqlglotError, RecursionError):
-            raise QueryError("The query cannot be checked. Write it more simply.") from None
+        return write_query(statement, self.dialect)
 
     def _refuse_rowid(self, node: exp.Column) -> None:
         """SQLite gives NULL for the `rowid` of a subquery, and no error."""
@@ -106,7 +99,7 @@ class Restricted:
         if isinstance(node.this, exp.Func):
             name = node.this.name if isinstance(node.this, exp.Anonymous) else "unnest"
             # SQLite searches a full-text table with `name('word')`.
-            called = node.this.sql(self._sqlglot_dialect).partition("(")[0].strip('"').casefold()
+            called = write_query(node.this, self.dialect).partition("(")[0].strip('"').casefold()
             is_table = self.dialect == "sqlite" and called in self._all_names
             if is_table or not name.lower().startswith(_TABLE_FUNCTIONS):
                 raise refusal(f"the table function {called} is not allowed")

@@ -1,0 +1,50 @@
+"""Checking a model's query against the executor, and repairing it where that needs no model."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from portact_actions.executor import SQLExecutor
+from portact_actions.generating import reply
+from portact_actions.generating.repair import requote, respell
+from portact_actions.generating.schema_prompt import SchemaPrompt
+
+_MAX_REMARKS = 5
+
+
+class Checked(NamedTuple):
+    """The result of checking a query: the query, perhaps repaired, and why it is invalid, if it is."""
+
+    sql: str = ""
+    fault: str | None = None
+    warning: str | None = None
+    """Why a valid query may find nothing."""
+
+
+def check(sql: str, executor: SQLExecutor | None, schema: SchemaPrompt) -> Checked:
+    """Check the query. A repair is kept only if the executor accepts it."""
+    if not sql:
+        return Checked(fault="The reply was empty, cut off or not SQL.")
+    if executor is None:
+        return Checked(sql, None if reply.is_query(sql) else "That is not a SELECT statement.")
+    if fault := executor.check(sql):
+        quoted = requote(sql, schema.tables, schema.stored, schema.dialect)
+        # A value in another case is an error where the column is an enum.
+        quoted, _ = respell(quoted, schema.tables, schema.stored)
+        if quoted != sql:
+            sql, fault = quoted, executor.check(quoted)
+    rewritten = _rewrite(sql, schema, is_refused=bool(fault))
+    if rewritten != sql and not executor.check(rewritten):
+        sql, fault = rewritten, None
+    if fault:
+        return Checked(sql, fault)
+    sql, absent = respell(sql, schema.tables, schema.stored)
+    return Checked(sql, warning=" ".join(absent[:_MAX_REMARKS]) or None)
+
+
+def _rewrite(sql: str, schema: SchemaPrompt, is_refused: bool) -> str:
+    try:
+        from portact_actions.generating.rewriting import rewrite
+    except ImportError:
+        return sql  # SQLite works without the `data` extra, which brings the parser.
+    return rewrite(sql, schema, is_refused)
