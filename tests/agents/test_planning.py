@@ -135,7 +135,8 @@ def test_the_planners_schema_suits_strict_providers_and_takes_results_at_any_dep
         if node.get("type") == "object":
             assert node["additionalProperties"] is False and node["required"] == list(node["properties"])
     fits = Draft202012Validator(schema).is_valid
-    assert fits({"steps": steps}) and not fits({"steps": [step("a", "square", number="x")]})
+    assert fits({"thought": "", "steps": steps})
+    assert not fits({"thought": "", "steps": [step("a", "square", number="x")]})
 
 
 def test_an_action_that_strict_mode_cannot_express_can_still_be_planned(model, llm):
@@ -147,7 +148,7 @@ def test_an_action_that_strict_mode_cannot_express_can_still_be_planned(model, l
     model.play([planned(*steps), say("Done.")])
     assert PlanAndExecuteAgent(llm, [square, tag]).run("Go.").native["b"] == 4
     Draft202012Validator(model.requests[0].body["response_format"]["json_schema"]["schema"]).validate(
-        {"steps": steps}
+        {"thought": "", "steps": steps}
     )
 
 

@@ -112,3 +112,37 @@ def test_the_planner_is_told_the_lookups_after_an_invented_id(model, llm):
     model.play([planned(step("a", "points", customer_id=123)), planned(), say("Sorry.")])
     PlanAndExecuteAgent(llm, SHOP).run("Points of Ada?")
     assert "Start with find_customer, if" in model.requests[1].query
+
+
+@pytest.mark.parametrize("text", ["It is 41. Now, let's call the points function.", "I will use `points`."])
+def test_react_asks_once_for_a_call_that_was_only_announced(model, llm, text):
+    model.play([call("find_customer", name="Ada"), say(text), say(text)])
+    result = ReActAgent(llm, SHOP).run("Points of Ada?")
+    assert (model.requests[-1].query, len(model.requests), result.output) == ("Call points now.", 3, text)
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        [say("Give me an id, and I will use points.")],
+        [call("find_customer", name="Ada"), say("She is unknown. If you agree, I will call register.")],
+        [call("find_customer", name="Ada"), say("For other names, I will use find_customer too.")],
+        [call("find_customer", name="Ada"), say("It is 41. You can use points to buy things.")],
+    ],
+)
+def test_any_other_mention_of_an_action_is_part_of_the_answer(model, llm, replies):
+    model.play(replies)
+    assert ReActAgent(llm, SHOP).run("Who is Ada?").usage.requests == len(replies)
+
+
+def test_the_planners_thought_is_not_part_of_the_plan(model, llm):
+    steps = [step("a", "find_customer", name="Ada")]
+    model.play([say(json.dumps({"thought": "Look her up.", "steps": steps})), say("41")])
+    plan = PlanAndExecuteAgent(llm, SHOP).run("Who is Ada?").native.plan
+    assert plan == Plan.model_validate({"steps": steps})
+
+
+def test_a_planner_that_names_an_action_as_a_step_is_told_to_add_the_step(model, llm):
+    model.play([planned(step("a", "points", customer_id={"$step": "find_customer"})), planned(), say("No.")])
+    PlanAndExecuteAgent(llm, SHOP).run("Points of Ada?")
+    assert "That is an action: start with a step that calls it" in model.requests[1].query

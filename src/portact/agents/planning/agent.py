@@ -168,6 +168,8 @@ class _Planning:
         return await writer._structured(asked, *self._output, self._wait, is_in_prompt=True)
 
     def _read(self, written: Any) -> list[PlanStep]:
+        if isinstance(written, dict):
+            written = {key: value for key, value in written.items() if key != "thought"}
         steps = Plan.model_validate({"steps": written} if isinstance(written, list) else written).steps
         actions, max_steps = self._agent.actions, self._agent._max_plan_steps
         if self._undone and len(steps) <= max_steps:

@@ -51,7 +51,7 @@ def _faults(
     for step in steps:
         needed = dependencies(step)
         graph[step.id] += needed
-        unknown = (f"there is no step {id[:200]!r}" for id in needed if id not in ids and id not in finished)
+        unknown = (_no_step(id, actions) for id in needed if id not in ids and id not in finished)
         yield from (
             f"step {step.id!r}: {fault}" for fault in (*_step_faults(step, actions, has_model), *unknown)
         )
@@ -110,3 +110,8 @@ def _cycles(graph: dict[str, list[str]]) -> Iterator[str]:
             graph = graph | {id: [] for id in cycle}
         else:
             return
+
+
+def _no_step(id: str, actions: Toolkit) -> str:
+    advice = ". That is an action: start with a step that calls it, and name that step's id"
+    return f"there is no step {id[:200]!r}{advice if id in actions else ''}"

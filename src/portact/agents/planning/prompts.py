@@ -13,7 +13,8 @@ from portact.text.rendering import render
 from portact.tools.action import BaseAction
 
 # Small models copy an example, so its reference has no path, which they would use for any result.
-_PLANNER = """Plan the fewest steps that do the user's task. Reply with only JSON: {"steps": [...]}.
+_PLANNER = """Plan the fewest steps that do the user's task. \
+Reply with only JSON: {"thought": <one sentence>, "steps": [...]}.
 Never make up an id or any other value: take it from the task, or from an earlier step.
 To pass step a's result as an argument, write {"$step": "a"}. \
 If you know its keys, {"$step": "a", "path": "key.subkey"} passes a part of it.
@@ -23,7 +24,8 @@ a model answers it from those results.
 The answer to the user is written afterwards, and needs no step.
 
 For example, if there were actions find_book(title) and get_shelf(book_id), the plan for "Where is Emma?" is:
-{"steps":[{"id":"a","action":"find_book","arguments":{"title":"Emma"},"after":[]},\
+{"thought":"get_shelf answers it, and needs a book_id, which I lack and find_book gives from the title.",\
+"steps":[{"id":"a","action":"find_book","arguments":{"title":"Emma"},"after":[]},\
 {"id":"b","action":"get_shelf","arguments":{"book_id":{"$step":"a"}},"after":[]}]}
 
 Actions:

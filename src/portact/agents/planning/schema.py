@@ -29,7 +29,9 @@ def plan_schema(actions: Iterable[BaseAction]) -> Schema:
     ]
     step = {"anyOf": [*calls, _closed(id=_TEXT, question=_TEXT, after=_IDS)]}
     result = {"anyOf": [_closed(**{STEP: _TEXT}), _closed(**{STEP: _TEXT}, path=_TEXT)]}
-    return {**_closed(steps={"type": "array", "items": step}), "$defs": {"result": result}}
+    # Without a thought to start from, a small model adds steps until it is cut off.
+    plan = _closed(thought=_TEXT, steps={"type": "array", "items": step})
+    return {**plan, "$defs": {"result": result}}
 
 
 def _arguments(action: BaseAction) -> Schema:

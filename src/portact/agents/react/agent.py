@@ -9,6 +9,7 @@ from typing_extensions import TypeForm
 
 from portact.agents.builtin import AgentLimits, BuiltinAgent, Task
 from portact.agents.lookups import lookups_for
+from portact.agents.react.announced import announced_call
 from portact.agents.react.conversation import Conversation
 from portact.agents.react.protocols import PROTOCOLS, SystemParts
 from portact.agents.react.tool_calls import run_tool_calls
@@ -65,6 +66,7 @@ class ReActAgent(BuiltinAgent[OutputT]):
                 f"Give your final answer as only JSON that fits: {render(task.output.schema)}"
             )
         conversation = Conversation(task.query, task.history, task.media, task.progress)
+        reminded: set[str] = set()
         while True:  # The run ends this at a limit.
             if self._summarize_after is not None:
                 await conversation.shorten(self._summarize_after, self.llm, wait)
@@ -72,7 +74,13 @@ class ReActAgent(BuiltinAgent[OutputT]):
                 self.llm, system_parts, conversation.messages, wait, stream_text=task.output is None
             )
             if is_answer:
-                break
+                called = {call.name for call in run.tool_calls if call.status == "ok"}
+                announced = called and announced_call(reply.text, self.actions, called | reminded)
+                if not announced:
+                    break
+                reminded.add(announced)
+                conversation.add(message("assistant", reply.text), message("user", f"Call {announced} now."))
+                continue
             sent_back, calls = conversation.normalize(reply)
             if calls:
                 outputs = await run_tool_calls(calls, self.actions, run, wait)
