@@ -89,10 +89,11 @@ class SQLGeneratorAction(BaseAction):
             return self._output(f"Ask a question of 1 to {MAX_QUESTION_CHARS:,} characters.", FAILED)
         schema_prompt: SchemaPrompt = await wait.call(self._schema_prompt, question)
         verified = await wait.call(self._examples.nearest, question, self.executor)
-        messages = prompt.messages(schema_prompt, self._metadata, verified)
+        advice: list[str] = []
         usable: ActionOutput | None = None  # A valid query with a warning, in case the retry does worse.
         fault = None
         for _ in range(2):
+            messages = prompt.messages(schema_prompt, self._metadata, verified, advice)
             try:
                 completion = await self.llm._complete(messages, wait)
             except ModelError as error:
@@ -105,7 +106,7 @@ class SQLGeneratorAction(BaseAction):
                 return self._output(sql, SQL)
             if not usable and not fault:
                 usable = self._output(sql, SQL, warning)
-            messages = prompt.retry_messages(messages, completion.text, fault or warning)
+            advice = prompt.retry_advice(completion.text, fault, warning)
         return usable or self._output(f"No valid query was written. {fault}", FAILED)
 
     def _schema_prompt(self, question: str) -> SchemaPrompt:

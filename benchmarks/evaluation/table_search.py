@@ -3,9 +3,11 @@
 No model is called. The questions, which never spell a table's name, and their tables are model-labelled.
 """
 
+import argparse
 from datetime import date
 from itertools import product
 
+from portact.search.embeddings import Embed
 from portact_actions.generating.joins import with_evident_keys
 from portact_actions.generating.relevance import TableRanker
 from portact_actions.generating.schema_prompt import SchemaPrompt
@@ -66,12 +68,23 @@ def _table(name: str, columns: str) -> Table:
     return Table(name, None, tuple(Column(column, "VARCHAR(255)") for column in names))
 
 
+def _embedding() -> Embed | None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.evaluation.table_search")
+    parser.add_argument("--embed", metavar="MODEL", help="a model for sentence-transformers, if installed")
+    if (name := parser.parse_args().embed) is None:
+        return None
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(name).encode
+
+
 def main() -> None:
-    """Print the count for each language, by words alone."""
+    """Print the count for each language."""
     usual = "title owner status amount priority country due_on reference employee_id"
     others = [_table(f"{area}_{kind}", usual) for area in AREAS.split() for kind in KINDS.split()]
     shop = [_table(name, columns) for name, columns in SHOP.items()]
-    tables, ranker = with_evident_keys(sorted(shop + others, key=lambda t: t.name)), TableRanker(None)
+    tables = with_evident_keys(sorted(shop + others, key=lambda table: table.name))
+    ranker = TableRanker(_embedding())
     for (label, cases), index in product((("development", QUESTIONS), ("held out", HELD_OUT)), (0, 1)):
         right = 0
         for case in cases:

@@ -1,5 +1,6 @@
 """Queries that take a column from the wrong table, or compare a key with a name."""
 
+import json
 import sys
 
 import pandas as pd
@@ -114,3 +115,18 @@ def test_without_the_parser_the_model_is_asked_again(executor, monkeypatch):
     monkeypatch.setitem(sys.modules, "portact_actions.generating.rewriting", None)
     output, requests = generate(executor, "SELECT books.title FROM books b")
     assert (output.grade, requests) == (0, 2)
+
+
+def test_rows_of_nothing_but_aggregates_get_their_grouping_column(executor):
+    output, _ = generate(executor, "SELECT COUNT(*) AS n FROM books GROUP BY author_id ORDER BY 1, author_id")
+    assert executor.execute(output.output_value).output_value == [
+        {"n": 2, "author_id": 1},
+        {"n": 2, "author_id": 2},
+    ]
+
+
+def test_a_value_in_the_wrong_column_is_traced_to_its_own_and_the_query_is_not_shown_again(executor):
+    with ScriptedModel([say("SELECT id FROM books WHERE title = 'Ulm'")]) as model:
+        SQLGeneratorAction(LLM("gpt-4o", api_base=model.base_url), executor).execute("A question")
+    assert "That is a value of presses.city." in model.requests[1].query
+    assert "title = 'Ulm'" not in json.dumps(model.requests[1].messages)

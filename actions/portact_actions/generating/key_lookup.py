@@ -59,9 +59,11 @@ def _may_hold(column: Column, place: tuple[str, str], text: str, stored: Stored)
 
 
 def _spelled(texts: list[str], place: tuple[str, str], stored: Stored) -> list[str]:
-    """The texts as the column stores them, or none unless it holds them all."""
+    """The texts as the column stores them, or none unless it holds one of them."""
     found = [stored[place].spellings(text) for text in texts] if place in stored else []
-    return [spellings[0] for spellings in found] if all(len(each) == 1 for each in found) else []
+    if not any(found):
+        return []
+    return [each[0] if len(each) == 1 else text for text, each in zip(texts, found, strict=True)]
 
 
 def _lookup(table: Table, key: str, label: str, names: list[str]) -> exp.Select:

@@ -95,8 +95,10 @@ _EXAMPLES = {
 }
 
 
-def messages(schema_prompt: SchemaPrompt, metadata: str, verified: list[Example]) -> Messages:
-    """The messages that ask for a query: instructions, examples, the tables and the question."""
+def messages(
+    schema_prompt: SchemaPrompt, metadata: str, verified: list[Example], advice: list[str]
+) -> Messages:
+    """The messages that ask for a query: instructions, examples, the tables, `advice` and the question."""
     turns = [{"role": "system", "content": _INSTRUCTIONS.format(dialect=_DIALECTS[schema_prompt.dialect])}]
     for number, (asked, sql) in enumerate(_EXAMPLES.items()):
         turns.append({"role": "user", "content": asked if number else f"{_EXAMPLE_TABLES}\n\n{asked}"})
@@ -106,15 +108,15 @@ def messages(schema_prompt: SchemaPrompt, metadata: str, verified: list[Example]
         or "Use the tables that the question names."
     )
     known = [f"Verified example: {example.question}\n{example.sql}" for example in verified]
-    facts = [*schema_prompt.context(), *known, *schema_prompt.hints()]
+    facts = [*schema_prompt.context(), *known, *schema_prompt.hints(), *advice]
     last = "\n".join([tables, "", *facts, f"Question: {schema_prompt.question}"])
     return [*turns, {"role": "user", "content": last}]
 
 
-def retry_messages(asked: Messages, reply: str, fault: str) -> Messages:
-    """`asked`, followed by the model's reply and a request to fix `fault`."""
-    return [
-        *asked,
-        {"role": "assistant", "content": reply or "(nothing)"},
-        {"role": "user", "content": f"{fault}\nFix only that, and reply with the whole query."},
-    ]
+def retry_advice(reply: str, fault: str | None, warning: str | None) -> list[str]:
+    """What a second prompt says of the first reply. Asked to fix its own reply, a small model repeats it.
+
+    Only an error needs the query beside it to be understood.
+    """
+    shown = [f"Wrong query: {reply}"] if fault and reply else []
+    return [*shown, f"Avoid this mistake: {fault or warning}"]

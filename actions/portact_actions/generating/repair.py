@@ -63,7 +63,7 @@ def respell(sql: str, tables: Sequence[Table], stored: Stored) -> tuple[str, lis
             pieces += [sql[done : found.start()], literal(spellings.pop())]
             done = found.end()
         elif columns and all(values.complete and text not in values.all for values in columns):
-            remarks.append(_absent(column, text, columns))
+            remarks.append(_absent(column, text, columns, _holders(text, tables, stored)))
     return "".join([*pieces, sql[done:]]), remarks
 
 
@@ -83,7 +83,17 @@ def _values_of(column: str, sql: str, tables: Sequence[Table], stored: Stored) -
     ]
 
 
-def _absent(column: str, text: str, columns: list[Values]) -> str:
+def _holders(text: str, tables: Sequence[Table], stored: Stored) -> list[str]:
+    """The columns that hold the text."""
+    names = {table.sql_name: table.name for table in tables}
+    return [
+        f"{names[table]}.{column}" for (table, column), values in stored.items() if text in values.distinct
+    ]
+
+
+def _absent(column: str, text: str, columns: list[Values], holders: list[str]) -> str:
+    if holders:
+        return f"{quote(column)} never holds {literal(text)}. That is a value of {' and '.join(holders[:3])}."
     near = [literal(match.value) for values in columns for match in values.resembling(text)[:3]]
     hint = f"It holds {', '.join(near)}" if near else "It may be stored in another language, such as English"
     return f"{quote(column)} never holds {literal(text)}. {hint}."

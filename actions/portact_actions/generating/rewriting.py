@@ -1,5 +1,7 @@
 """The repairs that need a query's parse tree."""
 
+from sqlglot import exp
+
 from portact_actions.generating.column_repair import repair_columns
 from portact_actions.generating.key_lookup import look_up_keys
 from portact_actions.generating.schema_prompt import SchemaPrompt
@@ -25,6 +27,16 @@ def rewrite(sql: str, schema: SchemaPrompt, is_refused: bool) -> str:
             if is_refused:
                 repair_columns(select, schema.tables, schema.stored)
             look_up_keys(select, schema.tables, schema.stored)
+        _select_group_keys(query)
         return sql if query == before else write_query(query, schema.dialect)
     except QueryError:
         return sql
+
+
+def _select_group_keys(query: exp.Expr) -> None:
+    """Add the grouping columns to a result of nothing but aggregates, whose rows nobody could tell apart."""
+    group = query.args.get("group")
+    if not isinstance(query, exp.Select) or group is None or any(map(query.args.get, ("distinct", "limit"))):
+        return
+    if all(isinstance(each.unalias(), exp.AggFunc) for each in query.expressions):
+        query.select(*(key.copy() for key in group.expressions if isinstance(key, exp.Column)), copy=False)
