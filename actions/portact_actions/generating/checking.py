@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from functools import cache, partial
 from typing import NamedTuple
 
 from portact_actions.executor import SQLExecutor
 from portact_actions.generating import reply
 from portact_actions.generating.repair import requote, respell
 from portact_actions.generating.schema_prompt import SchemaPrompt
+from portact_actions.sql.schema import Table, quote
 
 _MAX_REMARKS = 5
+_COUNTING_SECONDS = 5.0
 
 
 class Checked(NamedTuple):
@@ -33,7 +36,7 @@ def check(sql: str, executor: SQLExecutor | None, schema: SchemaPrompt) -> Check
         quoted, _ = respell(quoted, schema.tables, schema.stored)
         if quoted != sql:
             sql, fault = quoted, executor.check(quoted)
-    rewritten = _rewrite(sql, schema, is_refused=bool(fault))
+    rewritten = _rewrite(sql, executor, schema, is_refused=bool(fault))
     if rewritten != sql and not executor.check(rewritten):
         sql, fault = rewritten, None
     if fault:
@@ -42,9 +45,16 @@ def check(sql: str, executor: SQLExecutor | None, schema: SchemaPrompt) -> Check
     return Checked(sql, warning=" ".join(absent[:_MAX_REMARKS]) or None)
 
 
-def _rewrite(sql: str, schema: SchemaPrompt, is_refused: bool) -> str:
+def _rewrite(sql: str, executor: SQLExecutor, schema: SchemaPrompt, is_refused: bool) -> str:
     try:
         from portact_actions.generating.rewriting import rewrite
     except ImportError:
         return sql  # SQLite works without the `data` extra, which brings the parser.
-    return rewrite(sql, schema, is_refused)
+    return rewrite(sql, schema, is_refused, cache(partial(_is_unique, executor)))
+
+
+def _is_unique(executor: SQLExecutor, table: Table, column: str) -> bool:
+    """Whether the column repeats no value. A key found by its name may, and so may part of a declared one."""
+    sql = f"SELECT COUNT({quote(column)}) - COUNT(DISTINCT {quote(column)}) AS repeats FROM {table.sql_name}"
+    output = executor.with_options(timeout=_COUNTING_SECONDS).execute(sql)
+    return output.ok and output.output_value == [{"repeats": 0}]

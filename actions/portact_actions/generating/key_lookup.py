@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from portact_actions.generating.selects import Select, find_column, identifier, table_node
+from portact_actions.generating.selects import IsUnique, Select, find_column, identifier, table_node
 from portact_actions.generating.values import Stored
 from portact_actions.generating.words import words
 from portact_actions.sql.schema import Column, Table
@@ -14,7 +14,7 @@ from portact_actions.sql.schema import Column, Table
 _NAME_WORDS = frozenset(["name", "title", "label", "nom", "titre", "libelle"])
 
 
-def look_up_keys(select: Select, tables: Sequence[Table], stored: Stored) -> None:
+def look_up_keys(select: Select, tables: Sequence[Table], stored: Stored, is_unique: IsUnique) -> None:
     """Replace each such comparison by `carrier IN (SELECT code FROM airlines WHERE name IN (...))`."""
     by_name = {table.sql_name: table for table in tables}
     targets = {column.references for table in tables for column in table.columns}
@@ -28,20 +28,27 @@ def look_up_keys(select: Select, tables: Sequence[Table], stored: Stored) -> Non
             continue
         if any(_may_hold(column, place, text, stored) for text in texts):
             continue
+        if _spelled(texts, (table, key), stored):
+            continue  # It is a key, though no row refers to it.
         found = [
             (label.name, names)
             for label in by_name[table].columns
             if _is_name(label.name) and (names := _spelled(texts, (table, label.name), stored))
         ]
-        if len(found) == 1 and reference.parent:
-            reference.parent.replace(reference.isin(query=_lookup(by_name[table], key, *found[0])))
+        if len(found) == 1 and (comparison := reference.parent) and is_unique(by_name[table], key):
+            lookup = _lookup(by_name[table], key, *found[0])
+            if isinstance(comparison, exp.NEQ) or comparison.find_ancestor(exp.Not):
+                # One NULL would make a NOT IN find nothing.
+                lookup = lookup.where(exp.column(identifier(key)).is_(exp.null()).not_())
+            among = reference.isin(query=lookup)
+            comparison.replace(exp.paren(among.not_()) if isinstance(comparison, exp.NEQ) else among)
 
 
 def _compared_texts(column: exp.Column) -> list[str]:
-    """The texts in `column = 'a'` or `column IN ('a', 'b')`."""
+    """The texts in `column = 'a'`, `column <> 'a'` or `column IN ('a', 'b')`."""
     comparison = column.parent
-    if isinstance(comparison, exp.EQ | exp.In) and comparison.this is column:
-        others = [comparison.right] if isinstance(comparison, exp.EQ) else comparison.expressions
+    if isinstance(comparison, exp.EQ | exp.NEQ | exp.In) and comparison.this is column:
+        others = comparison.expressions if isinstance(comparison, exp.In) else [comparison.right]
         if all(other.is_string for other in others):
             return [other.name for other in others]
     return []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +13,9 @@ from portact_actions.generating.quoting import needs_quotes
 from portact_actions.sql.schema import Column, Table
 
 _RESHAPING = ("pivots", "joins", "laterals")
+
+IsUnique = Callable[[Table, str], bool]
+"""Whether a column of a table is known to repeat no value."""
 
 
 class Source(NamedTuple):
@@ -37,11 +40,27 @@ class Select:
     sources: list[Source]
     outer: list[Source]
 
+    def aliases(self) -> set[str]:
+        """The names that it gives to its results, in lower case."""
+        return {each.alias.casefold() for each in self.node.expressions}
+
     def columns(self) -> list[exp.Column]:
-        """Its own references to columns, without those to the aliases that it defines."""
-        aliases = {each.alias.casefold() for each in self.node.expressions}
-        found = find_all_in_scope(self.node, exp.Column)
-        return [c for c in found if not c.is_star and (c.table or c.name.casefold() not in aliases)]
+        """Its own references to columns, without those that may be to an alias, a field or a variable."""
+        aliases = self.aliases()
+        return [
+            column
+            for column in find_all_in_scope(self.node, exp.Column)
+            if not column.is_star
+            and (column.table or column.name.casefold() not in aliases)
+            and not column.find_ancestor(exp.Lambda, exp.Comprehension)
+            and not self._may_be_field(column)
+        ]
+
+    def _may_be_field(self, column: exp.Column) -> bool:
+        sources = [*self.sources, *self.outer]
+        if not column.db and any(source.is_called(column.table) for source in sources):
+            return False
+        return any(find_column(source.table, part.name) for source in sources for part in column.parts[:-1])
 
     def owners(self, column: exp.Column) -> list[Source]:
         """The sources that the reference can mean. It is valid if there is exactly one."""
@@ -55,11 +74,9 @@ class Select:
 def known_selects(query: exp.Expr, tables: Sequence[Table]) -> Iterator[Select]:
     """Each SELECT that can refer to nothing but `tables`, so that all its columns are known."""
     defined = {cte.alias.casefold() for cte in query.find_all(exp.CTE)}
-    known = {
-        ((table.schema or "").casefold(), table.name.casefold()): table
-        for table in tables
-        if table.name.casefold() not in defined
-    }
+    known = {((table.schema or "").casefold(), table.name.casefold()): table for table in tables}
+    if len(known) < len(tables) or any(name in defined for _, name in known):
+        return  # A name means two things, so a repair could read the wrong one.
     for node in list(query.find_all(exp.Select)):
         found = [_sources(each, known) for each in _with_outer(node)]
         if found[0] and None not in found:
