@@ -87,9 +87,8 @@ def _join_by_key(select: Select, condition: exp.Expr, is_unique: IsUnique) -> No
     key = keys[0]
     # A side that is valid and no part of the key shows that another join was meant.
     valid = {side.name.casefold() for side in sides if select.owners(side)}
-    if valid <= {"id", key.column.casefold(), key.target.casefold()} and is_unique(
-        key.parent.table, key.target
-    ):
+    is_meant = valid <= {"id", key.column.casefold(), key.target.casefold()}
+    if is_meant and is_unique(key.parent.table, key.target):
         condition.replace(key.condition())
 
 
