@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from portact import LLM, Plan, PlanAndExecuteAgent, ReActAgent, Toolkit, action
-from portact.testing import ScriptedModel, call, say
+from portact.testing import ScriptedModel, call, say, turns
 
 
 @dataclass
@@ -97,7 +97,8 @@ def test_react_names_the_lookups_after_an_invented_id(model, llm):
     result = ReActAgent(llm, SHOP).run("Points of Ada?")
     roles = [each["role"] for each in model.requests[1].messages]
     assert roles == ["user", "assistant", "tool", "assistant", "user"]
-    assert model.requests[1].query == "Call find_customer now, if it can find that value."
+    assert (model.requests[1].query, len(model.requests[1].results)) == ("Points of Ada?", 1)
+    assert model.requests[1].messages[-1]["content"] == "Call find_customer now, if it can find that value."
     assert model.requests[2].messages[-1]["role"] == "tool"
     assert result.output == "82" and "Call find_customer" not in json.dumps(result.messages)
 
@@ -118,7 +119,8 @@ def test_the_planner_is_told_the_lookups_after_an_invented_id(model, llm):
 def test_react_asks_once_for_a_call_that_was_only_announced(model, llm, text):
     model.play([call("find_customer", name="Ada"), say(text), say(text)])
     result = ReActAgent(llm, SHOP).run("Points of Ada?")
-    assert (model.requests[-1].query, len(model.requests), result.output) == ("Call points now.", 3, text)
+    assert model.requests[-1].messages[-1]["content"] == "Call points now, as you said."
+    assert (model.requests[-1].query, len(model.requests), result.output) == ("Points of Ada?", 3, text)
 
 
 @pytest.mark.parametrize(
@@ -146,3 +148,11 @@ def test_a_planner_that_names_an_action_as_a_step_is_told_to_add_the_step(model,
     model.play([planned(step("a", "points", customer_id={"$step": "find_customer"})), planned(), say("No.")])
     PlanAndExecuteAgent(llm, SHOP).run("Points of Ada?")
     assert "That is an action: start with a step that calls it" in model.requests[1].query
+
+
+@pytest.mark.parametrize("protocol", ["native", "text"])
+def test_a_script_of_turns_goes_on_after_advice(model, llm, protocol):
+    lookup = [call("find_customer", name="Ada"), call("points", customer_id=41)]
+    model.play(turns(call("points", customer_id=123), *lookup, say("82")))
+    result = ReActAgent(llm, SHOP, protocol=protocol).run("Points of Ada?")
+    assert [each.status for each in result.tool_calls] == ["failed", "ok", "ok"]

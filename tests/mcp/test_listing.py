@@ -193,7 +193,9 @@ def test_empty_cursor(pages, found, mode, recwarn):
         return types.ListToolsResult(tools=list(map(tool, pages[cursor][0])), next_cursor=pages[cursor][1])
 
     with Toolkit.from_mcp(Client(Server("paged", on_list_tools=list_tools), mode=mode)) as tools:
-        assert names(tools) == list(found) and not recwarn
+        assert names(tools) == list(found)
+    # The garbage collector may warn of another test's objects at any time.
+    assert not [each for each in recwarn if issubclass(each.category, UserWarning)]
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])

@@ -19,6 +19,8 @@ _FILES_LABEL = re.compile(rf"\n?^{re.escape(FILES_OF_CALL)}.*:$", re.MULTILINE)
 _OBSERVATION = re.compile(r"^(?:Observation:\n|Call id: \S+\n(?=Error:\n)|(?=Error:\n))", re.MULTILINE)
 # What smolagents and CrewAI put around the query.
 _BEFORE_QUERY, _AFTER_QUERY = re.compile("New task:\n|Current Task: "), "Provide your complete response:"
+# `ReActAgent` advises a model in a user's message, which starts no new query.
+_ADVICE = re.compile(r"Call [\w -]+ now, (?:if it can find that value|as you said)\.")
 _TEXT_PROTOCOL = 'Start every reply with "Thought:".'
 _PRINTED = re.compile(r"Execution logs:\n(.*?)\n?Last output from code snippet:\n.*", re.DOTALL)
 
@@ -156,7 +158,7 @@ class Request:
                 results.append(text)
             elif message["role"] == "user":
                 asked, *observed = _OBSERVATION.split(_FILES_LABEL.sub("", text))
-                if asked.strip():
+                if asked.strip() and not _ADVICE.fullmatch(asked.strip()):
                     query, results = _BEFORE_QUERY.split(asked)[-1].removesuffix(_AFTER_QUERY).strip(), []
                 results += [_printed(observation) for observation in observed if observation]
         return query, results

@@ -79,7 +79,8 @@ class ReActAgent(BuiltinAgent[OutputT]):
                 if not announced:
                     break
                 reminded.add(announced)
-                conversation.add(message("assistant", reply.text), message("user", f"Call {announced} now."))
+                reminder = message("user", f"Call {announced} now, as you said.")
+                conversation.add(message("assistant", reply.text), reminder)
                 continue
             sent_back, calls = conversation.normalize(reply)
             if calls:
