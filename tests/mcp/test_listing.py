@@ -195,7 +195,7 @@ def test_empty_cursor(pages, found, mode, recwarn):
     with Toolkit.from_mcp(Client(Server("paged", on_list_tools=list_tools), mode=mode)) as tools:
         assert names(tools) == list(found)
     # The garbage collector may warn of another test's objects at any time.
-    assert not [each for each in recwarn if issubclass(each.category, UserWarning)]
+    assert not [each for each in recwarn if "portact_adapters" in each.filename]
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
