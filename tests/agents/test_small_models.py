@@ -99,7 +99,7 @@ def test_react_names_the_lookups_after_an_invented_id(model, llm):
     assert roles == ["user", "assistant", "tool", "assistant", "user"]
     assert (model.requests[1].query, len(model.requests[1].results)) == ("Points of Ada?", 1)
     assert model.requests[1].messages[-1]["content"] == "Call find_customer now, if it can find that value."
-    assert model.requests[2].messages[-1]["role"] == "tool"
+    assert "Call find_customer" not in model.requests[2].text
     assert result.output == "82" and "Call find_customer" not in json.dumps(result.messages)
 
 

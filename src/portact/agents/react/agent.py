@@ -8,8 +8,7 @@ from typing import Any, Literal, Unpack
 from typing_extensions import TypeForm
 
 from portact.agents.builtin import AgentLimits, BuiltinAgent, Task
-from portact.agents.lookups import lookups_for
-from portact.agents.react.announced import announced_call
+from portact.agents.react.advice import Advisor
 from portact.agents.react.conversation import Conversation
 from portact.agents.react.protocols import PROTOCOLS, SystemParts
 from portact.agents.react.tool_calls import run_tool_calls
@@ -66,28 +65,23 @@ class ReActAgent(BuiltinAgent[OutputT]):
                 f"Give your final answer as only JSON that fits: {render(task.output.schema)}"
             )
         conversation = Conversation(task.query, task.history, task.media, task.progress)
-        reminded: set[str] = set()
+        advisor = Advisor(self.actions)
         while True:  # The run ends this at a limit.
             if self._summarize_after is not None:
                 await conversation.shorten(self._summarize_after, self.llm, wait)
+            messages = [*conversation.messages, *advisor.take()]
             reply, is_answer = await self._protocol.ask(
-                self.llm, system_parts, conversation.messages, wait, stream_text=task.output is None
+                self.llm, system_parts, messages, wait, stream_text=task.output is None
             )
             if is_answer:
-                called = {call.name for call in run.tool_calls if call.status == "ok"}
-                announced = called and announced_call(reply.text, self.actions, called | reminded)
-                if not announced:
-                    break
-                reminded.add(announced)
-                reminder = message("user", f"Call {announced} now, as you said.")
-                conversation.add(message("assistant", reply.text), reminder)
-                continue
+                if advisor.reminds(reply.text, run.tool_calls):
+                    continue
+                break
             sent_back, calls = conversation.normalize(reply)
             if calls:
                 outputs = await run_tool_calls(calls, self.actions, run, wait)
-                lookups = lookups_for(outputs, self.actions)
-                advice = lookups and f"Call {lookups} now, if it can find that value."
-                conversation.add_results(sent_back, outputs, advice)
+                conversation.add_results(sent_back, outputs)
+                advisor.note_results(outputs)
             else:
                 conversation.add(sent_back, message("user", "Go on: write an Action, or your Final Answer."))
         output: Any = reply.text

@@ -60,14 +60,10 @@ class Conversation:
         """Add one turn."""
         self._since.append(_turn(list(messages)))
 
-    def add_results(self, reply: Message, outputs: Sequence[ActionOutput], advice: str | None) -> None:
-        """Add a reply, with the result of each call. Small models heed `advice` only from the user."""
+    def add_results(self, reply: Message, outputs: Sequence[ActionOutput]) -> None:
+        """Add a reply, with the result of each of its calls."""
         pairs = zip(reply.calls, outputs, strict=True)
-        turn = [reply, *(tool_result(call, output.text, output.media) for call, output in pairs)]
-        if advice:
-            # Mistral refuses a user's message straight after a tool's.
-            turn += [message("assistant", "I need to look that value up."), message("user", advice)]
-        self.add(*turn)
+        self.add(reply, *(tool_result(call, output.text, output.media) for call, output in pairs))
 
     async def shorten(self, budget: int, llm: LLM, wait: Waiter) -> None:
         """Past `budget` tokens, keep the latest turns that fit in half of it, and summarise the rest."""
