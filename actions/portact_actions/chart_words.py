@@ -2,7 +2,7 @@
 
 import re
 
-from portact_actions.generating.words import fold
+from portact_actions.words import fold
 
 # All of these are matched against folded text: lower case, with no accents or punctuation.
 _ENGLISH = (

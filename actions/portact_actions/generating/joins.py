@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from portact_actions.generating.values import Stored, Values
-from portact_actions.generating.words import words
 from portact_actions.sql.schema import Table
+from portact_actions.words import words
 
 _KEY_WORDS = ("id", "code", "key", "no", "number", "name")
 _COMPARED_VALUES = 50

@@ -8,8 +8,8 @@ from sqlglot import exp
 
 from portact_actions.generating.selects import IsUnique, Select, find_column, identifier, table_node
 from portact_actions.generating.values import Stored
-from portact_actions.generating.words import words
 from portact_actions.sql.schema import Column, Table
+from portact_actions.words import words
 
 _NAME_WORDS = frozenset(["name", "title", "label", "nom", "titre", "libelle"])
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from portact.search.english import STOP_WORDS
 from portact_actions.generating.values import FEW, WHOLE, Match, Stored
-from portact_actions.generating.words import fold, stems
 from portact_actions.sql.schema import Table
+from portact_actions.words import fold, stems
 
 _MANY = 1_000
 _PER_COLUMN = 12

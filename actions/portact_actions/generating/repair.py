@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from portact_actions.generating.values import Stored, Values
-from portact_actions.generating.words import fold, words
 from portact_actions.sql.schema import Table, literal, quote
+from portact_actions.words import fold, words
 
 _TEXT = r"'(?:[^']|'')*+'"
 _NAME = r'"(?:[^"]|"")*+"|\w++'

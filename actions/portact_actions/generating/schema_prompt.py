@@ -11,8 +11,8 @@ from portact_actions.generating.named_values import named_values
 from portact_actions.generating.quoting import needs_quotes
 from portact_actions.generating.secrets import is_secret_column
 from portact_actions.generating.values import WHOLE, Stored
-from portact_actions.generating.words import stems
 from portact_actions.sql.schema import Column, Table, literal, quote
+from portact_actions.words import stems
 
 _SCHEMA_CHARS = 12_000
 _MAX_COLUMNS = 60

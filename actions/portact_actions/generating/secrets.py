@@ -3,8 +3,8 @@
 import re
 
 from portact.text.secret_names import is_secret_name
-from portact_actions.generating.words import fold
 from portact_actions.sql.schema import Column, Table
+from portact_actions.words import name_words
 
 # What a database holds, beyond the secrets that a tool's argument may be.
 _STORED_SECRET = re.compile(
@@ -28,7 +28,7 @@ _SECRET_VALUE = re.compile(
 
 def is_secret_column(table: Table, column: Column) -> bool:
     """Whether the column's name says secret, or it is the `key` or `value` of a table whose name does."""
-    name, owner = (fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", text)) for text in (column.name, table.name))
+    name, owner = (" ".join(name_words(text)) for text in (column.name, table.name))
     if is_secret_name(column.name) or _STORED_SECRET.search(name):
         return True
     if name.endswith("value") and _SETTINGS_TABLE.search(owner):

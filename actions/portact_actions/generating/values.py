@@ -16,8 +16,8 @@ from portact.concurrency.cancel_scope import check_cancelled
 from portact.errors import ActionError
 from portact_actions.executor import SQLExecutor
 from portact_actions.generating.secrets import is_secret_column, is_secret_value
-from portact_actions.generating.words import fold, sound, spelling, words
 from portact_actions.sql.schema import Column, Table, quote
+from portact_actions.words import fold, sound, spelling, words
 
 MAX_VALUES = 50_000
 WHOLE = 0.8

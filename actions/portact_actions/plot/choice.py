@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
-from portact_actions.plot.columns import Column, words
+from portact_actions.plot.columns import Column
+from portact_actions.words import name_words, words
 
 T = TypeVar("T")
 Chart = Literal["line", "bar", "area", "scatter", "pie", "histogram"]
@@ -71,7 +72,7 @@ class Choice:
 
 def guess(query: str, columns: list[Column]) -> Choice:
     """Choose a chart from the columns' types and the query's words, with no model."""
-    query_words = words(query.casefold())
+    query_words = words(query)
     chart, combine = _named(_CHARTS, query_words), _named(_COMBINES, query_words)
     named = [column for column in columns if _is_named(column, query_words)]
     numbers = _named_first([column for column in columns if column.kind == "number"], named)
@@ -98,7 +99,7 @@ def guess(query: str, columns: list[Column]) -> Choice:
 
 def _named_measures(numbers: list[Column], named: list[Column], query_words: list[str]) -> list[Column]:
     """The measures that the query names in full, or by one word: "margin" for `margin_pct`."""
-    parts = {number: _singular(words(number.name)) for number in numbers}
+    parts = {number: _singular(name_words(number.name)) for number in numbers}
     counts = Counter(word for number in numbers for word in parts[number])
     said = _singular(word for word in query_words if len(word) > 3)
     telling = {word for word in said if counts[word] == 1} - _COMMON_WORDS
@@ -120,7 +121,7 @@ def reconcile(query: str, chosen: Choice, guessed: Choice) -> Choice:
     if x is None or len(x.distinct) == 1 or (x.kind == "number" and chosen.y == (x,)):
         return guessed
     unordered = chosen.chart in ("line", "area") and x.kind == "text" and not x.is_time
-    chart = _named(_CHARTS, words(query.casefold())) or ("bar" if unordered else chosen.chart)
+    chart = _named(_CHARTS, words(query)) or ("bar" if unordered else chosen.chart)
     if guessed.stack and chart not in ("bar", "area"):
         chart = guessed.chart
     return replace(guessed, chart=chart, x=x, series=chosen.series)
@@ -225,7 +226,7 @@ def _named(vocabulary: Mapping[T, str], query_words: list[str]) -> T | None:
 
 def _is_named(column: Column, query_words: list[str]) -> bool:
     """`lifeExp` is named by "life expectancy", and by "lifeexp"."""
-    parts = words(column.name)
+    parts = name_words(column.name)
     return "".join(parts) in query_words or (
         bool(parts)
         and all(any(w == p or (len(p) > 2 and w.startswith(p)) for w in query_words) for p in parts)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from portact.schema.payload import decode
 from portact.stores.references import PREFIX, dereference
 from portact.text.printable import printable
 from portact.text.rendering import as_data, render
+from portact_actions.words import name_words
 
 Kind = Literal["number", "year", "step", "date", "text"]
 """A step is a whole number that orders rows and measures nothing, such as a month."""
@@ -61,13 +61,13 @@ class Column:
     def is_time(self) -> bool:
         """Whether the column is a time axis. Text counts if its name is one such as "quarter"."""
         if self.kind == "text":
-            return bool(_TIMES.intersection(words(self.name)))
+            return bool(_TIMES.intersection(name_words(self.name)))
         return self.kind != "number"
 
     @cached_property
     def is_code(self) -> bool:
         """Whether the column's name says that it holds identifiers, and not quantities."""
-        return bool(_CODES.intersection(words(self.name)[-1:]))
+        return bool(_CODES.intersection(name_words(self.name)[-1:]))
 
     def take(self, rows: Iterable[int]) -> Column:
         """A copy with only the rows at these positions."""
@@ -91,12 +91,6 @@ def read_columns(dataset: Any) -> list[Column]:
         empty = next(column for column in columns if not column.distinct)
         raise ActionError(f"The column {empty.name!r} has no values, so there is nothing to draw.")
     return _with_unnamed_year(_years_as_rows(filled))
-
-
-def words(text: str) -> list[str]:
-    """The words of `text`, in lower case and without accents. `gdpPercap` is two."""
-    spaced = unicodedata.normalize("NFKD", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
-    return re.findall(r"[^\W_]+", re.sub("[\u0300-\u036f]", "", spaced).casefold())
 
 
 def tidy(text: str) -> str:
@@ -143,7 +137,7 @@ def _number(value: Any) -> float | None:
 
 
 def _typed(name: str, cells: list[Any]) -> Column:
-    named = words(name)
+    named = name_words(name)
     if not _CODES.intersection(named[-1:]) and (numbers := _all(_as_number, cells)):
         return Column(name, _kind_of_number(set(named), numbers), numbers)
     if dates := _all(_as_date, cells):

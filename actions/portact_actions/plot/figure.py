@@ -12,7 +12,8 @@ from typing import Any
 from portact.errors import ActionError
 from portact_actions.plot.calendar import calendar_ranks
 from portact_actions.plot.choice import Chart, Choice, Stack
-from portact_actions.plot.columns import Column, words
+from portact_actions.plot.columns import Column
+from portact_actions.words import fold
 
 MAX_BARS = 40
 MAX_COLOURS = 10
@@ -193,7 +194,7 @@ def _in_calendar_order(figure: Figure) -> Figure:
     if figure.chart == "bar" and (not figure.x.is_time or _is_ranking(figure)):
         return figure
     names = [name for name in figure.x.distinct if name != _MISSING]
-    if (ranks := calendar_ranks([" ".join(words(name)) for name in names])) is None:
+    if (ranks := calendar_ranks([fold(name) for name in names])) is None:
         return figure
     places = dict(zip(names, ranks, strict=True))
     return figure.take(

@@ -8,9 +8,10 @@ from itertools import pairwise
 from typing import Any
 
 from portact_actions.plot.calendar import calendar_ranks
-from portact_actions.plot.columns import Column, words
+from portact_actions.plot.columns import Column
 from portact_actions.plot.figure import Figure
 from portact_actions.plot.labels import shorten
+from portact_actions.words import fold
 
 Spec = dict[str, Any]
 
@@ -113,7 +114,7 @@ def _period_ranks(series: Column) -> list[int] | None:
     """Each row's place among named periods, such as months. `None` if the series are anything else."""
     if series.kind != "text" or not series.is_time:
         return None
-    places = calendar_ranks([" ".join(words(name)) for name in series.distinct])
+    places = calendar_ranks([fold(name) for name in series.distinct])
     if places is None and all(re.fullmatch(r"[QT][1-4]", name) for name in series.distinct):
         places = [int(name[1]) for name in series.distinct]
     ranks = dict(zip(series.distinct, places or range(len(series.distinct)), strict=True))

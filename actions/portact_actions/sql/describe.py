@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from portact_actions.sql.engine import QueryError
 from portact_actions.sql.schema import Table, quote
+from portact_actions.words import words
 
 _LISTING_CHARS = 8000
 _MESSAGE_CHARS = 1000
@@ -76,4 +76,4 @@ def nearest(wanted: str, names: dict[str, str]) -> str:
 
 
 def _fold(name: str) -> str:
-    return "".join(c for c in unicodedata.normalize("NFKD", name[:200].casefold()) if c.isalnum())
+    return "".join(words(name[:200]))

@@ -15,6 +15,11 @@ def words(text: str) -> list[str]:
     return _WORD.findall(_plain(text))
 
 
+def name_words(name: str) -> list[str]:
+    """Like `words`, but `gdpPercap` is two."""
+    return words(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))
+
+
 def fold(text: str) -> str:
     """`text` in lower case, without accents or punctuation, and with single spaces."""
     return " ".join(words(text))
@@ -22,8 +27,7 @@ def fold(text: str) -> str:
 
 def stems(text: str) -> set[str]:
     """The starts of the longer words of a question or a name. `unitPrices` shares one with "price"."""
-    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", text)
-    return {word[:5].removesuffix("s") for word in words(spaced) if len(word) > 2}
+    return {word[:5].removesuffix("s") for word in name_words(text) if len(word) > 2}
 
 
 def spelling(text: str) -> str:
