@@ -24,8 +24,9 @@ from portact_actions.chart_words import wants_chart
 from portact_actions.executor import SQLExecutor
 from portact_actions.generating.examples import ExampleSource
 from portact_actions.generator import SQL, Metadata, SQLGeneratorAction
-from portact_actions.plot import PlotAction
+from portact_actions.plot.action import PlotAction, PlotOfCutRows
 from portact_actions.plot.formats import FORMATS, Format
+from portact_actions.sql.results import says_rows_are_cut
 
 _RECALLED_TURNS = 6
 _RECALLED_CHARS = 500
@@ -94,7 +95,7 @@ class _Chain(Driver):
                 if _found_nothing(output) and _MAY_MISS.search(sql) and len(run.steps) < 2:
                     output = await self._second_look(_in_context(question), sql, wait) or output
                 if output.ok and output.output_value and wants_chart(question.query):
-                    await self._draw(run, question.query, output.output_value, wait)
+                    await self._draw(run, question.query, output, wait)
             run.answer_came_from(None)  # No model's reply is the answer as it stands.
             return outcome_of(run, output)
 
@@ -111,10 +112,12 @@ class _Chain(Driver):
         note = f"A first query found nothing, and was rewritten. {output.note or ''}".strip()
         return ActionOutput(self._executor.name, output.output_value, note=note)
 
-    async def _draw(self, run: Run, query: str, rows: list[dict[str, Any]], wait: Waiter) -> None:
+    async def _draw(self, run: Run, query: str, found: ActionOutput, wait: Waiter) -> None:
         """The rows are the answer even if this fails. After a repair, the columns' types choose the chart."""
-        plot = PlotAction(self.agent.llm if len(run.steps) < 2 else None)
-        await ainvoke(plot, {"query": query, "dataset": rows, "output_format": self._format}, wait=wait)
+        plotter = PlotOfCutRows if says_rows_are_cut(found.note) else PlotAction
+        plot = plotter(self.agent.llm if len(run.steps) < 2 else None)
+        arguments = {"query": query, "dataset": found.output_value, "output_format": self._format}
+        await ainvoke(plot, arguments, wait=wait)
 
 
 def _found_nothing(output: ActionOutput) -> bool:

@@ -64,6 +64,14 @@ def test_rows_cost_one_call_on_every_engine(llm, executor):
     assert result.tool_calls[1].arguments == {"sql_query": SQL}
 
 
+@pytest.mark.parametrize(("max_rows", "is_cut"), [(1, True), (2, False)])
+def test_a_chart_of_rows_that_a_limit_cut_says_so(llm, open_sales, max_rows, is_cut):
+    with open_sales("duckdb", max_rows=max_rows) as executor:
+        result = data_router(llm, executor, output_format="svg").run(ASK_CHART)
+    assert called(result)[-1] == ("plot", "ok")
+    assert ("Incomplete: the query found more rows" in result.artifacts[0]) is is_cut
+
+
 @pytest.mark.parametrize("mode", ["sync", "async"])
 def test_a_chart_costs_two_calls_and_each_step_is_an_event(router, mode):
     seen = []

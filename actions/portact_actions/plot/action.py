@@ -30,6 +30,7 @@ class PlotAction(BaseAction):
 
     name = "plot"
     read_only = True
+    _remarks: tuple[str, ...] = ()
 
     def __init__(self, llm: LLM | None = None) -> None:
         if llm is not None and not hasattr(llm, "complete"):
@@ -53,6 +54,7 @@ class PlotAction(BaseAction):
             if self.llm is not None and (chosen := ask(self.llm, query, columns, choice)):
                 choice = reconcile(query, chosen, choice)
             figure = compose(settle(choice, columns), columns)
+            figure = replace(figure, remarks=(*self._remarks, *figure.remarks))
             spec = vega_lite(figure)
             if output_format == "base64" and (remark := missing_fonts(spec)):
                 figure = replace(figure, remarks=(*figure.remarks, remark))
@@ -61,3 +63,10 @@ class PlotAction(BaseAction):
         except ActionError as error:
             return ActionOutput(self.name, str(error), 0)
         return ActionOutput(self.name, chart, note=figure.note, artifact=True)
+
+
+class PlotOfCutRows(PlotAction):
+    """Draw the first rows of a longer result. The chart says so, as it may be shared without the answer."""
+
+    name = "plot"
+    _remarks = ("Incomplete: the query found more rows than the limit allows.",)

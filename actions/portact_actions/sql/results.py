@@ -16,6 +16,12 @@ from portact_actions.sql.schema import distinct_names
 
 _PLAIN = {int, str, bool, type(None)}
 _BATCH_BYTES = 4_000_000
+_CUT = "the result has more, and was truncated"
+
+
+def says_rows_are_cut(note: str | None) -> bool:
+    """Whether the note of a `Result` tells of rows that are left out."""
+    return _CUT in (note or "")
 
 
 class Result:
@@ -63,8 +69,8 @@ class Result:
     def _note_cap(self, limit: str) -> None:
         self.cut_by = limit
         self._notes[
-            f"Only the first {len(self.rows):,} rows are returned: the result has more, and was truncated at "
-            f"the {limit} limit. Aggregate, filter or select less."
+            f"Only the first {len(self.rows):,} rows are returned: {_CUT} at the {limit} limit. "
+            "Aggregate, filter or select less."
         ] = None
 
     def _plain(self, value: Any) -> Any:
