@@ -4,7 +4,7 @@ READY := .venv/.ready
 # These frameworks, or some of their clients, pin versions that the others refuse.
 APART := .venv-crewai/.ready .venv-strands/.ready .venv-llama-index/.ready
 
-.PHONY: demo chat test test-slow lint docs bench chaos matrices eval
+.PHONY: demo chat test test-slow test-lowest lint docs bench chaos matrices eval
 .PRECIOUS: .venv-%/.ready
 
 demo: $(READY)
@@ -19,6 +19,11 @@ test: $(READY)
 
 test-slow: $(READY) $(APART)
 	$(BIN)/pytest -q -n 2 -m slow
+
+test-lowest: $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-lowest/bin/python --resolution lowest-direct --editable '.[all]' --group dev
+	.venv-lowest/bin/pytest -q -n 2 -m 'not slow'
 
 # test-crewai, test-strands and test-llama-index
 test-%: .venv-%/.ready
