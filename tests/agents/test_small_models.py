@@ -103,6 +103,62 @@ def test_react_names_the_lookups_after_an_invented_id(model, llm):
     assert result.output == "82" and "Call find_customer" not in json.dumps(result.messages)
 
 
+def advice_in(model):
+    last_messages = [request.messages[-1] for request in model.requests[1:]]
+    return [each["content"] if each["role"] == "user" else None for each in last_messages]
+
+
+@action(read_only=True)
+def latest_order(customer_id: int) -> dict:
+    """Get a customer's latest order."""
+    return {"order": {"order_id": 700}}
+
+
+@action(read_only=True)
+def invoice(order_id: int) -> int:
+    """Get an order's price."""
+    return 35
+
+
+@action
+def refund(customer_id: int) -> str:
+    """Pay a customer back."""
+    return "Refunded."
+
+
+def test_react_advises_each_lookup_of_a_chain_and_then_the_refused_call(model, llm):
+    tools = Toolkit([invoice, refund, latest_order, find_customer], grounded=["customer_id", "order_id"])
+    lookups = [call("find_customer", name="Ada"), call("latest_order", customer_id=41)]
+    model.play(turns(call("invoice", order_id=1), *lookups, call("invoice", order_id=700), say("35")))
+    assert ReActAgent(llm, tools).run("What did Ada pay?").output == "35"
+    assert advice_in(model) == [
+        "Call find_customer now, if it can find that value.",
+        "Call latest_order now, if it can find that value.",
+        "Call invoice now, with the value that you found.",
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    "found", [[{"customer_id": 41}, {"customer_id": 42}], [], {"customer_id": None}, "Nobody has that name."]
+)
+def test_react_does_not_urge_a_call_unless_exactly_one_value_was_found(model, llm, found):
+    @action(read_only=True)
+    def search(name: str):
+        """Find customers."""
+        return found
+
+    model.play([call("points", customer_id=123), call("search", name="Ada"), say("Which Ada?")])
+    ReActAgent(llm, Toolkit([points, latest_order, search], grounded=["customer_id"])).run("Points of Ada?")
+    assert advice_in(model) == ["Call search now, if it can find that value.", None]
+
+
+def test_react_never_urges_a_side_effect(model, llm):
+    model.play([call("refund", customer_id=123), call("find_customer", name="Ada"), say("Shall I?")])
+    ReActAgent(llm, Toolkit([refund, find_customer], grounded=["customer_id"])).run("Refund Ada?")
+    assert advice_in(model) == ["Call find_customer now, if it can find that value.", None]
+
+
 def test_react_gives_no_advice_if_no_action_can_look_the_value_up(model, llm):
     model.play([call("points", customer_id=123), say("Which id?")])
     ReActAgent(llm, [SHOP["points"], SHOP["register"]]).run("Points of Ada?")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Container, Iterable, Sequence, Set
 from itertools import chain, islice
 
 from portact.calls.availability import is_available
@@ -23,13 +23,31 @@ def lookups_for(outputs: Iterable[ActionOutput], actions: Toolkit) -> str | None
     missing = [name for each in outputs if isinstance(each.error, InventedValue) for name in each.error.names]
     if not missing:
         return None
+    return _best(missing, actions, lambda action: not _needed_ids(action))
+
+
+def lookups_from(
+    found: Set[str], missing: Sequence[str], actions: Toolkit, *, tried: Container[str]
+) -> str | None:
+    """The read-only actions that take ids which were `found` and need no other, as "a or b"."""
+
+    def fits(action: BaseAction) -> bool:
+        needed = _needed_ids(action)
+        return action.name not in tried and bool(needed) and needed <= found
+
+    return _best(missing, actions, fits)
+
+
+def _best(missing: Sequence[str], actions: Toolkit, fits: Callable[[BaseAction], bool]) -> str | None:
     ranked = chain(actions.search(" ".join(missing), limit=len(actions)), actions)
-    names = dict.fromkeys(action.tool_name for action in ranked if _needs_no_id(action))
+    names = dict.fromkeys(
+        action.tool_name for action in ranked if action.read_only and is_available(action) and fits(action)
+    )
     return " or ".join(islice(names, _MOST_NAMED)) or None
 
 
-def _needs_no_id(action: BaseAction) -> bool:
-    if not action.read_only or not is_available(action):
-        return False
-    grounded = grounded_names(action)
-    return not grounded or set(grounded).isdisjoint(parameters_of(action).schema.get("required", ()))
+def _needed_ids(action: BaseAction) -> set[str]:
+    """The action's required parameters that are `grounded`."""
+    if not (grounded := grounded_names(action)):
+        return set()
+    return set(grounded).intersection(parameters_of(action).schema.get("required", ()))

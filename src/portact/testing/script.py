@@ -20,7 +20,9 @@ _OBSERVATION = re.compile(r"^(?:Observation:\n|Call id: \S+\n(?=Error:\n)|(?=Err
 # What smolagents and CrewAI put around the query.
 _BEFORE_QUERY, _AFTER_QUERY = re.compile("New task:\n|Current Task: "), "Provide your complete response:"
 # `ReActAgent` advises a model in a user's message, which starts no new query.
-_ADVICE = re.compile(r"Call [\w -]+ now, (?:if it can find that value|as you said)\.")
+_ADVICE = re.compile(
+    r"Call [\w -]+ now, (?:if it can find that value|with the value that you found|as you said)\."
+)
 _TEXT_PROTOCOL = 'Start every reply with "Thought:".'
 _PRINTED = re.compile(r"Execution logs:\n(.*?)\n?Last output from code snippet:\n.*", re.DOTALL)
 
