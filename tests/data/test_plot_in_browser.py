@@ -11,7 +11,7 @@ def opened(browser, tmp_path):
     """Opens a page with no network. It must then ask for nothing else, and raise no error."""
     context = browser.new_context(offline=True, timezone_id="America/New_York")
     page, file, troubles = context.new_page(), tmp_path / "chart.html", []
-    page.on("pageerror", troubles.append)
+    page.on("pageerror", lambda error: troubles.append(error))
     page.on("request", lambda request: request.url == file.as_uri() or troubles.append(request.url))
 
     def show(html):
