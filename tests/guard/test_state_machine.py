@@ -433,3 +433,16 @@ def test_no_generated_run_breaks_a_promise(examples, caplog):
     run_state_machine_as_test(
         Promises, settings=settings(max_examples=examples, stateful_step_count=8, phases=[Phase.generate])
     )
+
+
+def test_a_continued_agent_that_repeats_an_approved_call_with_its_id_gets_no_second_run():
+    def wire(order):
+        return Do("wire", order, "10.50", "none", False)
+
+    first = Agent((wire(1), Do("pay", 1, "10.50", "late error", True)), "raises", False)
+    graph = Agent((wire(2),), "answers", True)
+    machine = Promises()
+    machine.request_with_an_id(Guard((first, graph), User("north", "ann"), True), None, "sync", [True, True])
+    machine.teardown()
+    assert machine.bank.violations == []
+    assert (0, 2) in machine.bank.approved

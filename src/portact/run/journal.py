@@ -82,6 +82,7 @@ class Journal:
         self._caller, self._write = caller, write
         self._lock = threading.RLock()
         self._open_questions: list[SavedApproval] = []
+        self._taken: set[str] = set()
         self._memos = dict(saved.memos)
         self._unwritten: set[str] = set()
         self._path_counts: Counter[str] = Counter()
@@ -153,8 +154,10 @@ class Journal:
             for_same_call = [each for each in own if each.key == key and is_certain]
             for approval in reversed(for_this_call or for_same_call):
                 is_refusal = not (approval.decision or {}).get("approved")
-                if is_refusal or approval.used_by in (None, path):
+                # Only a later worker may take a yes again, for a call that it continues.
+                if is_refusal or (approval.used_by in (None, path) and approval.id not in self._taken):
                     approval.used_by = path
+                    self._taken.add(approval.id)
                     return approval
         return None
 
